@@ -1,0 +1,102 @@
+/* What BPF does at one probe site. The planner fills it in; the BPF programs only carry it out. */
+#pragma once
+
+#ifndef __bpf__
+#include <linux/types.h>
+#endif
+
+/* A register is its index among the 64-bit words of struct pt_regs. On arm64, xN is N. */
+enum x86_register {
+    X86_R15,
+    X86_R14,
+    X86_R13,
+    X86_R12,
+    X86_RBP,
+    X86_RBX,
+    X86_R11,
+    X86_R10,
+    X86_R9,
+    X86_R8,
+    X86_RAX,
+    X86_RCX,
+    X86_RDX,
+    X86_RSI,
+    X86_RDI,
+    X86_RSP = 19,
+};
+
+enum arm64_register {
+    ARM64_FP = 29,
+    ARM64_LR = 30,
+    ARM64_SP = 31,
+};
+
+enum pseudo_register {
+    REGISTER_SITE = 253, /* the address of the probed instruction */
+    REGISTER_TLS = 254,  /* the thread pointer */
+    REGISTER_NONE = 255,
+};
+
+enum operand_format {
+    OPERAND_UNSIGNED,
+    OPERAND_SIGNED,
+    OPERAND_FLOAT,
+    OPERAND_POINTER,
+    OPERAND_STRING,       /* points at text that ends with a NUL */
+    OPERAND_SIZED_STRING, /* points at text; the next operand is its length and is no argument */
+};
+
+/* base + index * scale + offset, or what memory holds there. */
+struct operand {
+    __s64 offset;
+    __u8 base, index, scale;
+    __u8 in_memory;
+    __u8 shift; /* bits to drop first, for %ah */
+    __u8 size;  /* 1, 2, 4 or 8 bytes */
+    __u8 format;
+    __u8 unused;
+};
+
+enum condition_kind {
+    CONDITION_ALWAYS,
+    CONDITION_FLAGS,   /* `code` is the architecture's four-bit condition code */
+    CONDITION_ZERO,    /* (value & mask) == 0 */
+    CONDITION_NONZERO, /* (value & mask) != 0 */
+    CONDITION_OUTSIDE, /* value, a jump's target, is in neither range */
+};
+
+/* A hit whose condition fails has ROLE_NONE. */
+struct condition {
+    struct operand value;
+    __u64 mask;
+    struct {
+        __s32 start, end; /* from the site */
+    } ranges[2];
+    __u32 kind, code;
+};
+
+enum probe_kind {
+    PROBE_PLAIN,
+    PROBE_MARKER, /* args[0] points at one marker record */
+    PROBE_FLUSH,  /* args[0] points at the thread's marker buffer */
+    PROBE_RETIRE, /* args[0] points at a marker buffer that is about to be unmapped */
+};
+
+enum probe_flag {
+    PROBE_GO = 1 << 0,     /* frames belong to the goroutine and count from its stack's top */
+    PROBE_KEYED = 1 << 1,  /* args[0] is the key and is no argument */
+    PROBE_CALLER = 1 << 2, /* report the return address, which lies just below the frame */
+    PROBE_OWN = 1 << 3,    /* in the tracer itself, to measure what a hit costs */
+};
+
+#define PROBE_MAX_OPERANDS 6
+#define PROBE_MAX_STRING 1024 /* with its NUL; longer text is cut */
+
+struct probe_spec {
+    __u8 kind, flags;
+    __u8 operand_count;
+    __u8 frame_register; /* the stack pointer or the frame pointer */
+    __s32 frame_offset;  /* frame = register + offset */
+    struct condition condition;
+    struct operand args[PROBE_MAX_OPERANDS];
+};

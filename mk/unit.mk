@@ -1,0 +1,27 @@
+# cmocka tests: one program for each tests/unit/test_*.c, under ASan and UBSan. None needs root.
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
+UNIT_SOURCES := $(filter-out user/cli/main.c,$(SOURCES)) \
+	$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))
+UNIT_OBJECTS := $(UNIT_SOURCES:%.c=$(BUILD)/asan/%.o) \
+	$(GENERATED_SOURCES:$(BUILD)/%.c=$(BUILD)/obj/%.o)
+
+.PHONY: test test-unit
+test: test-unit ## run the unit and end-to-end tests
+
+test-unit: $(UNIT_TESTS) ## run the unit tests
+	$(Q)status=0; for test in $(UNIT_TESTS); do timeout 120 $$test || status=1; done; exit $$status
+
+$(BUILD)/asan/%.o: %.c | $(GENERATED)
+	$(call compile,$(SANITIZE))
+
+$(BUILD)/asan/all.a: $(UNIT_OBJECTS)
+	$(call say,AR,$@)
+	$(Q)rm -f $@ && $(AR) rcsT $@ $^
+
+$(BUILD)/unit/%: $(BUILD)/asan/tests/unit/%.o $(BUILD)/asan/all.a
+	$(call say,LINK,$@)
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(SANITIZE) -o $@ $^ $(LIBS) -lcmocka
+
+-include $(UNIT_OBJECTS:.o=.d) $(UNIT_TESTS:$(BUILD)/unit/%=$(BUILD)/asan/tests/unit/%.d)

@@ -1,0 +1,81 @@
+/* Turns the event stream into calls: nesting, self time, recursion, and the account of what did not
+ * pair. Keeps no statistics; observers do. */
+#pragma once
+
+#include "profile/event.h"
+
+/* What a call is filed under: one row of a table. Text is raw. Lives as long as the pairer. */
+struct label {
+    uint32_t id; /* counts up from 0 */
+    const char *name, *category, *group;
+    const struct scope_info *info;
+};
+
+struct thread_info {
+    uint32_t pid, tid;
+    const char *name, *process_name;
+};
+
+enum outcome {
+    CALL_ENDED,
+    CALL_UNWOUND,
+    CALL_OPEN, /* at the stop */
+    CALL_UNTIMED,
+    CALL_UNMATCHED, /* an end alone: no begin was reported for it */
+};
+
+struct measures {
+    uint64_t wall_ns, runqueue_ns, blocked_ns, probe_ns;
+    struct counter_reading counters[EVENT_MAX_COUNTERS]; /* only the run's are valid */
+};
+
+struct call {
+    const struct label *label;
+    const struct thread_info *thread; /* where it began */
+    uint64_t begin_ns, end_ns;
+    uint32_t depth;
+    bool detached; /* async, or reported afterwards: on no thread's stack */
+    uint64_t key;  /* if async */
+    const struct arg *args;
+    uint32_t arg_count; /* named by label->info */
+
+    /* What the observer's begin() returned. */
+    uintptr_t token;
+
+    /* The rest is for end(), and the measures for CALL_ENDED alone. */
+    enum outcome outcome;
+    /* It was reported as `revived_from` when its stack was switched away, and has now ended. */
+    bool revived;
+    enum outcome revived_from;
+    bool cpu_known, counters_known; /* not for one that is detached or changed threads */
+    struct measures total, self;
+    struct measures fresh; /* total, less what calls of the same label inside it have reported */
+};
+
+/* Any member may be NULL. Each begin() gets one end(), and a second if the call is revived. Calls
+ * of one thread may overlap without nesting. */
+struct pair_observer {
+    void *context;
+    uintptr_t (*begin)(void *context, const struct call *call, uintptr_t parent_token);
+    void (*end)(void *context, const struct call *call);
+    /* An instant or a value: `call` has a label, a thread, a time, a depth and arguments. */
+    void (*point)(void *context, const struct call *call);
+    /* `label` is the innermost open scope, or NULL. */
+    void (*sample)(void *context, const struct label *label, const struct thread_info *thread,
+                   const char *function);
+    /* Every event but EVENT_PROBE and EVENT_SAMPLE, after the pairer has acted on it. `thread` is
+     * NULL if the event has none. */
+    void (*other)(void *context, const struct event *event, const struct thread_info *thread);
+};
+
+struct pairer;
+
+struct pairer *pair_new(struct pair_observer observer);
+void pair_free(struct pairer *pairer);
+
+/* After EVENT_STOP another stream may follow; it shares the labels. */
+struct event_sink pair_sink(struct pairer *pairer);
+
+/* Visits the calls that are open now, outermost first within a thread. */
+void pair_each_open(const struct pairer *pairer, void (*visit)(void *context, const struct call *),
+                    void *context);

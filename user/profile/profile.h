@@ -1,0 +1,115 @@
+/* Statistics of an event stream: what every table, view and metric is drawn from.
+ *
+ * Readers use the fields directly and change nothing. All text here has passed text_clean(). */
+#pragma once
+
+#include "base/vec.h"
+#include "profile/histogram.h"
+#include "profile/pair.h"
+
+#define PROFILE_SLOWEST 5
+
+enum profile_split {
+    SPLIT_NONE,
+    SPLIT_PROCESS,
+    SPLIT_THREAD,
+};
+
+struct slow_call {
+    uint64_t duration_ns, begin_ns;
+    uint32_t pid, tid, arg_count;
+    const char *arg_names[SCOPE_MAX_ARGS];
+    struct arg args[SCOPE_MAX_ARGS];
+};
+
+struct hot_function {
+    const char *name;
+    uint64_t samples;
+};
+
+struct row {
+    uint32_t label_id;
+    enum scope_kind kind;
+    const char *name, *category, *group;
+    const char *source_file, *note;
+    uint32_t source_line;
+    uint32_t pid, tid; /* if split; 0 in the row that takes the excess */
+    const char *thread_name;
+
+    uint64_t calls, unwound, open, unmatched_ends, untimed;
+    uint64_t sum_ns;             /* of every call, recursive ones too: the mean is sum_ns / calls */
+    struct measures total, self; /* inclusive sums count a recursive scope once */
+    bool cpu_unknown, counters_unknown; /* for some call */
+    struct histogram durations;
+    struct slow_call slowest[PROFILE_SLOWEST]; /* slowest first */
+    uint32_t slowest_count;
+    VEC(struct hot_function) hot; /* in no order */
+};
+
+struct node {
+    const struct row *row; /* its names; NULL at the root */
+    struct node *parent;
+    VEC(struct node *) children;
+    uint64_t calls;
+    struct measures total, self;
+};
+
+/* An instant, or a value over time. */
+struct point_row {
+    const char *name, *category, *group;
+    uint64_t count;
+    struct arg min, max, last; /* of a value */
+};
+
+struct skipped {
+    const char *name, *reason;
+};
+
+struct profile {
+    struct run_info run;
+    uint64_t start_ns, duration_ns; /* up to the last tick while it runs; summed over streams */
+    uint64_t events, lost_events;
+    bool costs_known; /* else probe_ns is not measured */
+    double overhead;  /* the latest, as a share; negative if unknown */
+
+    VEC(struct row *) rows; /* with one for each selected scope that has not been hit */
+    struct node *root;
+    VEC(struct point_row *) instants, values;
+    VEC(struct hot_function) hot; /* samples outside every scope */
+    VEC(struct skipped) skipped;
+    VEC(const char *) warnings;
+};
+
+struct profile *profile_new(enum profile_split split);
+void profile_free(struct profile *profile);
+
+/* For pair_new(). A token is a struct node, which stays valid until profile_free(). */
+struct pair_observer profile_observer(struct profile *profile);
+
+/* Zeroes every figure; rows and nodes stay where they are. */
+void profile_reset(struct profile *profile);
+
+enum certainty {
+    FIGURE_UNKNOWN,
+    FIGURE_EXACT,
+    FIGURE_ESTIMATE, /* scaled, because the counter was multiplexed */
+};
+
+struct figure {
+    enum certainty certainty;
+    double value;
+};
+
+struct figure row_cpu_ns(const struct row *row);
+struct figure row_counter(const struct profile *profile, const struct row *row, uint32_t index,
+                          bool self);
+
+/* ipc, cpi and the miss rates. */
+#define PROFILE_METRIC_COUNT 5
+const char *profile_metric_name(uint32_t metric);
+/* Whether the run asked for the counters that it needs. */
+bool profile_has_metric(const struct profile *profile, uint32_t metric);
+struct figure row_metric(const struct profile *profile, const struct row *row, uint32_t metric);
+
+/* Whether the probes are over a tenth of its measured time. */
+bool row_is_distorted(const struct row *row);
