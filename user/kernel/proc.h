@@ -1,0 +1,33 @@
+/* What /proc and the cgroup file system say of processes. Ids are those of our pid namespace. */
+#pragma once
+
+#include "base/vec.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct pids {
+    pid_t *items; /* a VEC */
+    size_t count, capacity;
+};
+
+/* The text of /proc/PID/FILE, for free(); or NULL and errno. */
+char *proc_read(pid_t pid, const char *file);
+/* A number of /proc/PID/status, such as "PPid", or -1. */
+long proc_status(pid_t pid, const char *field);
+/* For free(); empty if the process is gone. */
+char *proc_name(pid_t pid);
+bool proc_exists(pid_t pid);
+/* Whether any of its threads still runs; a zombie's do not. */
+bool proc_is_alive(pid_t pid);
+uint64_t proc_cpu_ns(pid_t pid);
+bool proc_peek(pid_t tid, uint64_t address, void *bytes, size_t size);
+
+void proc_list(struct pids *pids);
+void proc_list_threads(pid_t pid, struct pids *tids);
+/* Of a cgroup v2 directory and all below it. */
+void proc_list_cgroup(const char *directory, struct pids *pids);
+
+/* What to subtract from our monotonic clock, in a time namespace, to get the kernel's. */
+int64_t proc_clock_offset_ns(void);
