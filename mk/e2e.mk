@@ -1,0 +1,11 @@
+# pytest tests that run the real binary on real processes. Most need root and skip without it.
+# `make test-e2e E2E='-k redis'` runs some of them; E2E_JOBS=0 runs them one at a time.
+E2E_JOBS ?= 2
+PYTEST = SCOPETOP_BUILD=$(abspath $(BUILD)) PYTHONPYCACHEPREFIX=$(abspath $(BUILD))/pycache \
+	$(PYTHON) -m pytest -c tests/e2e/pytest.ini -o cache_dir=$(abspath $(BUILD))/pytest
+
+.PHONY: test-e2e
+test: test-e2e
+
+test-e2e: $(BUILD)/scopetop ## run the end-to-end tests
+	$(Q)$(PYTEST) -n $(E2E_JOBS) $(E2E) tests/e2e

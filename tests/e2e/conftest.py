@@ -1,0 +1,47 @@
+"""Fixtures for every end-to-end test. A test needs root unless it is marked `rootless`."""
+
+import os
+import tempfile
+
+import pytest
+
+pytest.register_assert_rewrite("harness", "servers")
+
+import harness  # noqa: E402
+import servers  # noqa: E402
+
+
+def pytest_runtest_setup(item):
+    if os.geteuid() != 0 and not item.get_closest_marker("rootless"):
+        pytest.skip("tracing needs root: run `sudo make test`")
+
+
+@pytest.fixture
+def lab():
+    # Not tmp_path: a socket's path must be short, and other users must be able to enter.
+    with tempfile.TemporaryDirectory(prefix="scopetop-") as directory:
+        os.chmod(directory, 0o755)
+        lab = harness.Lab(directory)
+        with lab.cleanup:
+            yield lab
+
+
+@pytest.fixture(params=["trap", "batch"])
+def markers(request):
+    """Runs the test once in each marker mode; pass it on as `*markers`."""
+    return ("--markers", request.param)
+
+
+@pytest.fixture
+def redis(lab):
+    return servers.Redis(lab)
+
+
+@pytest.fixture
+def postgres(lab):
+    return servers.Postgres(lab)
+
+
+@pytest.fixture
+def nginx(lab):
+    return servers.Nginx(lab)
