@@ -1,0 +1,67 @@
+#include "cli/command.h"
+#include "cli/help.h"
+#include "cli/message.h"
+#include "cli/suggest.h"
+
+#include <locale.h>
+#include <signal.h>
+#include <string.h>
+
+static bool is_one_of(const char *word, const char *name, const char *letter)
+{
+    return strcmp(word + (strncmp(word, "--", 2) == 0 ? 2 : 0), name) == 0 ||
+           strcmp(word, letter) == 0;
+}
+
+static int refuse_command(const char *word)
+{
+    struct suggestion near = {.typed = word};
+
+    for (size_t i = 0; i < 8; i++)
+        if (commands[i])
+            suggest_consider(&near, commands[i]->name);
+    if (near.best)
+        return message_usage(&program_command, "unknown command '%s'; did you mean '%s'?", word,
+                             near.best);
+    if (*word && !word[strspn(word, "0123456789")])
+        return message_usage(&program_command, "unknown command '%s'; for a process, write -p %s",
+                             word, word);
+    return message_usage(
+        &program_command,
+        "'%s' is neither a command nor a recording; to start a program, write: scopetop -- %s",
+        word, word);
+}
+
+int main(int argc, char **argv)
+{
+    sigset_t signals;
+
+    /* The character set alone: numbers are for scripts too, and never take a decimal comma. */
+    setlocale(LC_CTYPE, "");
+    /* A file size limit is then a write error like any other. Blocked rather than ignored, which a
+     * command that we start would inherit. */
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGXFSZ);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+
+    if (argc < 2)
+        return message_usage(&program_command,
+                             "nothing to trace; try 'scopetop -p PID' or 'scopetop -- COMMAND'");
+    if (is_one_of(argv[1], "version", "-V"))
+        return puts("scopetop " SCOPETOP_VERSION) < 0 || fflush(stdout) != 0 ? EXIT_FAILED
+                                                                             : EXIT_OK;
+    if (is_one_of(argv[1], "help", "-h")) {
+        const struct command *topic = argc > 2 ? command_find(argv[2]) : &program_command;
+
+        return topic ? help_print(topic) : refuse_command(argv[2]);
+    }
+
+    const struct command *command = command_find(argv[1]);
+    if (command)
+        return command->run(argc - 1, argv + 1);
+    command = command_find("top");
+    if (!command || (argv[1][0] != '-' && access(argv[1], F_OK) != 0))
+        return refuse_command(argv[1]);
+    argv[0] = (char *)command->name;
+    return command->run(argc, argv);
+}

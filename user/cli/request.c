@@ -1,0 +1,193 @@
+#include "cli/request.h"
+
+#include "cli/message.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define MAX_SAMPLE_HZ 100000 /* the kernel's default perf_event_max_sample_rate */
+
+enum {
+    RETURNS_SAFE,
+    RETURNS_FAST
+};
+
+static int parse_selector(const struct option_spec *spec, void *field, const char *text,
+                          struct error *err)
+{
+    return selection_add(field, spec->type->variant, text, err);
+}
+
+static int parse_argument(const struct option_spec *spec, void *field, const char *text,
+                          struct error *err)
+{
+    return selection_add_arg(field, text, spec->type->variant, err);
+}
+
+static int parse_counters(const struct option_spec *spec, void *field, const char *text,
+                          struct error *err)
+{
+    char **list = field;
+
+    (void)spec;
+    if (!*text)
+        return error_set(err, -EINVAL, "no event is named; try -e default");
+    AUTO_FREE char *before = *list;
+    *list = before ? mem_printf("%s,%s", before, text) : mem_strdup(text);
+    return 0;
+}
+
+static const struct option_type markers_type = {parse_selector, .variant = SELECT_MARKERS},
+                                functions_type = {parse_selector, .variant = SELECT_FUNCTIONS},
+                                usdt_type = {parse_selector, .variant = SELECT_USDT},
+                                span_type = {parse_selector, .variant = SELECT_SPAN},
+                                enable_type = {parse_selector, .variant = SELECT_ENABLE},
+                                by_type = {parse_argument, .variant = true},
+                                arg_type = {parse_argument, .variant = false},
+                                counters_type = {.parse = parse_counters};
+
+static const char *const marker_modes[] = {
+    [MARKERS_AUTO] = "auto", [MARKERS_BATCH] = "batch", [MARKERS_TRAP] = "trap", NULL};
+static const char *const return_modes[] = {[RETURNS_SAFE] = "safe", [RETURNS_FAST] = "fast", NULL};
+
+#define FIELD(type, field) OPTION(type, struct trace_request, field)
+
+const struct option_spec target_options[] = {
+    {"pid", 'p', "PID[,PID]",
+     "Running processes and their descendants, present and future. Repeatable.",
+     FIELD(option_pids, pids)},
+    {"cgroup", 0, "PATH", "Every process of a cgroup v2 subtree: a container or a service.",
+     FIELD(option_directory, session.cgroup)},
+    {"no-children", 0, NULL, "Leave descendants out.", FIELD(option_flag, session.no_children)},
+    {0},
+};
+
+const struct option_spec what_options[] = {
+    {"marker", 'm', "CATEGORY:NAME",
+     "Markers that match the glob. Beside -f, -u or --span, markers are on only if this is given. "
+     "Repeatable.",
+     FIELD(markers_type, selection)},
+    {"function", 'f', "[FILE:]PATTERN",
+     "Functions that match the glob, by plain, demangled or mangled name. FILE is a path, or the "
+     "start of a mapped file's name. Repeatable.",
+     FIELD(functions_type, selection)},
+    {"usdt", 'u', "PROVIDER:PATTERN",
+     "USDT probes, paired by name: the glob matches the x of x__start and x__done. Repeatable.",
+     FIELD(usdt_type, selection)},
+    {"span", 0, "NAME=POINT..POINT",
+     "An explicit pair. A POINT is provider:probe, function or function%return; join several ends "
+     "with |. A key, as in POINT[arg0] or POINT[retval], pairs by value across threads. "
+     "Repeatable.",
+     FIELD(span_type, selection)},
+    {"by", 0, "EXPR",
+     "Split the preceding -m, -f, -u or --span into a row for each value of argN, str(argN), "
+     "sql(argN) or a marker's key.",
+     FIELD(by_type, selection)},
+    {"arg", 0, "EXPR", "Like --by, but only show the value beside the slowest calls. Repeatable.",
+     FIELD(arg_type, selection)},
+    {"enable", 0, "PROVIDER:PROBE", "Raise that probe's semaphore and record nothing. Repeatable.",
+     FIELD(enable_type, selection)},
+    {0},
+};
+
+const struct option_spec measure_options[] = {
+    {"duration", 'd', "TIME",
+     "Stop after that long, as in 10s or 2m. Otherwise at Ctrl-C, SIGTERM or the target's end.",
+     FIELD(option_seconds, duration_ns)},
+    {"event", 'e', "EVENT[,EVENT]",
+     "Count these in each scope, by their perf names. 'default' gives IPC and the branch and cache "
+     "miss rates. Repeatable.",
+     FIELD(counters_type, counters)},
+    {"sample", 0, "HZ", "Sample that often, to name the hot functions inside each scope.",
+     FIELD(option_rate, sample_hz)},
+    {"max-overhead", 0, "PERCENT",
+     "Detach the costliest probes once they take more than that of the target's time, as in 5%.",
+     FIELD(option_percent, session.max_overhead)},
+    {"markers", 0, "MODE", "How markers report: in batches, or by a trap each, as counters need.",
+     OPTION_CHOICE(struct trace_request, session.markers, marker_modes)},
+    {"returns", 0, "MODE",
+     "How a function's end is seen. 'fast' uses the kernel's return probe, which can crash a "
+     "program that throws or switches stacks.",
+     OPTION_CHOICE(struct trace_request, returns, return_modes)},
+    {"buffer", 0, "SIZE", "Total size of the rings, as in 64MB. Raise it if events are lost.",
+     FIELD(option_size, session.buffer_bytes)},
+    {0},
+};
+
+char *request_quote(const char *word)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=%.,:/@";
+
+    if (*word && !word[strspn(word, plain)])
+        return mem_strdup(word);
+
+    char *quoted = mem_alloc(4 * strlen(word) + 3, 1), *at = quoted;
+    *at++ = '\'';
+    for (; *word; word++)
+        at = *word == '\'' ? stpcpy(at, "'\\''") : mempcpy(at, word, 1);
+    *at = '\'';
+    return quoted;
+}
+
+static char *join_command_line(char *const *argv)
+{
+    VEC(char) line = {0};
+
+    for (const char *word = "scopetop"; word; word = *argv++) {
+        AUTO_FREE char *quoted = request_quote(word);
+
+        for (const char *at = quoted; *at; at++)
+            vec_push(&line, *at);
+        vec_push(&line, *argv ? ' ' : '\0');
+    }
+    return line.items;
+}
+
+bool request_has_target(const struct trace_request *request, const struct arguments *arguments)
+{
+    return request->pids.count || request->session.cgroup || arguments->after_dashes;
+}
+
+int request_finish(struct trace_request *request, const struct command *command,
+                   const struct arguments *arguments)
+{
+    struct session_options *session = &request->session;
+    char **started = arguments->after_dashes;
+    int targets = (request->pids.count > 0) + (session->cgroup != NULL) + (started != NULL);
+
+    if (arguments->operands.count && (!started || arguments->operands.items[0] != started[0]))
+        return message_usage(command,
+                             targets ? "unexpected '%s'; give each pattern its own option, and "
+                                       "quote it so that the shell leaves it alone"
+                                     : "unexpected '%s'; name a process with -p PID, or put -- "
+                                       "before a command to start",
+                             arguments->operands.items[0]);
+    if (targets != 1)
+        return message_usage(command, "%s; give one of -p PID, --cgroup PATH and -- COMMAND",
+                             targets ? "more than one kind of target" : "no target");
+    if (started && !started[0])
+        return message_usage(command, "no command follows --");
+    if (request->sample_hz > MAX_SAMPLE_HZ)
+        return message_usage(command, "--sample: at most %d Hz; 997 suits most programs",
+                             MAX_SAMPLE_HZ);
+
+    request->command_line = join_command_line(arguments->argv);
+    session->pids = request->pids.items;
+    session->pid_count = request->pids.count;
+    session->command = started;
+    session->command_line = request->command_line;
+    session->selection = &request->selection;
+    session->counters = request->counters;
+    session->sample_hz = (uint32_t)request->sample_hz;
+    session->fast_returns = request->returns == RETURNS_FAST;
+    return OPTIONS_PARSED;
+}
+
+void request_free(struct trace_request *request)
+{
+    vec_free(&request->pids);
+    selection_free(&request->selection);
+    free(request->counters);
+    free(request->command_line);
+}

@@ -1,0 +1,20 @@
+/* The options that choose a view of a profile, shared by stat and report. */
+#pragma once
+
+#include "cli/options.h"
+#include "output/summary.h"
+
+extern const struct option_spec view_options[];
+
+/* An item of a command's groups; `field` is a struct view. */
+#define VIEW_GROUP(settings, field)                                                                \
+    {                                                                                              \
+        "View", view_options, offsetof(settings, field)                                            \
+    }
+
+/* Checks --sort, which may name one of `counters` (-e's list, or NULL if any name might do).
+ * Returns OPTIONS_PARSED, or EXIT_USAGE once it has printed the error. */
+int view_check(const struct view *view, const struct command *command, const char *counters);
+
+/* Sets the width, colour and character set that suit `file`. */
+void view_fit(struct view *view, FILE *file);
