@@ -27,7 +27,7 @@
 
 /* Declares `item` as a pointer to each item in turn. */
 #define vec_each(item, vec)                                                                        \
-    for (__typeof__((vec)->items) item = (vec)->items; /* NOLINT(bugprone-macro-parentheses) */    \
+    for (__typeof__(*(vec)->items) *item = (vec)->items; /* NOLINT(bugprone-macro-parentheses) */  \
          (item) && (item) < (vec)->items + (vec)->count; (item)++)
 
 #define vec_sort(vec, compare)                                                                     \
