@@ -65,6 +65,11 @@ def check(*command, **options):
     return done.stdout
 
 
+def _counts(row):
+    keys = ("calls", "unwound", "open", "unmatched_ends", "untimed")
+    return {key: row[key] for key in keys if row[key]}
+
+
 class Report(dict):
     """scopetop's JSON, with what the run printed in `stdout` and `stderr`."""
 
@@ -82,9 +87,24 @@ class Report(dict):
 
     def counts(self, name, **fields):
         """The row's non-zero counts, so that `== {"calls": 5}` also rules out the others."""
-        row = self.scope(name, **fields)
-        keys = ("calls", "unwound", "open", "unmatched_ends", "untimed")
-        return {key: row[key] for key in keys if row[key]}
+        return _counts(self.scope(name, **fields))
+
+    def all_counts(self):
+        """counts() of each row that has any, by its group if it has one, or else its name."""
+        rows = {}
+        for row in self["scopes"]:
+            if counts := _counts(row):
+                label = row["name"] if row["group"] is None else row["group"]
+                assert label not in rows, f"two rows are {label}"
+                rows[label] = counts
+        return rows
+
+    def calls(self):
+        """Each row's calls, as all_counts() labels it. Every scope must have paired up."""
+        rows = self.all_counts()
+        unpaired = {label: counts for label, counts in rows.items() if set(counts) != {"calls"}}
+        assert not unpaired and self["lost_events"] == 0, self.stderr
+        return {label: counts["calls"] for label, counts in rows.items()}
 
     def node(self, *names):
         """The call tree's node at the end of this path."""
@@ -156,6 +176,7 @@ class Lab:
     def __init__(self, directory):
         self.dir = Path(directory)
         self.cleanup = contextlib.ExitStack()
+        self.binary = SCOPETOP
         self._serial = 0
 
     def _fresh(self, name):
@@ -208,7 +229,7 @@ class Lab:
         log = self._fresh("stderr")
         options["env"] = _environment(without, options.get("env"))
         with open(log, "w") as stderr:
-            tracer = self.spawn(*prefix, SCOPETOP, *args, kind=Tracer, stderr=stderr, **options)
+            tracer = self.spawn(*prefix, self.binary, *args, kind=Tracer, stderr=stderr, **options)
         tracer.log = log
         if wait:
             tracer.wait_for("scopetop: tracing")
@@ -231,7 +252,7 @@ class Lab:
     def run(self, *args, without="", prefix=(), input="", **options):
         """Runs any scopetop command to its end, and returns the CompletedProcess."""
         options["env"] = _environment(without, options.get("env"))
-        process = self.spawn(*prefix, SCOPETOP, *args, stderr=subprocess.PIPE, **options)
+        process = self.spawn(*prefix, self.binary, *args, stderr=subprocess.PIPE, **options)
         output = process.communicate(input)
         return subprocess.CompletedProcess(process.args, process.returncode, *output)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import cached, check, need, wait_until
+from procfs import children
 
 
 def _accepts(path):
@@ -32,8 +33,7 @@ class Server:
         return _accepts(self.socket)
 
     def children(self):
-        tasks = Path(f"/proc/{self.pid}/task").iterdir()
-        return {int(pid) for task in tasks for pid in (task / "children").read_text().split()}
+        return children(self.pid)
 
 
 class Redis(Server):
@@ -111,10 +111,12 @@ class Nginx(Server):
         kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         temporary = " ".join(f"{kind}_temp_path {lab.dir}/{kind};" for kind in kinds)
         config = lab.dir / "nginx.conf"
-        config.write_text(f"""
+        config.write_text(
+            f"""
             daemon off; worker_processes 2; pid {lab.dir}/nginx.pid; error_log stderr; events {{}}
             http {{ access_log off; {temporary}
-                    server {{ listen unix:{self.socket}; return 200 ok; }} }}""")
+                    server {{ listen unix:{self.socket}; return 200 ok; }} }}"""
+        )
         self._start(lab, "-p", lab.dir, "-e", "stderr", "-c", config)
         wait_until(lambda: len(self.children()) == 2, "nginx's workers")
 

@@ -1,0 +1,53 @@
+"""What /proc shows of a process, without asking scopetop."""
+
+from pathlib import Path
+
+from harness import check, need
+
+
+def children(pid):
+    tasks = Path(f"/proc/{pid}/task").iterdir()
+    return {int(child) for task in tasks for child in (task / "children").read_text().split()}
+
+
+def only_child(pid):
+    (child,) = children(pid)
+    return child
+
+
+def state(pid):
+    """The main thread's letter in ps: R, S, T, Z and so on."""
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+
+
+def patched(pid, binary):
+    """The file offsets at which the process's code differs from the file's."""
+    offsets = set()
+    lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    code = [line.split() for line in lines if line.endswith(str(binary)) and " r-xp " in line]
+    assert code, f"{pid} does not map {binary}"
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as mem:
+        for span, _, offset, *_ in code:
+            start, end = (int(address, 16) for address in span.split("-"))
+            offset = int(offset, 16)
+            original = binary.read_bytes()[offset : offset + end - start]
+            mem.seek(start)
+            memory = mem.read(len(original))
+            for at in range(0, len(original), 64):
+                if memory[at : at + 64] != original[at : at + 64]:
+                    near = range(at, min(at + 64, len(original)))
+                    offsets.update(offset + i for i in near if memory[i] != original[i])
+    return offsets
+
+
+def function_range(binary, name):
+    """A function's file offsets, in a position-independent file from the GNU linker."""
+    for line in check(need("nm"), "-S", "--defined-only", binary).splitlines():
+        if line.split()[3:] == [name]:
+            start, size = (int(field, 16) for field in line.split()[:2])
+            return range(start, start + size)
+    raise AssertionError(f"{binary} has no {name}")
+
+
+def is_probed(pid, binary, function):
+    return not patched(pid, binary).isdisjoint(function_range(binary, function))
