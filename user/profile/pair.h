@@ -4,11 +4,22 @@
 
 #include "profile/event.h"
 
+/* Past each limit the counts still add up, and the observer gets one EVENT_WARNING. */
+#define PAIR_MAX_LABELS_PER_SCOPE 4096 /* run-time names or groups; the rest is PAIR_OTHER */
+#define PAIR_MAX_LABELS 32768          /* the same, over all scopes */
+#define PAIR_MAX_DEPTH 131072          /* then the outermost call becomes untimed */
+#define PAIR_MAX_OPEN 524288           /* the same, over all stacks */
+#define PAIR_MAX_ASYNC 65536           /* open at once; then the oldest becomes untimed */
+#define PAIR_MAX_PARKED 32768          /* unwound calls that can still be revived; no warning */
+#define PAIR_MAX_HELD 262144           /* events that wait for an EVENT_TICK to be put in order */
+
+#define PAIR_OTHER "(other)"
+
 /* What a call is filed under: one row of a table. Text is raw. Lives as long as the pairer. */
 struct label {
     uint32_t id; /* counts up from 0 */
     const char *name, *category, *group;
-    const struct scope_info *info;
+    const struct scope_info *info; /* of the first scope that had this name */
 };
 
 struct thread_info {
@@ -31,13 +42,14 @@ struct measures {
 
 struct call {
     const struct label *label;
+    const struct scope_info *info;    /* of the very scope that was hit */
     const struct thread_info *thread; /* where it began */
     uint64_t begin_ns, end_ns;
     uint32_t depth;
     bool detached; /* async, or reported afterwards: on no thread's stack */
     uint64_t key;  /* if async */
     const struct arg *args;
-    uint32_t arg_count; /* named by label->info */
+    uint32_t arg_count; /* named by `info` */
 
     /* What the observer's begin() returned. */
     uintptr_t token;
@@ -53,7 +65,8 @@ struct call {
 };
 
 /* Any member may be NULL. Each begin() gets one end(), and a second if the call is revived. Calls
- * of one thread may overlap without nesting. */
+ * of one thread may overlap without nesting. Async calls, goroutines' calls and unmatched ends may
+ * be reported as late as the next EVENT_TICK. `parent_token` is 0 for an outermost call. */
 struct pair_observer {
     void *context;
     uintptr_t (*begin)(void *context, const struct call *call, uintptr_t parent_token);

@@ -8,6 +8,16 @@
 #include "profile/pair.h"
 
 #define PROFILE_SLOWEST 5
+#define PROFILE_OPEN_CALLS 20
+
+/* Past each limit the rest goes under PAIR_OTHER, so that the sums hold, with a warning. */
+#define PROFILE_MAX_SPLIT_ROWS 16384
+#define PROFILE_MAX_DEPTH 100
+#define PROFILE_MAX_NODES 32768
+#define PROFILE_MAX_HOT_PER_ROW 1024
+#define PROFILE_MAX_HOT 65536
+#define PROFILE_MAX_WARNINGS 100
+#define PROFILE_MAX_SKIPPED 100000
 
 enum profile_split {
     SPLIT_NONE,
@@ -33,32 +43,42 @@ struct row {
     const char *name, *category, *group;
     const char *source_file, *note;
     uint32_t source_line;
-    uint32_t pid, tid; /* if split; 0 in the row that takes the excess */
-    const char *thread_name;
+    uint32_t pid, tid;       /* if split; 0 in the row that takes the excess */
+    const char *thread_name; /* the process's if split by process */
 
     uint64_t calls, unwound, open, unmatched_ends, untimed;
+    uint64_t unwound_revived, untimed_revived; /* taken back out of those, when their end came */
     uint64_t sum_ns;             /* of every call, recursive ones too: the mean is sum_ns / calls */
     struct measures total, self; /* inclusive sums count a recursive scope once */
     bool cpu_unknown, counters_unknown; /* for some call */
+    uint32_t counters_lacking; /* a bit for each that the stream of some call did not have */
     struct histogram durations;
     struct slow_call slowest[PROFILE_SLOWEST]; /* slowest first */
     uint32_t slowest_count;
     VEC(struct hot_function) hot; /* in no order */
 };
 
+/* One path of calls. Like a row's, its figures are of the calls that ended. */
 struct node {
     const struct row *row; /* its names; NULL at the root */
     struct node *parent;
     VEC(struct node *) children;
+    uint32_t depth; /* 0 at the root */
     uint64_t calls;
     struct measures total, self;
+};
+
+struct open_call {
+    const struct row *row;
+    uint64_t age_ns;
+    uint32_t pid, tid;
 };
 
 /* An instant, or a value over time. */
 struct point_row {
     const char *name, *category, *group;
     uint64_t count;
-    struct arg min, max, last; /* of a value */
+    struct arg min, max, last; /* of a value; ARG_MISSING until there is one */
 };
 
 struct skipped {
@@ -66,7 +86,7 @@ struct skipped {
 };
 
 struct profile {
-    struct run_info run;
+    struct run_info run;            /* of the first stream, with the counters of all */
     uint64_t start_ns, duration_ns; /* up to the last tick while it runs; summed over streams */
     uint64_t events, lost_events;
     bool costs_known; /* else probe_ns is not measured */
@@ -74,6 +94,8 @@ struct profile {
 
     VEC(struct row *) rows; /* with one for each selected scope that has not been hit */
     struct node *root;
+    struct open_call open_calls[PROFILE_OPEN_CALLS]; /* the oldest at the stop, oldest first */
+    uint32_t open_call_count;
     VEC(struct point_row *) instants, values;
     VEC(struct hot_function) hot; /* samples outside every scope */
     VEC(struct skipped) skipped;
@@ -100,6 +122,9 @@ struct figure {
     double value;
 };
 
+/* A counter of a node, or any other sum of calls of `row`. */
+struct figure measures_counter(const struct profile *profile, const struct row *row,
+                               const struct measures *measures, uint32_t index);
 struct figure row_cpu_ns(const struct row *row);
 struct figure row_counter(const struct profile *profile, const struct row *row, uint32_t index,
                           bool self);

@@ -1,0 +1,300 @@
+#include "base/text.h"
+#include "profile/profile_state.h"
+
+#include <string.h>
+
+static void warn(struct profile_state *state, const char *raw)
+{
+    struct profile *profile = &state->profile;
+    bool room = profile->warnings.count < PROFILE_MAX_WARNINGS;
+    const char *text = rows_text(state, raw, room);
+
+    vec_each (warning, &profile->warnings)
+        if (*warning == text)
+            return;
+    if (room && text) {
+        vec_push(&profile->warnings, text);
+    } else if (!room && !state->warnings_cut) {
+        vec_push(&profile->warnings, "there were more warnings, which are left out");
+        state->warnings_cut = true;
+    }
+}
+
+void profile_warn_limit(struct profile_state *state, enum profile_limit limit)
+{
+    static const struct {
+        const char *what;
+        int count;
+        const char *rest;
+    } limits[] = {
+        [PROFILE_LIMIT_ROWS] = {"the split by thread or process", PROFILE_MAX_SPLIT_ROWS,
+                                "rows; later ones share a row for each scope,"},
+        [PROFILE_LIMIT_DEPTH] = {"the call tree", PROFILE_MAX_DEPTH,
+                                 "levels; the table is whole, and deeper calls are under"},
+        [PROFILE_LIMIT_NODES] = {"the call tree", PROFILE_MAX_NODES,
+                                 "paths; the table is whole, and later paths are under"},
+        [PROFILE_LIMIT_HOT] = {"a scope's list of hot functions", PROFILE_MAX_HOT_PER_ROW,
+                               "names, or fewer when many scopes have long lists; the rest is"},
+    };
+
+    if (state->warned & (1U << limit))
+        return;
+    state->warned |= 1U << limit;
+    AUTO_FREE char *text = mem_printf("%s stops at %s %s " PAIR_OTHER, limits[limit].what,
+                                      text_count(limits[limit].count).text, limits[limit].rest);
+    warn(state, text);
+}
+
+/* One warning, rewritten as the count grows, and exempt from the limit. */
+static void note_loss(struct profile_state *state, uint64_t lost)
+{
+    struct profile *profile = &state->profile;
+    bool first = !state->loss_text[0];
+
+    profile->lost_events += lost;
+    snprintf(state->loss_text, sizeof state->loss_text,
+             "%s %s lost, so counts are too low and calls across a gap are untimed; raise "
+             "--buffer, or trace fewer or colder scopes",
+             profile->lost_events ? text_count(profile->lost_events).text : "some",
+             profile->lost_events == 1 ? "event was" : "events were");
+    if (first)
+        vec_push(&profile->warnings, state->loss_text);
+}
+
+/* Its index in the profile, or EVENT_MAX_COUNTERS if there is no room. */
+static uint32_t place_counter(struct profile_state *state, const struct counter_info *counter)
+{
+    struct run_info *run = &state->profile.run;
+    const char *name = rows_text(state, counter->name ? counter->name : "", true);
+    uint32_t index = 0;
+
+    /* A name may come twice in one stream. */
+    while (index < run->counter_count &&
+           (run->counters[index].name != name || (state->counters_placed & (1U << index))))
+        index++;
+    if (index == EVENT_MAX_COUNTERS) {
+        warn(state, "the recordings have too many different counters, so some are left out");
+        return index;
+    }
+    if (index == run->counter_count)
+        run->counters[run->counter_count++] =
+            (struct counter_info){name, rows_text(state, counter->missing, true)};
+    if (!counter->missing) {
+        run->counters[index].missing = NULL;
+        state->counters_lacking &= ~(1U << index);
+    }
+    state->counters_placed |= 1U << index;
+    return index;
+}
+
+static void start(struct profile_state *state, const struct event *event)
+{
+    struct profile *profile = &state->profile;
+    const struct run_info *run = event->run;
+
+    if (!state->started) {
+        profile->run.host = rows_text(state, run->host, true);
+        profile->run.kernel = rows_text(state, run->kernel, true);
+        profile->run.command_line = rows_text(state, run->command_line, true);
+        profile->run.target = rows_text(state, run->target, true);
+        profile->run.epoch_ns = run->epoch_ns;
+        profile->start_ns = event->time_ns;
+    }
+    if (!profile->run.sample_hz)
+        profile->run.sample_hz = run->sample_hz;
+    state->costs_lacking |= state->started && !state->costs_seen;
+    state->started = true;
+    state->costs_seen = profile->costs_known = false;
+    state->earlier_ns = profile->duration_ns;
+    state->since_ns = state->now_ns = event->time_ns;
+    state->epoch_offset_ns = run->epoch_ns - event->time_ns;
+
+    state->counters_placed = 0;
+    state->counters_lacking = UINT32_MAX;
+    state->stream_counter_count = (uint32_t)min_u64(run->counter_count, EVENT_MAX_COUNTERS);
+    for (uint32_t i = 0; i < state->stream_counter_count; i++)
+        state->counter_index[i] = place_counter(state, &run->counters[i]);
+}
+
+static void advance(struct profile_state *state, uint64_t time_ns)
+{
+    state->now_ns = max_u64(state->now_ns, time_ns);
+    state->profile.duration_ns = state->earlier_ns + state->now_ns - state->since_ns;
+}
+
+static void check_counters(struct profile_state *state)
+{
+    const struct profile *profile = &state->profile;
+
+    for (uint32_t i = 0; i < profile->run.counter_count; i++) {
+        bool enabled = false, ran = false;
+
+        vec_each (row, &profile->rows) {
+            enabled |= (*row)->total.counters[i].enabled_ns > 0;
+            ran |= (*row)->total.counters[i].running_ns > 0;
+        }
+        if (!enabled || ran)
+            continue;
+        AUTO_FREE char *text = mem_printf("the counter %s never ran inside a scope, so it is "
+                                          "unknown; ask for fewer events, or trace for longer",
+                                          profile->run.counters[i].name);
+        warn(state, text);
+    }
+}
+
+static void skip(struct profile_state *state, const struct event *event)
+{
+    if (state->profile.skipped.count == PROFILE_MAX_SKIPPED) {
+        warn(state, "the list of what was skipped is too long, and is cut short");
+        return;
+    }
+    struct skipped skipped = {rows_text(state, event->skipped.name, true),
+                              rows_text(state, event->skipped.reason, true)};
+    if (map_get(&state->skips, (uintptr_t)skipped.name, (uintptr_t)skipped.reason))
+        return;
+    map_put(&state->skips, (uintptr_t)skipped.name, (uintptr_t)skipped.reason, state);
+    vec_push(&state->profile.skipped, skipped);
+}
+
+static void put_other(void *context, const struct event *event, const struct thread_info *thread)
+{
+    struct profile_state *state = context;
+
+    switch (event->type) {
+    case EVENT_START:
+        start(state, event);
+        break;
+    case EVENT_TICK:
+        advance(state, event->time_ns);
+        break;
+    case EVENT_STOP:
+        advance(state, event->time_ns);
+        check_counters(state);
+        break;
+    case EVENT_SCOPE:
+        rows_announce(state, event->info);
+        break;
+    case EVENT_THREAD:
+        if (thread)
+            rows_rename(state, thread);
+        break;
+    case EVENT_LOSS:
+        note_loss(state, event->lost);
+        break;
+    case EVENT_COSTS:
+        state->costs_seen = true;
+        state->profile.costs_known = !state->costs_lacking;
+        break;
+    case EVENT_OVERHEAD:
+        state->profile.overhead = event->overhead.target_ns ? (double)event->overhead.probe_ns /
+                                                                  (double)event->overhead.target_ns
+                                                            : 0;
+        break;
+    case EVENT_SKIPPED:
+        skip(state, event);
+        break;
+    case EVENT_WARNING:
+        warn(state, event->text);
+        break;
+    default:
+        break;
+    }
+}
+
+struct profile *profile_new(enum profile_split split)
+{
+    struct profile_state *state = mem_alloc(1, sizeof *state);
+
+    state->split = split;
+    state->other_row.row.name = PAIR_OTHER;
+    state->other_row.row.label_id = UINT32_MAX;
+    state->profile.overhead = -1;
+    state->profile.root = mem_alloc(1, sizeof *state->profile.root);
+    return &state->profile;
+}
+
+struct pair_observer profile_observer(struct profile *profile)
+{
+    return (struct pair_observer){.context = profile,
+                                  .begin = calls_begin,
+                                  .end = calls_end,
+                                  .point = calls_point,
+                                  .sample = calls_sample,
+                                  .other = put_other};
+}
+
+static void reset_row(struct row *row)
+{
+    memset(&row->calls, 0, offsetof(struct row, durations) - offsetof(struct row, calls));
+    histogram_clear(&row->durations);
+    calls_clear_slowest(row);
+    row->hot.count = 0;
+}
+
+void profile_reset(struct profile *profile)
+{
+    struct profile_state *state = (struct profile_state *)profile;
+    size_t kept = 0;
+
+    vec_each (row, &profile->rows)
+        reset_row(*row);
+    reset_row(&state->other_row.row);
+    map_each (entry, &state->nodes) {
+        struct node *node = entry->value;
+
+        node->calls = 0;
+        node->total = node->self = (struct measures){0};
+    }
+    map_each (entry, &state->subjects) {
+        struct point_state *point = ((struct subject *)entry->value)->point;
+
+        if (point) {
+            point->point.count = 0;
+            point->point.min = point->point.max = point->point.last = (struct arg){0};
+        }
+    }
+    vec_each (warning, &profile->warnings)
+        if (*warning != state->loss_text)
+            profile->warnings.items[kept++] = *warning;
+    profile->warnings.count = kept;
+    state->loss_text[0] = '\0';
+    map_free(&state->hot);
+    profile->hot.count = profile->open_call_count = 0;
+    profile->events = profile->lost_events = profile->duration_ns = state->earlier_ns = 0;
+    state->since_ns = state->now_ns;
+}
+
+void profile_free(struct profile *profile)
+{
+    struct profile_state *state = (struct profile_state *)profile;
+
+    if (!profile)
+        return;
+    vec_each (row, &profile->rows) {
+        calls_clear_slowest(*row);
+        histogram_free(&(*row)->durations);
+        vec_free(&(*row)->hot);
+        free(*row);
+    }
+    map_each (entry, &state->nodes)
+        vec_free(&((struct node *)entry->value)->children);
+    map_each (entry, &state->subjects)
+        free(((struct subject *)entry->value)->point);
+    vec_free(&profile->root->children);
+    free(profile->root);
+    vec_free(&profile->rows);
+    vec_free(&profile->instants);
+    vec_free(&profile->values);
+    vec_free(&profile->hot);
+    vec_free(&profile->skipped);
+    vec_free(&profile->warnings);
+    vec_free(&state->by_label);
+    map_free_values(&state->texts);
+    map_free_values(&state->subjects);
+    map_free_values(&state->owners);
+    map_free_values(&state->nodes);
+    map_free(&state->split_rows);
+    map_free(&state->hot);
+    map_free(&state->skips);
+    free(state);
+}
