@@ -1,8 +1,9 @@
 # pytest tests that run the real binary on real processes. Most need root and skip without it.
 # `make test-e2e E2E='-k redis'` runs some of them; E2E_JOBS=0 runs them one at a time.
 E2E_JOBS ?= 2
-PYTEST = SCOPETOP_BUILD=$(abspath $(BUILD)) PYTHONPYCACHEPREFIX=$(abspath $(BUILD))/pycache \
-	$(PYTHON) -m pytest -c tests/e2e/pytest.ini -o cache_dir=$(abspath $(BUILD))/pytest
+E2E_PYTHON = SCOPETOP_BUILD=$(abspath $(BUILD)) PYTHONPYCACHEPREFIX=$(abspath $(BUILD))/pycache \
+	PYTHONPATH=$(CURDIR)/tests/e2e $(PYTHON)
+PYTEST = $(E2E_PYTHON) -m pytest -c tests/e2e/pytest.ini -o cache_dir=$(abspath $(BUILD))/pytest
 
 .PHONY: test-e2e
 test: test-e2e

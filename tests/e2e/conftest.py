@@ -1,7 +1,6 @@
 """Fixtures for every end-to-end test. A test needs root unless it is marked `rootless`."""
 
 import os
-import tempfile
 
 import pytest
 
@@ -18,12 +17,8 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture
 def lab():
-    # Not tmp_path: a socket's path must be short, and other users must be able to enter.
-    with tempfile.TemporaryDirectory(prefix="scopetop-") as directory:
-        os.chmod(directory, 0o755)
-        lab = harness.Lab(directory)
-        with lab.cleanup:
-            yield lab
+    with harness.new_lab() as lab:
+        yield lab
 
 
 @pytest.fixture(params=["trap", "batch"])

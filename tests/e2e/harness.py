@@ -16,6 +16,7 @@ import os
 import shutil
 import signal
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -255,6 +256,16 @@ class Lab:
         process = self.spawn(*prefix, self.binary, *args, stderr=subprocess.PIPE, **options)
         output = process.communicate(input)
         return subprocess.CompletedProcess(process.args, process.returncode, *output)
+
+
+@contextlib.contextmanager
+def new_lab():
+    # Not pytest's tmp_path: a socket's path must be short, and other users must be able to enter.
+    with tempfile.TemporaryDirectory(prefix="scopetop-") as directory:
+        os.chmod(directory, 0o755)
+        lab = Lab(directory)
+        with lab.cleanup:
+            yield lab
 
 
 def _environment(without, base):

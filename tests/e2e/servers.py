@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import cached, check, need, wait_until
-from procfs import children
+from procfs import children, only_child
 
 
 def _accepts(path):
@@ -17,17 +17,24 @@ def _accepts(path):
 
 
 class Server:
-    """Has `binary`, `socket`, `process` and `pid`."""
+    """Has `binary`, `socket`, `process` and `pid`. A `wrapper` is a command that runs it."""
 
-    def _start(self, lab, *args, user=()):
+    STOP_SIGNAL = signal.SIGTERM
+
+    def _start(self, lab, *args, user=(), wrapper=()):
         self.log = lab.dir / f"{self.binary.name}.log"
         # The death signal ends it even if the test runner is killed.
-        command = [need("setpriv"), *user, "--pdeathsig", "TERM", self.binary, *args]
+        command = [need("setpriv"), *user, "--pdeathsig", "TERM", *wrapper, self.binary, *args]
         with open(self.log, "w") as log:
             self.process = lab.spawn(*command, stdout=log, stderr=log)
-        self.pid = self.process.pid
         wait_until(lambda: self.process.poll() is not None or self._answers(), self.binary.name)
         assert self.process.poll() is None, self.log.read_text()
+        self.pid = only_child(self.process.pid) if wrapper else self.process.pid
+
+    def stop(self):
+        if self.process.poll() is None:
+            os.kill(self.pid, self.STOP_SIGNAL)
+            self.process.wait()
 
     def _answers(self):
         return _accepts(self.socket)
@@ -37,10 +44,10 @@ class Server:
 
 
 class Redis(Server):
-    def __init__(self, lab):
+    def __init__(self, lab, wrapper=()):
         self.binary = lab.copy(need("redis-server"))
         self.socket = lab.dir / "redis.sock"
-        self._start(lab, "--port", 0, "--unixsocket", self.socket, "--save", "")
+        self._start(lab, "--port", 0, "--unixsocket", self.socket, "--save", "", wrapper=wrapper)
 
     def cli(self, *args, **options):
         return check(need("redis-cli"), "-s", self.socket, *args, **options).strip()
@@ -56,8 +63,9 @@ class Postgres(Server):
     """Runs as `nobody`, since it refuses root."""
 
     USER = ("--reuid", "65534", "--regid", "65534", "--clear-groups")
+    STOP_SIGNAL = signal.SIGINT
 
-    def __init__(self, lab):
+    def __init__(self, lab, wrapper=()):
         installed = sorted(Path("/usr/lib/postgresql").glob("*/bin/postgres"))
         if not installed:
             pytest.skip("postgresql is not installed")
@@ -70,8 +78,9 @@ class Postgres(Server):
         check("chown", "-R", "65534:65534", self.data)
         settings = ("listen_addresses=", "fsync=off", "autovacuum=off", "shared_buffers=32MB")
         flags = [f"--{setting}" for setting in (*settings, "jit=off", "port=5432")]
-        self._start(lab, "-D", self.data, "-k", self.data, *flags, user=self.USER)
-        lab.cleanup.callback(self._stop)
+        self._start(lab, "-D", self.data, "-k", self.data, *flags, user=self.USER, wrapper=wrapper)
+        # Its children have process groups of their own, and it holds System V shared memory.
+        lab.cleanup.callback(self.stop)
 
     def _initdb(self, lab, path):
         new = lab.dir / "initdb"
@@ -84,11 +93,6 @@ class Postgres(Server):
     def _answers(self):
         state = self.data / "postmaster.pid"
         return state.exists() and "ready" in state.read_text().split()
-
-    def _stop(self):
-        # Its children have process groups of their own, and it holds System V shared memory.
-        self.process.send_signal(signal.SIGQUIT)
-        self.process.wait()
 
     def client_command(self, program, *args):
         login = ["-h", self.data, "-p", 5432, "-U", "postgres"]
