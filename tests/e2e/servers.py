@@ -17,9 +17,11 @@ def _accepts(path):
 
 
 class Server:
-    """Has `binary`, `socket`, `process` and `pid`. A `wrapper` is a command that runs it."""
+    """Has `process` and `pid`. A `wrapper` is a command that runs it."""
 
     STOP_SIGNAL = signal.SIGTERM
+    binary: Path
+    socket: Path
 
     def _start(self, lab, *args, user=(), wrapper=()):
         self.log = lab.dir / f"{self.binary.name}.log"
