@@ -43,13 +43,15 @@ struct plan {
 struct plan_options {
     bool batch_markers;
     bool fast_returns;
+    bool long_nops; /* the kernel takes a probe on the 10-byte nop that follows a USDT site */
     /* Where an IFUNC leads in the target, as an address in this file. May be NULL or fail. */
     bool (*resolve_ifunc)(void *context, struct binary *binary, uint64_t resolver_vaddr,
                           uint64_t *vaddr);
     void *context;
 };
 
-/* Per selector, what it has found in all the files planned so far. All zeroes is empty. */
+/* Per selector, what it has found in all the files planned so far, as bits that only the planner
+ * reads. All zeroes is empty; free it with vec_free(&matches.found). */
 struct plan_matches {
     VEC(uint32_t) found;
 };

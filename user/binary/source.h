@@ -1,0 +1,25 @@
+/* What debug information says of a function: its file and line, and whether it is inlined. */
+#pragma once
+
+#include "binary/binary.h"
+
+struct source;
+
+struct source_place {
+    const char *file; /* or NULL */
+    uint32_t line;
+    bool inlined; /* somewhere, so that some of its calls do not pass its symbol */
+};
+
+/* Gives nothing if reading about `function_count` functions would take over `budget_bytes`. */
+struct source *source_open(struct binary *binary, size_t function_count, uint64_t budget_bytes);
+void source_close(struct source *source);
+
+/* The text is valid until source_close(). */
+struct source_place source_find(struct source *source, uint64_t vaddr);
+
+/* Visits the functions that exist only inlined into others, some of them more than once. */
+void source_each_inlined(struct source *source,
+                         void (*visit)(void *context, const char *symbol,
+                                       const struct source_place *place),
+                         void *context);
