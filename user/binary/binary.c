@@ -123,8 +123,8 @@ static int read_sections(struct binary *binary, struct error *err)
                              "%s holds only debug information; give the program that it describes",
                              binary->path);
         if (strncmp(name, ".plt", 4) == 0 || strcmp(name, ".iplt") == 0)
-            vec_push(&binary->plts, (struct extent){.vaddr = header.sh_addr,
-                                                          .size = (uint32_t)header.sh_size});
+            vec_push(&binary->plts,
+                     (struct extent){.vaddr = header.sh_addr, .size = (uint32_t)header.sh_size});
     }
     return 0;
 }

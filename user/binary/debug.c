@@ -135,9 +135,9 @@ void debug_unpack_mini(struct binary *binary)
         size_t read = 0, written = 0;
 
         binary->mini_image = mem_resize(binary->mini_image, room, 1);
-        status = lzma_stream_buffer_decode(&memory_limit, 0, NULL, packed->d_buf, &read,
-                                           packed->d_size, (uint8_t *)binary->mini_image, &written,
-                                           room);
+        status =
+            lzma_stream_buffer_decode(&memory_limit, 0, NULL, packed->d_buf, &read, packed->d_size,
+                                      (uint8_t *)binary->mini_image, &written, room);
         if (status == LZMA_OK)
             binary->mini_elf = elf_memory(binary->mini_image, written);
     }

@@ -118,13 +118,14 @@ void gofile_load(struct binary *binary)
 
         if (!go_function_get(table, i, &entry) || !file_is_code(binary, entry.vaddr))
             continue;
-        bool assembly = entry.assembly || has_suffix(go_function_source(table, &entry, &line), ".s");
+        bool assembly =
+            entry.assembly || has_suffix(go_function_source(table, &entry, &line), ".s");
         has_g |= strcmp(entry.name, "runtime.spillArgs") == 0;
-        vec_push(&binary->functions,
-                 (struct binary_function){.vaddr = entry.vaddr,
-                                          .size = go_function_size(table, &entry),
-                                          .symbol = entry.name,
-                                          .flags = FUNCTION_GO | (assembly ? FUNCTION_GO_NO_G : 0)});
+        vec_push(&binary->functions, (struct binary_function){
+                                         .vaddr = entry.vaddr,
+                                         .size = go_function_size(table, &entry),
+                                         .symbol = entry.name,
+                                         .flags = FUNCTION_GO | (assembly ? FUNCTION_GO_NO_G : 0)});
     }
     drop_assembly_wrappers(binary);
     if (!has_g)

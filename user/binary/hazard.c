@@ -39,7 +39,8 @@ static const char *scan(Elf *elf, uint32_t type, bool definitions_count)
         const char *name = file_symbol(&table, i, &symbol);
 
         for (size_t j = 0; name && j < ARRAY_LEN(hazards); j++)
-            if ((symbol.st_shndx == SHN_UNDEF || (definitions_count && !hazards[j].in_every_libc)) &&
+            if ((symbol.st_shndx == SHN_UNDEF ||
+                 (definitions_count && !hazards[j].in_every_libc)) &&
                 strcmp(name, hazards[j].symbol) == 0)
                 return hazards[j].reason;
     }

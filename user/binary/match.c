@@ -111,7 +111,8 @@ static enum fit fit_function(const struct matcher *matcher, const struct binary 
 }
 
 /* An IFUNC's symbol and its resolver's share an address, but are different functions. */
-static bool has_alias(const struct function_matches *matches, const struct binary_function *function)
+static bool has_alias(const struct function_matches *matches,
+                      const struct binary_function *function)
 {
     for (size_t i = matches->functions.count;
          i > 0 && matches->functions.items[i - 1]->vaddr == function->vaddr; i--)

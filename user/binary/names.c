@@ -27,10 +27,9 @@ static bool starts_with_word(const char *text, const char *word)
 
 size_t name_stem_length(const char *symbol)
 {
-    static const char *const endings[] = {"isra",    "constprop", "part",        "cold",
-                                          "llvm",    "lto_priv",  "localalias",  "clone",
-                                          "__uniq",  "__part",    "specialized", "argprom",
-                                          "argelim", "warm"};
+    static const char *const endings[] = {
+        "isra",  "constprop", "part",   "cold",        "llvm",    "lto_priv", "localalias",
+        "clone", "__uniq",    "__part", "specialized", "argprom", "argelim",  "warm"};
 
     for (const char *dot = strchr(symbol, '.'); dot; dot = strchr(dot + 1, '.')) {
         if (dot == symbol)

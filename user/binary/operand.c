@@ -87,22 +87,30 @@ static bool find_x86_register(const char *name, struct named_register *out)
         uint8_t number;
         const char *names[5]; /* 8, 4, 2 and 1 bytes, then the second byte */
     } registers[] = {
-        {X86_RAX, {"rax", "eax", "ax", "al", "ah"}}, {X86_RBX, {"rbx", "ebx", "bx", "bl", "bh"}},
-        {X86_RCX, {"rcx", "ecx", "cx", "cl", "ch"}}, {X86_RDX, {"rdx", "edx", "dx", "dl", "dh"}},
-        {X86_RSI, {"rsi", "esi", "si", "sil"}},      {X86_RDI, {"rdi", "edi", "di", "dil"}},
-        {X86_RBP, {"rbp", "ebp", "bp", "bpl"}},      {X86_RSP, {"rsp", "esp", "sp", "spl"}},
-        {X86_R8, {"r8", "r8d", "r8w", "r8b"}},       {X86_R9, {"r9", "r9d", "r9w", "r9b"}},
-        {X86_R10, {"r10", "r10d", "r10w", "r10b"}},  {X86_R11, {"r11", "r11d", "r11w", "r11b"}},
-        {X86_R12, {"r12", "r12d", "r12w", "r12b"}},  {X86_R13, {"r13", "r13d", "r13w", "r13b"}},
-        {X86_R14, {"r14", "r14d", "r14w", "r14b"}},  {X86_R15, {"r15", "r15d", "r15w", "r15b"}},
+        {X86_RAX, {"rax", "eax", "ax", "al", "ah"}},
+        {X86_RBX, {"rbx", "ebx", "bx", "bl", "bh"}},
+        {X86_RCX, {"rcx", "ecx", "cx", "cl", "ch"}},
+        {X86_RDX, {"rdx", "edx", "dx", "dl", "dh"}},
+        {X86_RSI, {"rsi", "esi", "si", "sil"}},
+        {X86_RDI, {"rdi", "edi", "di", "dil"}},
+        {X86_RBP, {"rbp", "ebp", "bp", "bpl"}},
+        {X86_RSP, {"rsp", "esp", "sp", "spl"}},
+        {X86_R8, {"r8", "r8d", "r8w", "r8b"}},
+        {X86_R9, {"r9", "r9d", "r9w", "r9b"}},
+        {X86_R10, {"r10", "r10d", "r10w", "r10b"}},
+        {X86_R11, {"r11", "r11d", "r11w", "r11b"}},
+        {X86_R12, {"r12", "r12d", "r12w", "r12b"}},
+        {X86_R13, {"r13", "r13d", "r13w", "r13b"}},
+        {X86_R14, {"r14", "r14d", "r14w", "r14b"}},
+        {X86_R15, {"r15", "r15d", "r15w", "r15b"}},
         {REGISTER_SITE, {"rip"}},
     };
 
     for (size_t i = 0; i < ARRAY_LEN(registers); i++) {
         for (unsigned j = 0; j < 5 && registers[i].names[j]; j++) {
             if (strcmp(name, registers[i].names[j]) == 0) {
-                *out = (struct named_register){registers[i].number, j < 4 ? 8 >> j : 1,
-                                               j < 4 ? 0 : 8};
+                *out =
+                    (struct named_register){registers[i].number, j < 4 ? 8 >> j : 1, j < 4 ? 0 : 8};
                 return true;
             }
         }
@@ -140,7 +148,8 @@ static bool accept_register(struct parser *parser, struct named_register *out)
     if (length >= sizeof name)
         return false;
     memcpy(name, at, length);
-    if (!(parser->context->arch == ARCH_X86_64 ? find_x86_register : find_arm64_register)(name, out))
+    if (!(parser->context->arch == ARCH_X86_64 ? find_x86_register : find_arm64_register)(name,
+                                                                                          out))
         return false;
     parser->at = at + length;
     return true;

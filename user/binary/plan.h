@@ -43,7 +43,6 @@ struct plan {
 struct plan_options {
     bool batch_markers;
     bool fast_returns;
-    bool long_nops; /* the kernel takes a probe on the 10-byte nop that follows a USDT site */
     /* Where an IFUNC leads in the target, as an address in this file. May be NULL or fail. */
     bool (*resolve_ifunc)(void *context, struct binary *binary, uint64_t resolver_vaddr,
                           uint64_t *vaddr);

@@ -174,7 +174,8 @@ static int no_probe(struct files files, const char *provider, const char *name, 
     AUTO_FREE char *near = suggest_finish(&suggestions);
     const char *advice = count ? SEE_LIST : "the target has none, so trace its functions with -f";
 
-    return error_set(err, -ENOENT, "no USDT probe matches '%.300s'; %s", text, near ? near : advice);
+    return error_set(err, -ENOENT, "no USDT probe matches '%.300s'; %s", text,
+                     near ? near : advice);
 }
 
 /* With `key`, it is that which no selected marker has. */

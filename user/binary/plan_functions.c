@@ -25,15 +25,15 @@ static const char *unsafe_reason(struct binary *binary, const struct binary_func
     static const struct {
         const char *pattern, *reason;
     } unsafe[] = {
-        {"_start", never_called},        {"__start_context", never_called},
-        {"__restore_rt", trampoline},    {"__restore", trampoline},
-        {"_dl_runtime_*", thunk},        {"_dl_tlsdesc_*", thunk},
-        {"__x86_*_thunk*", thunk},       {"__llvm_retpoline_*", thunk},
-        {"__morestack*", thunk},         {"vfork", twice},
-        {"__vfork", twice},              {"clone", twice},
-        {"__clone", twice},              {"clone3", twice},
-        {"__clone3", twice},             {"swapcontext", switches},
-        {"setcontext", switches},        {"__swapcontext", switches},
+        {"_start", never_called},     {"__start_context", never_called},
+        {"__restore_rt", trampoline}, {"__restore", trampoline},
+        {"_dl_runtime_*", thunk},     {"_dl_tlsdesc_*", thunk},
+        {"__x86_*_thunk*", thunk},    {"__llvm_retpoline_*", thunk},
+        {"__morestack*", thunk},      {"vfork", twice},
+        {"__vfork", twice},           {"clone", twice},
+        {"__clone", twice},           {"clone3", twice},
+        {"__clone3", twice},          {"swapcontext", switches},
+        {"setcontext", switches},     {"__swapcontext", switches},
         {"__setcontext", switches},
     };
 
@@ -103,7 +103,8 @@ static int read_call_arg(void *context, size_t index, struct operand *out, struc
     size_t x86_count = go ? ARRAY_LEN(go_registers) : ARRAY_LEN(c_registers);
     size_t in_registers = x86 ? x86_count : go ? 16 : 8;
 
-    *out = (struct operand){.index = REGISTER_NONE, .scale = 1, .size = 8, .format = OPERAND_SIGNED};
+    *out =
+        (struct operand){.index = REGISTER_NONE, .scale = 1, .size = 8, .format = OPERAND_SIGNED};
     if (index == SIZE_MAX) {
         out->base = x86 ? X86_RAX : 0;
     } else if (index < in_registers) {
@@ -143,7 +144,8 @@ static int try_args(const struct planner *planner, const struct binary_function 
     return status;
 }
 
-uint64_t planner_arg_registers(const struct planner *planner, const struct binary_function *function,
+uint64_t planner_arg_registers(const struct planner *planner,
+                               const struct binary_function *function,
                                const struct selector_arg *key, const struct selector *selector)
 {
     struct error unused;

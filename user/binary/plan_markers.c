@@ -148,11 +148,8 @@ static void add_marker(struct planner *planner, const struct selection *selectio
             apply_args(selector, &info, &found[i]);
         }
     }
-    if (narrowed && !selected) {
-        if (site->op != SCOPETOP_OP_BEGIN_)
-            return;
-        info.flags |= SCOPE_HIDDEN;
-    }
+    if (narrowed && !selected)
+        return;
     planner_add_scope(planner, &info, NULL);
     vec_last(&planner->plan->scopes)->marker_id = site->id;
 }

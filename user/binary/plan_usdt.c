@@ -68,13 +68,8 @@ const char *planner_note_site(const struct planner *planner, const struct usdt_n
                                .scope = PLAN_NO_SCOPE,
                                .cost = COST_EMULATED,
                                .spec.frame_register = x86 ? X86_RSP : ARM64_SP};
-    /* After another program's nop, a long one may be padding that a branch jumps into, and the
-     * call that the kernel makes of it is safe only where the header has planned for it. */
-    if (x86 && planner->options->long_nops && planner_is_marker_note(note) &&
-        has_code(binary, note->vaddr + 1, long_nop, sizeof long_nop - 1)) {
-        site->vaddr++;
+    if (x86 && has_code(binary, note->vaddr + 1, long_nop, sizeof long_nop - 1))
         site->cost = COST_NOP;
-    }
     if (!note->semaphore_vaddr)
         return NULL;
     const struct segment *segment = file_segment(binary, note->semaphore_vaddr);
@@ -158,8 +153,10 @@ static const char *raise_semaphore(struct planner *planner, const struct usdt_no
             return NULL;
     uint64_t padding =
         image_padding(planner->binary, semaphore_rank(&planner->notes, note->semaphore_vaddr));
-    if (padding)
+    if (padding) {
         site.vaddr = padding;
+        site.cost = COST_EMULATED;
+    }
     planner_add_site(planner, site);
     return NULL;
 }
@@ -269,7 +266,9 @@ static int add_scope(struct planner *planner, const struct selector *selector, s
     uint32_t scope = planner_add_scope(planner, &info, selector);
     for (struct chosen *one = sites; one < sites + count; one++) {
         one->site.scope = scope;
-        one->site.role = !paired ? ROLE_INSTANT : one->role.begins ? ROLE_PAIR_BEGIN : ROLE_PAIR_END;
+        one->site.role = !paired            ? ROLE_INSTANT
+                         : one->role.begins ? ROLE_PAIR_BEGIN
+                                            : ROLE_PAIR_END;
         planner_add_site(planner, one->site);
     }
     if (strncmp(info.name, "python:function", 15) == 0)

@@ -62,7 +62,8 @@ const char *planner_decode(struct planner *planner, const struct binary_function
                            struct code_request request, struct decoded *out);
 struct plan_site planner_code_site(const struct code_site *site, uint32_t scope, bool go);
 /* The registers that hold these arguments at the entry, for code_request.keep_registers. */
-uint64_t planner_arg_registers(const struct planner *planner, const struct binary_function *function,
+uint64_t planner_arg_registers(const struct planner *planner,
+                               const struct binary_function *function,
                                const struct selector_arg *key, const struct selector *selector);
 /* As planner_add_args(), at a function's entry or exit. */
 int planner_function_args(const struct planner *planner, struct plan_site *site,

@@ -95,8 +95,9 @@ static char *parse_cast(const char *text, struct selector_arg *arg)
         const char *name;
         uint8_t format, size;
     } casts[] = {
-        {"str(", OPERAND_STRING, 8},    {"sql(", OPERAND_STRING, 8},  {"int(", OPERAND_SIGNED, 4},
-        {"uint(", OPERAND_UNSIGNED, 4}, {"long(", OPERAND_SIGNED, 8}, {"ulong(", OPERAND_UNSIGNED, 8},
+        {"str(", OPERAND_STRING, 8},  {"sql(", OPERAND_STRING, 8},
+        {"int(", OPERAND_SIGNED, 4},  {"uint(", OPERAND_UNSIGNED, 4},
+        {"long(", OPERAND_SIGNED, 8}, {"ulong(", OPERAND_UNSIGNED, 8},
         {"hex(", OPERAND_POINTER, 8},
     };
 

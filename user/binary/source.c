@@ -66,8 +66,9 @@ static void index_units(struct source *source)
          dwarf_get_units(source->dwarf, unit, &unit, NULL, NULL, &range.unit, NULL) == 0;) {
         Dwarf_Addr base;
 
-        for (ptrdiff_t at = 0; range.unit.addr && (at = dwarf_ranges(&range.unit, at, &base,
-                                                                     &range.start, &range.end)) > 0;)
+        for (ptrdiff_t at = 0;
+             range.unit.addr &&
+             (at = dwarf_ranges(&range.unit, at, &base, &range.start, &range.end)) > 0;)
             if (range.start && range.start < range.end && file_is_code(source->binary, range.start))
                 vec_push(&source->ranges, range);
     }

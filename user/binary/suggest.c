@@ -43,7 +43,8 @@ static size_t edit_distance(const char *wanted, const char *name)
         for (size_t j = 1; j <= width; j++) {
             char letter = (char)tolower((unsigned char)name[j - 1]);
 
-            row[j] = least(above[j - 1] + (wanted[i - 1] != letter), least(above[j], row[j - 1]) + 1);
+            row[j] =
+                least(above[j - 1] + (wanted[i - 1] != letter), least(above[j], row[j - 1]) + 1);
             if (i > 1 && j > 1 && wanted[i - 2] == letter &&
                 wanted[i - 1] == tolower((unsigned char)name[j - 2]))
                 row[j] = least(row[j], before[j - 2] + 1);

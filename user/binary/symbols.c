@@ -131,7 +131,8 @@ static void merge_aliases(struct binary *binary)
         uint64_t size = 0;
         size_t room;
 
-        for (end = first; end < binary->functions.count && all[end].vaddr == all[first].vaddr; end++)
+        for (end = first; end < binary->functions.count && all[end].vaddr == all[first].vaddr;
+             end++)
             size = all[end].size > size ? all[end].size : size;
         binary_bytes(binary, all[first].vaddr, &room);
         for (size_t i = first; i < end; i++) {
