@@ -127,8 +127,7 @@ static void names_encode_as_perf_does(void **state)
 {
     static const struct {
         const char *name;
-        uint32_t type;
-        uint64_t config, config1;
+        uint64_t type, config, config1;
         bool user, kernel;
     } cases[] = {
         {"cycles", 0, 0, 0, true, false},

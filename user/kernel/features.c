@@ -236,16 +236,19 @@ static const struct {
     [FEATURE_TSC] = {probe_tsc,
                      {"tsc", "batched markers, timed by the cycle counter",
                       "every marker traps, which costs more; the kernel's clock source must be "
-                      "tsc, arch_sys_counter, or kvm-clock with an invariant TSC"}},
+                      "tsc, arch_sys_counter, or kvm-clock with an invariant TSC",
+                      .required = false}},
     [FEATURE_TIERS] = {probe_tiers,
-                       {"tiers", "cheaper exit probes for hot functions", "unset " WITHOUT}},
+                       {"tiers", "cheaper exit probes for hot functions", "unset " WITHOUT,
+                        .required = false}},
     [FEATURE_PMU] = {probe_pmu,
                      {"pmu", "hardware counters",
                       "times and software counters still work; in a virtual machine, enable the "
                       "virtual PMU or use a bare-metal host",
                       .privileged = true}},
     [FEATURE_CGROUP2] = {probe_cgroup2,
-                         {"cgroup2", "--cgroup", "mount the cgroup2 file system, or use -p"}},
+                         {"cgroup2", "--cgroup", "mount the cgroup2 file system, or use -p",
+                          .required = false}},
 };
 
 const struct feature_info *feature_info(enum feature feature)
