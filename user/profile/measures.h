@@ -4,6 +4,10 @@
 
 #include "profile/pair.h"
 
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+#define NEVER_INLINE __attribute__((noinline))
+
 enum measure_word {
     WORD_WALL,
     WORD_RUNQUEUE,
@@ -24,9 +28,15 @@ _Static_assert(sizeof(struct measures) == WORDS_MAX * sizeof(uint64_t), "measure
 #define WORDS_EACH(width, statement)                                                               \
     do {                                                                                           \
         _Pragma("GCC unroll 4") for (uint32_t i = 0; i < WORD_COUNTERS; i++)(statement);           \
-        for (uint32_t i = WORD_COUNTERS; __builtin_expect(i < (width), 0); i++)                    \
+        for (uint32_t i = WORD_COUNTERS; i < (width); i++)                                         \
             (statement);                                                                           \
     } while (0)
+
+/* Calls an ALWAYS_INLINE function whose last argument is the width. Without counters that is a
+ * constant, and no loop is left. */
+#define FOR_WIDTH(width, function, ...)                                                            \
+    (unlikely((width) > WORD_COUNTERS) ? function(__VA_ARGS__, width)                              \
+                                       : function(__VA_ARGS__, WORD_COUNTERS))
 
 static inline uint64_t min_u64(uint64_t a, uint64_t b)
 {

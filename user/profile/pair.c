@@ -224,7 +224,7 @@ static void put_sample(struct pairer *pairer, const struct event *event)
                                 event->text);
 }
 
-static __attribute__((noinline)) void put_other(struct pairer *pairer, const struct event *event)
+static NEVER_INLINE void put_other(struct pairer *pairer, const struct event *event)
 {
     struct scope *scope = labels_scope(&pairer->labels, event->scope);
     struct thread *thread = NULL;
@@ -322,8 +322,8 @@ static const struct label *resolve(struct pairer *pairer, const struct scope *sc
 }
 
 /* Every hit that is more than a begin or an end with a fixed name on its thread's own stack. */
-static __attribute__((noinline)) void put_unusual(struct pairer *pairer, const struct event *event,
-                                                  struct hit *hit)
+static NEVER_INLINE void put_unusual(struct pairer *pairer, const struct event *event,
+                                     struct hit *hit)
 {
     struct thread *thread = hit->thread;
 
@@ -343,7 +343,7 @@ static __attribute__((noinline)) void put_unusual(struct pairer *pairer, const s
     else if (event->probe.goroutine)
         held_add(pairer, HELD_GOROUTINE, hit, event->probe.goroutine);
     else
-        roles_apply(pairer, thread->stack, hit);
+        role_actions[hit->role](pairer, thread->stack, hit);
 }
 
 static void put(void *context, const struct event *event)
@@ -384,7 +384,7 @@ static void put(void *context, const struct event *event)
                  (BIT(event->role) & (ASYNC_ROLES | BIT(ROLE_ARM)))))
         put_unusual(pairer, event, &hit);
     else
-        roles_apply(pairer, stack, &hit);
+        role_actions[hit.role](pairer, stack, &hit);
 }
 
 struct pairer *pair_new(struct pair_observer observer)

@@ -57,7 +57,7 @@ static void apply_to_goroutine(struct pairer *pairer, const struct hit *hit, uin
     if (in_doubt)
         stack_drop_all(pairer, stack, NULL, CALL_UNTIMED);
     stack_stamp(pairer, stack, hit->time_ns, hit->cost);
-    roles_apply(pairer, stack, hit);
+    role_actions[hit->role](pairer, stack, hit);
     if (in_doubt)
         stack_drop_all(pairer, stack, NULL, CALL_UNTIMED);
     if (!stack->frames.count)

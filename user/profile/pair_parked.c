@@ -90,12 +90,12 @@ static void correct_outer(struct pairer *pairer, const struct frame *frame)
     struct frame *outer;
 
     for (outer = follow(frame->parent); outer && outer->parked; outer = follow(outer->parent))
-        words_add(outer->words + FRAME_SELF * width, self, width);
+        words_add(outer->words + FRAME_CHILDREN * width, self, width);
     if (outer && frame->kin == KIN_PAIR) {
-        uint64_t *accrued = outer->words + FRAME_SELF * width;
+        const uint64_t *until = frame_own_until(frame->thread->stack, outer);
+        uint64_t *children = outer->words + FRAME_CHILDREN * width;
 
-        stack_accrue(frame->thread->stack);
-        words_reduce(accrued, accrued, self, width);
+        WORDS_EACH(width, children[i] = min_u64(children[i] + self[i], until[i] - outer->words[i]));
     }
     for (outer = follow(frame->same_parent); outer && outer->parked;
          outer = follow(outer->same_parent))
@@ -124,7 +124,7 @@ static bool revive(struct pairer *pairer, struct frame *frame, const struct hit 
     call->counters_known = stack && stack->counted && frame->counted;
     WORDS_EACH(width, total[i] = stack ? stack->now[i] - frame->words[i] : 0);
     total[WORD_WALL] = call->end_ns - call->begin_ns;
-    words_reduce(words_of(&call->self), total, frame->words + FRAME_SELF * width, width);
+    words_reduce(words_of(&call->self), total, frame->words + FRAME_CHILDREN * width, width);
     words_reduce(words_of(&call->fresh), total, frame->words + FRAME_COVERED * width, width);
     correct_outer(pairer, frame);
     frame->scope->identity->nests |= frame->displaced;
@@ -190,7 +190,7 @@ void parked_credit(struct pairer *pairer, const struct hit *hit, uint64_t outer_
     if (!frame || !frame->displaced || outer_serial > frame->serial ||
         frame_begin_ns(frame) > pairer->call.begin_ns)
         return;
-    words_add(frame->words + FRAME_SELF * width, total, width);
+    words_add(frame->words + FRAME_CHILDREN * width, total, width);
     if (frame->label == pairer->call.label)
         words_add(frame->words + FRAME_COVERED * width, total, width);
 }

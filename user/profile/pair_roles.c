@@ -65,12 +65,12 @@ static bool reaches_by_tail_call(const struct frame *frame, const struct scope *
     return false;
 }
 
-static void enter_function(struct pairer *pairer, struct stack *stack, const struct hit *hit)
+static NEVER_INLINE void sort_out_entry(struct pairer *pairer, struct stack *stack,
+                                        const struct hit *hit)
 {
     struct thread *thread = hit->thread;
     struct frame *top;
 
-    thread->closed_address = 0;
     if (unlikely(!hit->address)) {
         stack_push(pairer, stack, hit, KIN_LOOSE);
         return;
@@ -92,6 +92,19 @@ static void enter_function(struct pairer *pairer, struct stack *stack, const str
     if (unlikely(hit->scope->identity->parked_count))
         parked_expire(pairer, hit);
     stack_push(pairer, stack, hit, KIN_ORDERED);
+}
+
+/* Here and in the next handlers the usual case comes first, so that it saves no registers. */
+static void enter_function(struct pairer *pairer, struct stack *stack, const struct hit *hit)
+{
+    const struct frame *top = stack->kin_top[KIN_ORDERED];
+
+    hit->thread->closed_address = 0;
+    if (unlikely(!hit->address || (top && is_below(top, hit->address, true)) ||
+                 hit->thread->reenter_address || hit->scope->identity->parked_count))
+        sort_out_entry(pairer, stack, hit);
+    else
+        stack_push(pairer, stack, hit, KIN_ORDERED);
 }
 
 static void reenter_function(struct pairer *pairer, struct stack *stack, const struct hit *hit)
@@ -120,7 +133,8 @@ static void end_stray(struct pairer *pairer, struct stack *stack, const struct h
     }
 }
 
-static void leave_function(struct pairer *pairer, struct stack *stack, const struct hit *hit)
+static NEVER_INLINE void sort_out_exit(struct pairer *pairer, struct stack *stack,
+                                       const struct hit *hit)
 {
     struct thread *thread = hit->thread;
     struct frame *frame = roles_find(stack, hit);
@@ -154,7 +168,22 @@ static void leave_function(struct pairer *pairer, struct stack *stack, const str
         stack_end(pairer, stack, frame);
 }
 
-static void begin_block(struct pairer *pairer, struct stack *stack, const struct hit *hit)
+static void leave_function(struct pairer *pairer, struct stack *stack, const struct hit *hit)
+{
+    struct frame *top = function_at(stack, hit->address);
+
+    if (unlikely(!top || top->scope->identity != hit->scope->identity || top->uncovered ||
+                 (top->kin_outer && is_below(top->kin_outer, hit->address, true)))) {
+        sort_out_exit(pairer, stack, hit);
+        return;
+    }
+    hit->thread->closed_address = hit->address;
+    hit->thread->closed_early = hit->role == ROLE_RETURNED;
+    stack_end(pairer, stack, top);
+}
+
+static NEVER_INLINE void sort_out_block_begin(struct pairer *pairer, struct stack *stack,
+                                              const struct hit *hit)
 {
     enum kin kin = hit->address ? KIN_ORDERED : KIN_LOOSE;
 
@@ -175,7 +204,19 @@ static void begin_block(struct pairer *pairer, struct stack *stack, const struct
     stack_push(pairer, stack, hit, kin);
 }
 
-static void end_block(struct pairer *pairer, struct stack *stack, const struct hit *hit)
+static void begin_block(struct pairer *pairer, struct stack *stack, const struct hit *hit)
+{
+    const struct frame *top = stack->kin_top[KIN_ORDERED];
+
+    if (unlikely(!hit->address || (top && top->address <= hit->address) ||
+                 hit->scope->identity->parked_count))
+        sort_out_block_begin(pairer, stack, hit);
+    else
+        stack_push(pairer, stack, hit, KIN_ORDERED);
+}
+
+static NEVER_INLINE void sort_out_block_end(struct pairer *pairer, struct stack *stack,
+                                            const struct hit *hit)
 {
     struct frame *frame = roles_find(stack, hit);
 
@@ -185,6 +226,25 @@ static void end_block(struct pairer *pairer, struct stack *stack, const struct h
     }
     unwind_above(pairer, stack, frame);
     stack_end(pairer, stack, frame);
+}
+
+static void end_block(struct pairer *pairer, struct stack *stack, const struct hit *hit)
+{
+    struct frame *top = stack->kin_top[KIN_ORDERED];
+
+    if (unlikely(!top || !top->block || top->key != hit->key ||
+                 top->scope->identity != hit->scope->identity))
+        sort_out_block_end(pairer, stack, hit);
+    else
+        stack_end(pairer, stack, top);
+}
+
+static void begin_anywhere(struct pairer *pairer, struct stack *stack, const struct hit *hit)
+{
+    if (hit->scope->hidden || hit->scope->detached)
+        stack->hidden++;
+    else
+        stack_push(pairer, stack, hit, KIN_BEGIN);
 }
 
 static void end_innermost(struct pairer *pairer, struct stack *stack, const struct hit *hit)
@@ -250,61 +310,50 @@ static void end_pair(struct pairer *pairer, struct stack *stack, const struct hi
         parked_credit(pairer, hit, outer_serial);
 }
 
-static void report_duration(struct pairer *pairer, const struct hit *hit)
+static void report_duration(struct pairer *pairer, struct stack *stack, const struct hit *hit)
 {
     struct hit begin = *hit;
 
+    (void)stack;
     begin.time_ns = (int64_t)hit->address > (int64_t)hit->time_ns ? 0 : hit->time_ns - hit->address;
     begin.key = 0;
     report_detached(pairer, frame_begin_detached(pairer, &begin), CALL_ENDED,
                     begin.time_ns + hit->key, 0);
 }
 
-void roles_apply(struct pairer *pairer, struct stack *stack, const struct hit *hit)
+static void mark_point(struct pairer *pairer, struct stack *stack, const struct hit *hit)
 {
-    switch (hit->role) {
-    case ROLE_ENTER:
-        enter_function(pairer, stack, hit);
-        break;
-    case ROLE_LEAVE:
-    case ROLE_RETURNED:
-        leave_function(pairer, stack, hit);
-        break;
-    case ROLE_REENTER:
-        reenter_function(pairer, stack, hit);
-        break;
-    case ROLE_BLOCK_BEGIN:
-        begin_block(pairer, stack, hit);
-        break;
-    case ROLE_BLOCK_END:
-        end_block(pairer, stack, hit);
-        break;
-    case ROLE_BEGIN:
-        if (hit->scope->hidden || hit->scope->detached)
-            stack->hidden++;
-        else
-            stack_push(pairer, stack, hit, KIN_BEGIN);
-        break;
-    case ROLE_END:
-        end_innermost(pairer, stack, hit);
-        break;
-    case ROLE_PAIR_BEGIN:
-        begin_pair(pairer, stack, hit);
-        break;
-    case ROLE_PAIR_END:
-        end_pair(pairer, stack, hit);
-        break;
-    case ROLE_INSTANT:
-    case ROLE_VALUE:
-        report_point(pairer, hit, stack->frames.newest ? stack->frames.newest->depth + 1 : 0);
-        break;
-    case ROLE_DURATION:
-        report_duration(pairer, hit);
-        break;
-    default:
-        break;
-    }
+    report_point(pairer, hit, stack->frames.newest ? stack->frames.newest->depth + 1 : 0);
 }
+
+static void ignore(struct pairer *pairer, struct stack *stack, const struct hit *hit)
+{
+    (void)pairer;
+    (void)stack;
+    (void)hit;
+}
+
+role_action *const role_actions[ROLE_COUNT] = {
+    [ROLE_NONE] = ignore,
+    [ROLE_ENTER] = enter_function,
+    [ROLE_LEAVE] = leave_function,
+    [ROLE_RETURNED] = leave_function,
+    [ROLE_REENTER] = reenter_function,
+    [ROLE_BLOCK_BEGIN] = begin_block,
+    [ROLE_BLOCK_END] = end_block,
+    [ROLE_BEGIN] = begin_anywhere,
+    [ROLE_END] = end_innermost,
+    [ROLE_PAIR_BEGIN] = begin_pair,
+    [ROLE_PAIR_END] = end_pair,
+    [ROLE_ASYNC_BEGIN] = ignore, /* these two touch no stack */
+    [ROLE_ASYNC_END] = ignore,
+    [ROLE_INSTANT] = mark_point,
+    [ROLE_VALUE] = mark_point,
+    [ROLE_DURATION] = report_duration,
+    [ROLE_ARM] = ignore,
+};
+
+_Static_assert(ROLE_COUNT == ROLE_ARM + 1, "each role needs an action");
 
 bool roles_admit(const struct hit *hit)
 {

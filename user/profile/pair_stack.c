@@ -24,7 +24,7 @@ void args_keep(struct arg **block, size_t *size, const struct hit *hit)
     }
 }
 
-static inline struct frame *frame_new(struct pairer *pairer, const struct hit *hit)
+static ALWAYS_INLINE struct frame *frame_new(struct pairer *pairer, const struct hit *hit)
 {
     struct frame *frame = pairer->spare_frames;
 
@@ -84,7 +84,8 @@ inline void frame_describe(const struct frame *frame, struct call *call, enum ou
     call->revived = call->cpu_known = call->counters_known = false;
 }
 
-static inline void report_begin(struct pairer *pairer, struct frame *frame, uintptr_t parent_token)
+static ALWAYS_INLINE void report_begin(struct pairer *pairer, struct frame *frame,
+                                       uintptr_t parent_token)
 {
     frame->token = 0;
     if (!pairer->observer.begin)
@@ -161,27 +162,11 @@ void report_detached(struct pairer *pairer, struct frame *frame, enum outcome ou
 
 struct stack *stack_new(uint32_t width, bool of_thread)
 {
-    struct stack *stack = mem_alloc(1, sizeof *stack + 2 * width * sizeof *stack->now);
+    struct stack *stack = mem_alloc(1, sizeof *stack + width * sizeof *stack->now);
 
     stack->width = width;
     stack->of_thread = of_thread;
     return stack;
-}
-
-/* Whatever passed since the stack last changed is the top frame's own. Counted this way, rather
- * than as total less children, it stays right when a frame leaves from the middle. */
-inline void stack_accrue(struct stack *stack)
-{
-    uint32_t width = stack->width;
-    const uint64_t *restrict now = stack->now;
-    uint64_t *restrict last = stack->now + width;
-
-    if (stack->frames.newest) {
-        uint64_t *restrict self = stack->frames.newest->words + FRAME_SELF * width;
-
-        WORDS_EACH(width, self[i] += now[i] - last[i]);
-    }
-    WORDS_EACH(width, last[i] = now[i]);
 }
 
 /* Where the innermost frame with this label is, or would be, linked. */
@@ -194,17 +179,17 @@ static inline struct frame **label_link(struct stack *stack, const struct label 
     return link;
 }
 
-static inline void link_frame(struct stack *stack, struct frame *frame)
+static inline void link_frame(struct stack *stack, struct frame *frame, enum kin kin)
 {
     struct frame **link = label_link(stack, frame->label);
 
     list_append(&stack->frames, frame);
 
     frame->kin_inner = NULL;
-    frame->kin_outer = stack->kin_top[frame->kin];
+    frame->kin_outer = stack->kin_top[kin];
     if (frame->kin_outer)
         frame->kin_outer->kin_inner = frame;
-    stack->kin_top[frame->kin] = frame;
+    stack->kin_top[kin] = frame;
 
     frame->same_inner = frame->next_in_bucket = NULL;
     frame->same_outer = *link;
@@ -215,7 +200,8 @@ static inline void link_frame(struct stack *stack, struct frame *frame)
     *link = frame;
 }
 
-static inline void unlink_frame(struct pairer *pairer, struct stack *stack, struct frame *frame)
+static ALWAYS_INLINE void unlink_frame(struct pairer *pairer, struct stack *stack,
+                                       struct frame *frame)
 {
     pairer->open_count--;
     list_remove(&stack->frames, frame);
@@ -239,15 +225,21 @@ static inline void unlink_frame(struct pairer *pairer, struct stack *stack, stru
             frame->same_outer ? frame->same_outer : frame->next_in_bucket;
 }
 
-void stack_push(struct pairer *pairer, struct stack *stack, const struct hit *hit, enum kin kin)
+static ALWAYS_INLINE void start_measures(const struct stack *stack, struct frame *frame,
+                                         uint32_t width)
 {
-    uint32_t width = stack->width;
-    struct frame *frame = frame_new(pairer, hit), *parent = stack->frames.newest;
     uint64_t *restrict words = frame->words;
 
-    stack_accrue(stack);
-    WORDS_EACH(width, (words[i] = stack->now[i], words[FRAME_SELF * width + i] = 0,
-                       words[FRAME_COVERED * width + i] = 0));
+    WORDS_EACH(width, words[i] = stack->now[i]);
+    memset(words + FRAME_CHILDREN * width, 0,
+           (FRAME_PART_COUNT - FRAME_CHILDREN) * width * sizeof *words);
+}
+
+void stack_push(struct pairer *pairer, struct stack *stack, const struct hit *hit, enum kin kin)
+{
+    struct frame *frame = frame_new(pairer, hit), *parent = stack->frames.newest;
+
+    FOR_WIDTH(stack->width, start_measures, stack, frame);
     frame->kin = kin;
     frame->depth = parent ? parent->depth + 1 : 0;
     frame->counted = stack->counted;
@@ -255,7 +247,7 @@ void stack_push(struct pairer *pairer, struct stack *stack, const struct hit *hi
         frame->hidden_below = stack->hidden;
         stack->hidden = 0;
     }
-    link_frame(stack, frame);
+    link_frame(stack, frame, kin);
     report_begin(pairer, frame, parent ? parent->token : 0);
 
     /* The outermost goes: where begins leak, it is the least likely ever to end. */
@@ -267,7 +259,8 @@ void stack_push(struct pairer *pairer, struct stack *stack, const struct hit *hi
 
 /* The frame ends before others with its label that began inside it. It reports all of its time,
  * so they must later leave out the part up to now. */
-static void cover_overlap(const struct stack *stack, struct frame *frame, uint64_t *fresh)
+static NEVER_INLINE void cover_overlap(const struct stack *stack, struct frame *frame,
+                                       uint64_t *fresh)
 {
     uint32_t width = stack->width;
 
@@ -280,30 +273,40 @@ static void cover_overlap(const struct stack *stack, struct frame *frame, uint64
     }
 }
 
-void stack_end(struct pairer *pairer, struct stack *stack, struct frame *frame)
+static ALWAYS_INLINE void finish_measures(struct call *call, const struct stack *stack,
+                                          struct frame *frame, uint32_t width)
 {
-    uint32_t width = stack->width;
-    struct call *call = &pairer->call;
     const uint64_t *restrict begin = frame->words, *restrict now = stack->now;
-    const uint64_t *covered = begin + FRAME_COVERED * width;
+    const uint64_t *restrict until = frame_own_until(stack, frame);
+    const uint64_t *children = begin + FRAME_CHILDREN * width,
+                   *covered = begin + FRAME_COVERED * width;
     uint64_t *restrict total = words_of(&call->total), *restrict self = words_of(&call->self);
     uint64_t *restrict fresh = words_of(&call->fresh);
 
-    stack_accrue(stack);
-    WORDS_EACH(width, (fresh[i] = total[i] = now[i] - begin[i],
-                       self[i] = frame->words[FRAME_SELF * width + i]));
+    WORDS_EACH(width, (fresh[i] = total[i] = now[i] - begin[i], self[i] = until[i] - begin[i]));
+    if (frame->outer)
+        words_add(frame->outer->words + FRAME_CHILDREN * width, self, width);
+    WORDS_EACH(width, self[i] -= children[i]);
+
     if (unlikely(covered[WORD_WALL]))
         words_reduce(fresh, total, covered, width);
     if (unlikely(frame->same_inner))
         cover_overlap(stack, frame, fresh);
-    if (frame->same_outer) {
+    if (unlikely(frame->same_outer)) {
         uint64_t *outer = frame->same_outer->words + FRAME_COVERED * width;
-        const uint64_t *until = frame->same_inner ? frame->same_inner->words : now;
+        const uint64_t *next = frame->same_inner ? frame->same_inner->words : now;
 
-        WORDS_EACH(width, outer[i] += until[i] - begin[i]);
+        WORDS_EACH(width, outer[i] += next[i] - begin[i]);
     }
+}
+
+void stack_end(struct pairer *pairer, struct stack *stack, struct frame *frame)
+{
+    struct call *call = &pairer->call;
+
+    FOR_WIDTH(stack->width, finish_measures, call, stack, frame);
     unlink_frame(pairer, stack, frame);
-    frame_describe(frame, call, CALL_ENDED, now[WORD_WALL]);
+    frame_describe(frame, call, CALL_ENDED, stack->now[WORD_WALL]);
     call->cpu_known = stack->of_thread;
     call->counters_known = frame->counted && stack->counted;
     report_end(pairer);
@@ -319,11 +322,13 @@ void stack_drop(struct pairer *pairer, struct stack *stack, struct frame *frame,
                 enum outcome outcome, bool park)
 {
     uint32_t width = stack->width;
-    uint64_t *self = frame->words + FRAME_SELF * width;
+    uint64_t *children = frame->words + FRAME_CHILDREN * width;
+    const uint64_t *until = frame_own_until(stack, frame);
 
-    stack_accrue(stack);
+    /* Its own time becomes its parent's. */
     if (frame->outer)
-        words_add(frame->outer->words + FRAME_SELF * width, self, width);
+        words_add(frame->outer->words + FRAME_CHILDREN * width, children, width);
+    WORDS_EACH(width, children[i] += stack->now[i] - until[i]);
     if (frame->same_outer)
         words_add(frame->same_outer->words + FRAME_COVERED * width,
                   frame->words + FRAME_COVERED * width, width);
@@ -335,12 +340,10 @@ void stack_drop(struct pairer *pairer, struct stack *stack, struct frame *frame,
     report_end(pairer);
 
     /* A goroutine's stack is never switched away, and ROLE_END names nothing to look for. */
-    if (park && stack->of_thread && frame->kin != KIN_BEGIN) {
-        WORDS_EACH(width, self[i] = stack->now[i] - frame->words[i] - self[i]);
+    if (park && stack->of_thread && frame->kin != KIN_BEGIN)
         parked_add(pairer, frame);
-    } else {
+    else
         frame_free(pairer, frame);
-    }
 }
 
 void stack_drop_all(struct pairer *pairer, struct stack *stack, const struct scope *scope,

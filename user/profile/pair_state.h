@@ -10,8 +10,6 @@
 #include "profile/measures.h"
 #include "profile/pair_labels.h"
 
-#define unlikely(condition) __builtin_expect(!!(condition), 0)
-
 /* How a frame's end is found. Each stack keeps a chain for each. */
 enum kin {
     KIN_ORDERED, /* functions and blocks: deeper ones have lower addresses */
@@ -55,9 +53,9 @@ struct frame {
 };
 
 enum frame_part {
-    FRAME_BEGIN,   /* the stack's clock */
-    FRAME_SELF,    /* accrued so far. If parked: the opposite, what its children took. */
-    FRAME_COVERED, /* what calls with its label inside it have reported */
+    FRAME_BEGIN,    /* the stack's clock */
+    FRAME_CHILDREN, /* what calls inside it that have ended took */
+    FRAME_COVERED,  /* what calls with its label inside it have reported */
     FRAME_PART_COUNT,
 };
 
@@ -77,7 +75,7 @@ struct stack {
     uint32_t width;                       /* words in use */
     bool of_thread, counted;              /* counted: the latest hit brought counters */
     uint64_t owed_ns, cpu_at_hit_ns;      /* probe cost that follows the latest hit's stamp */
-    uint64_t now[];                       /* running totals, then the same as of the last accrual */
+    uint64_t now[];                       /* running totals, as in a struct measures */
 };
 
 struct process {
@@ -173,6 +171,13 @@ static inline uint64_t frame_begin_ns(const struct frame *frame)
     return frame->words[WORD_WALL];
 }
 
+/* Time belongs to the innermost open call, so a frame's own stops where the next one begins. That
+ * keeps self times right when a frame leaves from the middle of its stack. */
+static inline const uint64_t *frame_own_until(const struct stack *stack, const struct frame *frame)
+{
+    return frame->inner ? frame->inner->words : stack->now;
+}
+
 /* Whether it may have returned already, with no probe there to see it. */
 static inline bool frame_is_blind(const struct frame *frame)
 {
@@ -222,7 +227,8 @@ static inline void thread_release(struct pairer *pairer, struct thread *thread)
 }
 
 /* pair_roles.c */
-void roles_apply(struct pairer *pairer, struct stack *stack, const struct hit *hit);
+typedef void role_action(struct pairer *pairer, struct stack *stack, const struct hit *hit);
+extern role_action *const role_actions[ROLE_COUNT];
 /* The open function or block that this end belongs to, or NULL. */
 struct frame *roles_find(const struct stack *stack, const struct hit *hit);
 /* Keeps track of ROLE_ARM. False for a guarded hit that does not count. */
@@ -233,7 +239,6 @@ struct stack *stack_new(uint32_t width, bool of_thread);
 void stack_push(struct pairer *pairer, struct stack *stack, const struct hit *hit, enum kin kin);
 /* Leaves its measures in pairer->call. */
 void stack_end(struct pairer *pairer, struct stack *stack, struct frame *frame);
-void stack_accrue(struct stack *stack);
 /* Reports a call whose end has not come. `park` if it still might. */
 void stack_drop(struct pairer *pairer, struct stack *stack, struct frame *frame,
                 enum outcome outcome, bool park);

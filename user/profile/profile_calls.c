@@ -40,8 +40,8 @@ void calls_clear_slowest(struct row *row)
         free_args(&row->slowest[--row->slowest_count]);
 }
 
-static __attribute__((noinline)) void keep_slow(struct profile_state *state, struct row *row,
-                                                const struct call *call)
+static NEVER_INLINE void keep_slow(struct profile_state *state, struct row *row,
+                                   const struct call *call)
 {
     static const char *const unnamed[SCOPE_MAX_ARGS] = {"arg0", "arg1", "arg2",
                                                         "arg3", "arg4", "arg5"};
@@ -68,8 +68,8 @@ static __attribute__((noinline)) void keep_slow(struct profile_state *state, str
     }
 }
 
-static __attribute__((noinline)) void keep_open(struct profile *profile, const struct row *row,
-                                                const struct call *call)
+static NEVER_INLINE void keep_open(struct profile *profile, const struct row *row,
+                                   const struct call *call)
 {
     uint64_t age_ns = call->end_ns - call->begin_ns;
 
