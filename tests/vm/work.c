@@ -233,14 +233,15 @@ static pid_t start_rival(void)
     sched_setaffinity(0, sizeof one, &one);
 
     pid_t pid = fork();
-    while (pid == 0) {
+    if (pid != 0)
+        return pid;
+    for (;;) {
         char *pages = fresh_pages();
 
         touch(pages, false);
         munmap(pages, PAGES * 4096);
         spin(1000000);
     }
-    return pid;
 }
 
 int main(int argc, char **argv)
