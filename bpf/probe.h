@@ -1,9 +1,7 @@
 /* What BPF does at one probe site. The planner fills it in; the BPF programs only carry it out. */
 #pragma once
 
-#ifndef __bpf__
 #include <linux/types.h>
-#endif
 
 /* A register is its index among the 64-bit words of struct pt_regs. On arm64, xN is N. */
 enum x86_register {

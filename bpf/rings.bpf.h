@@ -1,0 +1,110 @@
+/* Sending a thread's records, in order, with an account of those that did not fit. */
+#pragma once
+
+#include "bpf/state.bpf.h"
+
+static __always_inline void *ring_of(__u32 tid)
+{
+    __u32 index = tid & (settings.ring_count - 1);
+
+    if (index & 4)
+        return index & 2 ? index & 1 ? (void *)&ring7 : &ring6 : index & 1 ? (void *)&ring5 : &ring4;
+    return index & 2 ? index & 1 ? (void *)&ring3 : &ring2 : index & 1 ? (void *)&ring1 : &ring0;
+}
+
+/* A wake-up costs the target more than the event does, so only the record that takes the ring past
+ * its mark sends one. `waiting` does not include that record. */
+static __always_inline __u64 wake_flag(__u64 waiting, __u64 size)
+{
+    return settings.wake_bytes - 1 - waiting < size + BPF_RINGBUF_HDR_SZ ? BPF_RB_FORCE_WAKEUP
+                                                                         : BPF_RB_NO_WAKEUP;
+}
+
+static __noinline bool send(__u32 tid, void *record, __u64 size)
+{
+    void *ring = ring_of(tid);
+    __u64 wake = wake_flag(bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA), size);
+
+    return !bpf_ringbuf_output(ring, record, size, wake);
+}
+
+/* The map is for a thread that never gets to send again. */
+static __always_inline void lose(struct thread *thread, __u64 count)
+{
+    thread->gap.lost += count;
+    thread->gap.pid = thread->pid;
+    thread->gap.open = true;
+    if (bpf_map_update_elem(&gaps, &thread->tid, &thread->gap, BPF_ANY)) {
+        __sync_fetch_and_add(&switches.homeless_losses, count);
+        thread->gap.lost -= count;
+    }
+}
+
+static __always_inline bool send_off_cpu(struct thread *thread, const struct off_cpu *upto)
+{
+    struct off_cpu now = *upto;
+    struct off_cpu_record record = {{RECORD_OFF_CPU, 0, thread->tid, now.time_ns},
+                                    now.blocked_ns - thread->sent.blocked_ns,
+                                    now.runqueue_ns - thread->sent.runqueue_ns};
+
+    if (now.time_ns <= thread->sent.time_ns || (__s64)(record.blocked_ns | record.runqueue_ns) < 0)
+        return true;
+    if (!send(thread->tid, &record, sizeof record))
+        return false;
+    thread->sent = now;
+    return true;
+}
+
+static __always_inline bool announce(struct thread *thread, struct task_struct *task)
+{
+    struct thread_record record = {.head = {RECORD_THREAD, 0, thread->tid, 0},
+                                   .pid = thread->pid,
+                                   .signal_stack = task->sas_ss_sp,
+                                   .signal_stack_size = task->sas_ss_size};
+
+    BPF_CORE_READ_STR_INTO(&record.name, task, comm);
+    BPF_CORE_READ_STR_INTO(&record.process_name, task, group_leader, comm);
+    if (!send(thread->tid, &record, sizeof record))
+        return false;
+    thread->announced = true;
+    thread->signal_stack = record.signal_stack;
+    return true;
+}
+
+/* Sends what must precede the current thread's next record. Global, to be verified only once. */
+__noinline int catch_up(struct thread *thread, int before_batch)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+
+    if (!thread)
+        return false;
+    /* SS_AUTODISARM hides the signal stack just while it is in use. */
+    if (!thread->announced || (task->sas_ss_sp && task->sas_ss_sp != thread->signal_stack))
+        if (!announce(thread, task))
+            return false;
+    if (thread->gap.open) {
+        struct loss_record record = {{RECORD_LOSS, 0, thread->tid, 0}, thread->gap.lost};
+
+        if (!send(thread->tid, &record, sizeof record))
+            return false;
+        thread->gap = (struct gap){0};
+        bpf_map_delete_elem(&gaps, &thread->tid);
+    }
+    return send_off_cpu(thread, before_batch ? &thread->settled : &thread->off);
+}
+
+/* The current thread is exiting, or has become another program. */
+static __always_inline void send_thread_end(struct thread *thread)
+{
+    struct record_head record = {RECORD_THREAD_END, 0, thread->tid, bpf_ktime_get_ns()};
+
+    thread->ended = true;
+    if (!thread->announced && !thread->gap.open)
+        return;
+    if (catch_up(thread, false) && send(thread->tid, &record, sizeof record))
+        return;
+    thread->gap.pid = thread->pid;
+    thread->gap.ended = true;
+    bpf_map_update_elem(&gaps, &thread->tid, &thread->gap, BPF_ANY);
+    __sync_fetch_and_add(&switches.gaps_ended, 1);
+}

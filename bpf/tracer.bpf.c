@@ -1,0 +1,264 @@
+/* The BPF programs. They filter by process, stamp events and send them; all pairing and arithmetic
+ * is left to user space. */
+#include "bpf/hit.bpf.h"
+
+/* BPF_PROG() adds a parameter. */
+#pragma clang diagnostic ignored "-Wunused-parameter"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+/* ---- Probes. A program is loaded for one kind of link, so each comes twice. ---- */
+
+SEC("uprobe")
+int hit_multi(void *registers)
+{
+    return handle_hit(registers, false);
+}
+
+SEC("uprobe")
+int hit_perf(void *registers)
+{
+    return handle_hit(registers, false);
+}
+
+SEC("uprobe.s")
+int hit_multi_sleepable(void *registers)
+{
+    return handle_hit(registers, true);
+}
+
+SEC("uprobe.s")
+int hit_perf_sleepable(void *registers)
+{
+    return handle_hit(registers, true);
+}
+
+/* ---- The scheduler. ---- */
+
+static __always_inline void switch_out(struct thread *thread, bool sleeping)
+{
+    if (!thread->busy)
+        drain(thread, false);
+    if (settings.counter_count)
+        counters_switch_out(thread);
+    thread->sleeping = sleeping;
+    thread->woken_ns = 0;
+}
+
+static __always_inline void switch_in(struct thread *thread, __u64 now_ns)
+{
+    if (settings.counter_count)
+        counters_switch_in(thread);
+    if (!thread->out_ns)
+        return;
+
+    __u64 ready_ns = !thread->sleeping                  ? thread->out_ns
+                     : thread->woken_ns > thread->out_ns ? thread->woken_ns
+                                                         : now_ns;
+    if (ready_ns > now_ns)
+        ready_ns = now_ns;
+    thread->off.blocked_ns += ready_ns - thread->out_ns;
+    thread->off.runqueue_ns += now_ns - ready_ns;
+    thread->off.time_ns = now_ns;
+    thread->out_ns = 0;
+    if (thread->busy)
+        return;
+    thread->settled = thread->off;
+    /* Otherwise it waits for the thread's next record, and an idle thread sends nothing. */
+    if (settings.thread_states && thread->announced && !thread->ended && !thread->gap.open &&
+        switches.phase == PHASE_ARMED)
+        send_off_cpu(thread, &thread->settled);
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct task_struct *next)
+{
+    struct thread *leaving = thread_find(previous), *coming = thread_find(next);
+
+    if (!leaving && !coming)
+        return 0;
+    if (leaving)
+        switch_out(leaving, !preempted && previous->__state);
+    __u64 now_ns = bpf_ktime_get_ns();
+    if (leaving)
+        leaving->out_ns = now_ns;
+    if (coming)
+        switch_in(coming, now_ns);
+    return 0;
+}
+
+SEC("tp_btf/sched_wakeup")
+int BPF_PROG(on_wakeup, struct task_struct *task)
+{
+    struct thread *thread = thread_find(task);
+
+    if (thread && !thread->woken_ns)
+        thread->woken_ns = bpf_ktime_get_ns();
+    return 0;
+}
+
+/* ---- The timer: drains a thread that neither flushes nor is switched out, and takes samples. ---- */
+
+static __always_inline void send_sample(struct thread *thread, struct task_struct *task)
+{
+    /* The user's registers, even if the kernel was running. */
+    __u64 registers = as_number((void *)bpf_task_pt_regs(task));
+    struct sample_record record = {{RECORD_SAMPLE, 0, thread->tid, bpf_ktime_get_ns()},
+                                   read_register(registers, WORD_IP)};
+    struct sample_record *with_stack = switches.sampling == SAMPLE_STACK ? scratch_get() : NULL;
+    const __u32 stack_size = SAMPLE_STACK_WORDS * sizeof(__u64);
+
+    if (!catch_up(thread, false))
+        return;
+    if (with_stack && !bpf_probe_read_user(with_stack + 1, stack_size,
+                                           (void *)read_register(registers, WORD_SP))) {
+        *with_stack = record;
+        send(thread->tid, with_stack, sizeof record + stack_size);
+    } else {
+        send(thread->tid, &record, sizeof record);
+    }
+}
+
+SEC("perf_event")
+int on_timer(void *context)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    bool stranger, sampling = switches.sampling && switches.phase == PHASE_ARMED;
+
+    if (task->flags & PF_EXITING)
+        return 0;
+    struct thread *thread = sampling ? current_thread(false, &stranger, true) : thread_find(task);
+    if (!thread || thread->busy || thread->own)
+        return 0;
+    drain(thread, false);
+    if (sampling)
+        send_sample(thread, task);
+    return 0;
+}
+
+/* ---- Processes. ---- */
+
+static __always_inline void adopt_buffers(struct task_struct *parent, struct task_struct *child,
+                                          __u32 pid, const struct target *target)
+{
+    __u64 thread_pointer = THREAD_POINTER(child);
+
+    /* After vfork the parent goes on reading the one buffer that both use. */
+    if (!target->pools[0] || (child->mm == parent->mm && thread_pointer == THREAD_POINTER(parent)))
+        return;
+    struct thread *thread = thread_create(child, pid);
+    for (int i = 0; thread && i < MAX_POOLS && target->pools[i]; i++)
+        adopt_buffer(thread, target->pools[i], thread_pointer);
+}
+
+SEC("tp_btf/sched_process_fork")
+int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
+{
+    __u32 parent_pid = process_id(parent), pid = process_id(child);
+    struct target *target = bpf_map_lookup_elem(&targets, &parent_pid);
+
+    if (pid != parent_pid) {
+        bool follow_it = target && settings.follow_children;
+
+        if (follow_it) {
+            struct target copy = *target;
+
+            copy.anchor_tid = 0;
+            bpf_map_update_elem(&targets, &pid, &copy, BPF_ANY);
+        } else if (bpf_map_lookup_elem(&targets, &pid)) {
+            bpf_map_delete_elem(&targets, &pid); /* an earlier process with this pid */
+        }
+        if (target)
+            notify(NOTICE_FORK, pid, 0);
+        if (!follow_it)
+            return 0;
+    }
+    if (settings.batch && target)
+        adopt_buffers(parent, child, pid, target);
+    return 0;
+}
+
+static __always_inline void drain_for_good(void)
+{
+    struct thread *thread = thread_find(bpf_get_current_task_btf());
+
+    if (!thread)
+        return;
+    thread->busy = true;
+    barrier();
+    drain(thread, true);
+    barrier();
+    thread->busy = false;
+}
+
+SEC("tp_btf/sched_prepare_exec")
+int before_exec(void *context)
+{
+    drain_for_good();
+    return 0;
+}
+
+/* For kernels whose tracepoints at exit and exec fire only when the memory has gone. */
+SEC("kprobe")
+int before_memory_goes(void *context)
+{
+    drain_for_good();
+    return 0;
+}
+
+static __always_inline void end_thread(struct task_struct *task)
+{
+    struct thread *thread = thread_find(task);
+
+    if (!thread)
+        return;
+    thread->busy = true;
+    barrier();
+    drain(thread, true);
+    send_thread_end(thread);
+}
+
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(on_exec, struct task_struct *task, int former_pid)
+{
+    __u32 pid = process_id(task);
+    struct target *target = bpf_map_lookup_elem(&targets, &pid);
+
+    end_thread(task);
+    bpf_task_storage_delete(&threads, task);
+    if (!target)
+        return 0;
+    *target = (struct target){0};
+    /* Another thread has taken the main thread's place. */
+    if (former_pid != task->pid)
+        notify(NOTICE_UNANCHORED, pid, 0);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(on_exit, struct task_struct *task)
+{
+    __u32 pid = process_id(task);
+    struct target *target = bpf_map_lookup_elem(&targets, &pid);
+
+    end_thread(task);
+    if (!target)
+        return 0;
+    if (!task->signal->live.counter) {
+        bpf_map_delete_elem(&targets, &pid);
+        notify(NOTICE_EXIT, pid, 0);
+    } else if (target->anchor_tid && id_in_our_namespace(task) == target->anchor_tid) {
+        notify(NOTICE_UNANCHORED, pid, 0);
+    }
+    return 0;
+}
+
+SEC("tp_btf/task_rename")
+int BPF_PROG(on_rename, struct task_struct *task)
+{
+    struct thread *thread = thread_find(task);
+
+    if (thread)
+        thread->announced = false;
+    return 0;
+}

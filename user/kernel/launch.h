@@ -1,0 +1,13 @@
+/* Starts a command and holds it at its entry point, where its libraries are mapped and main has not
+ * run. All three calls must come from one thread. */
+#pragma once
+
+#include "base/error.h"
+
+#include <sys/types.h>
+
+/* If `output_fd` is above 0 it becomes stdout and stderr, and stdin is /dev/null. */
+int launch_start(char *const *command, int output_fd, pid_t *pid, struct error *err);
+/* From here on it is an ordinary child. */
+void launch_release(pid_t pid);
+void launch_cancel(pid_t pid);

@@ -1,0 +1,27 @@
+/* Reads one BPF ring buffer.
+ *
+ * libbpf's reader runs until the ring is empty, which under a flood is never, and maps the data
+ * twice, which counts twice against our memory. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct ring {
+    void *consumer_page, *producer_page;
+    size_t size, page_size;
+};
+
+int ring_open(struct ring *ring, int map_fd, size_t size);
+/* Safe on a ring that is all zeroes. */
+void ring_close(struct ring *ring);
+
+/* The position after the last record reserved so far. */
+uint64_t ring_end(const struct ring *ring);
+uint64_t ring_waiting(const struct ring *ring);
+
+typedef void ring_visitor(void *context, const void *record, size_t size);
+
+/* Visits about `most` bytes of the records before `end`. Returns whether it got to `end`. */
+bool ring_read(struct ring *ring, uint64_t end, size_t most, ring_visitor *visit, void *context);

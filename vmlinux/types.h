@@ -1,0 +1,68 @@
+/* The few kernel types that the BPF programs read. Only names and sizes matter: libbpf relocates
+ * every offset against the running kernel's BTF. */
+#pragma once
+
+#include <linux/types.h>
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+typedef struct {
+    int counter;
+} atomic_t;
+
+struct ns_common {
+    unsigned int inum;
+};
+
+struct pid_namespace {
+    struct ns_common ns;
+};
+
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
+struct signal_struct {
+    atomic_t live;
+};
+
+struct thread_struct {
+#ifdef __TARGET_ARCH_x86
+    unsigned long fsbase;
+#else
+    struct {
+        unsigned long tp_value;
+    } uw;
+#endif
+};
+
+struct mm_struct;
+
+struct task_struct {
+    unsigned int __state;
+    unsigned int flags;
+    struct mm_struct *mm;
+    int pid;
+    int tgid;
+    struct task_struct *group_leader;
+    struct pid *thread_pid;
+    unsigned long nvcsw;
+    unsigned long nivcsw;
+    unsigned long min_flt;
+    unsigned long maj_flt;
+    char comm[16];
+    struct signal_struct *signal;
+    unsigned long sas_ss_sp;
+    unsigned long sas_ss_size;
+    struct thread_struct thread;
+};
+
+#pragma clang attribute pop
+
+#define PF_EXITING 0x4
