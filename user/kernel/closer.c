@@ -60,14 +60,6 @@ void closer_add(struct closer *closer, int fd)
     pthread_mutex_unlock(&closer->lock);
 }
 
-unsigned closer_waiting(struct closer *closer)
-{
-    pthread_mutex_lock(&closer->lock);
-    size_t waiting = closer->busy + closer->fds.count;
-    pthread_mutex_unlock(&closer->lock);
-    return (unsigned)waiting;
-}
-
 void closer_free(struct closer *closer)
 {
     if (!closer)

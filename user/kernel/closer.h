@@ -7,6 +7,5 @@ struct closer;
 struct closer *closer_new(void);
 /* From any thread. */
 void closer_add(struct closer *closer, int fd);
-unsigned closer_waiting(struct closer *closer);
 /* Waits until all are closed. Safe on NULL. */
 void closer_free(struct closer *closer);

@@ -190,14 +190,22 @@ static const struct sighting *sight(struct sightings *seen, uint64_t address, ui
     return &seen->items[count];
 }
 
-static bool is_covered(struct sightings *seen, const struct hit_record *hit, uint32_t pid)
+/* For the entry of a function that can move up a tier. */
+static void check_caller(struct sightings *seen, const struct hit_record *hit, uint32_t pid,
+                         struct event *event)
 {
-    if (!seen || seen->all_covered)
-        return seen;
-    const struct sighting *caller = sight(seen, hit->extra, pid);
-    uint64_t since_ns = caller ? caller->covered_ns : 0;
+    if (seen && seen->all_covered)
+        return;
+    const struct sighting *caller = seen ? sight(seen, hit->extra, pid) : NULL;
+    uint64_t covered_ns = caller ? caller->covered_ns : 0, blind_ns = seen ? seen->blind_ns : 0;
 
-    return since_ns && since_ns <= hit->head.time_ns;
+    if (covered_ns && covered_ns <= event->time_ns)
+        return;
+    event->flags |= EVENT_UNCOVERED;
+    /* Its return will not be seen. A frame that matches no other keeps the return of some other
+     * call, at the same depth, from being taken for it. */
+    if (blind_ns && blind_ns <= event->time_ns)
+        event->probe.frame--;
 }
 
 static void decode_hit(struct decoder *decoder, struct decode_thread *thread,
@@ -234,8 +242,8 @@ static void decode_hit(struct decoder *decoder, struct decode_thread *thread,
     }
     event.probe.frame = spec->flags & PROBE_GO ? hit->frame : decode_frame(thread, hit->frame);
     event.probe.goroutine = spec->flags & PROBE_GO ? hit->extra : 0;
-    if (spec->flags & PROBE_CALLER && !is_covered(site->sightings, hit, thread->pid))
-        event.flags |= EVENT_UNCOVERED;
+    if (spec->flags & PROBE_CALLER)
+        check_caller(site->sightings, hit, thread->pid, &event);
     if (spec->operand_count) {
         event.probe.args = args;
         event.probe.arg_count = read_args(spec, hit->unread, words, word_count, args);
