@@ -8,7 +8,8 @@
 struct buffer_head {
     __u64 state, birth, pool, flushed, lease, busy;
 };
-_Static_assert(sizeof(struct buffer_head) == __builtin_offsetof(struct scopetop_buffer_, words), "");
+_Static_assert(sizeof(struct buffer_head) == __builtin_offsetof(struct scopetop_buffer_, words),
+               "");
 
 #define STATE_WORDS(state) ((__u32)(state)&0xffff)
 #define STATE_ROUND(state) ((__u16)((state) >> 16))
@@ -27,9 +28,8 @@ static __always_inline bool send_words(const struct batch_record *head, const vo
         return false;
     *record = *head;
     barrier_var(size);
-    if (size > room - sizeof *record ||
-        (in_kernel ? bpf_probe_read_kernel(record + 1, size, words)
-                   : bpf_probe_read_user(record + 1, size, words)))
+    if (size > room - sizeof *record || (in_kernel ? bpf_probe_read_kernel(record + 1, size, words)
+                                                   : bpf_probe_read_user(record + 1, size, words)))
         record->words = 0;
     bpf_ringbuf_submit(record, wake);
     return true;
@@ -81,7 +81,8 @@ __noinline int drain_buffer(struct thread *thread, struct cursor *cursor, int la
         bpf_probe_read_kernel(&address, sizeof address, &copy);
     }
 
-    __u32 from = STATE_ROUND(head.state) == STATE_ROUND(cursor->state) ? STATE_WORDS(cursor->state) : 0;
+    __u32 from =
+        STATE_ROUND(head.state) == STATE_ROUND(cursor->state) ? STATE_WORDS(cursor->state) : 0;
     struct batch_record record = {
         {RECORD_BATCH, thread->cursor_count > 1 ? RECORD_PART : 0, thread->tid, 0},
         STATE_WORDS(head.state) - from,
@@ -211,6 +212,6 @@ __noinline int adopt_buffer(struct thread *thread, __u64 pool, __u64 thread_poin
     while (found < SCOPETOP_PROBES_ && owners[found] != thread_pointer)
         found++;
     if (found < SCOPETOP_PROBES_)
-        follow(thread, (__u64)&((struct scopetop_pool_ *)pool)->buffers[home + found]);
+        follow(thread, (__u64) & ((struct scopetop_pool_ *)pool)->buffers[home + found]);
     return 0;
 }

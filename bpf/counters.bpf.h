@@ -50,7 +50,8 @@ struct readings {
     struct reading each[MAX_COUNTERS];
 };
 
-/* Apart from read_task_counters(), because a sleepable program may not mention a perf-event array. */
+/* Apart from read_task_counters(), because a sleepable program may not mention a perf-event array.
+ */
 __noinline int read_perf_counters(struct thread *thread, struct readings *out)
 {
     if (!thread || !out)

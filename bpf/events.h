@@ -60,8 +60,8 @@ struct switches {
     __u32 notices_lost;
     __u32 gaps_ended;
     __u32 unused;
-    __u64 homeless_losses;        /* hits lost where no thread could be charged */
-    __u16 generation[MAX_FILES];  /* links of a later one are still being planted, and do nothing */
+    __u64 homeless_losses;       /* hits lost where no thread could be charged */
+    __u16 generation[MAX_FILES]; /* links of a later one are still being planted, and do nothing */
     __u8 stranger_seen[MAX_FILES];
 };
 

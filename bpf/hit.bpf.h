@@ -101,8 +101,8 @@ static __always_inline bool add_operand(struct draft *draft, __u64 registers,
     return true;
 }
 
-static __always_inline struct draft *start_draft(struct thread *thread, const struct hit_record *hit,
-                                                 const bool sleepable)
+static __always_inline struct draft *start_draft(struct thread *thread,
+                                                 const struct hit_record *hit, const bool sleepable)
 {
     struct draft *draft = scratch_get();
 

@@ -4,11 +4,23 @@
 #include "bpf/state.bpf.h"
 
 #ifdef __TARGET_ARCH_x86
-enum { WORD_FP = X86_RBP, WORD_SP = X86_RSP, WORD_G = X86_R14, WORD_IP = 16, WORD_FLAGS = 18 };
+enum {
+    WORD_FP = X86_RBP,
+    WORD_SP = X86_RSP,
+    WORD_G = X86_R14,
+    WORD_IP = 16,
+    WORD_FLAGS = 18
+};
 #define REGISTER_WORDS 21
 #define THREAD_POINTER(task) BPF_CORE_READ(task, thread.fsbase)
 #else
-enum { WORD_FP = ARM64_FP, WORD_SP = ARM64_SP, WORD_G = 28, WORD_IP = 32, WORD_FLAGS = 33 };
+enum {
+    WORD_FP = ARM64_FP,
+    WORD_SP = ARM64_SP,
+    WORD_G = 28,
+    WORD_IP = 32,
+    WORD_FLAGS = 33
+};
 #define REGISTER_WORDS 34
 #define THREAD_POINTER(task) BPF_CORE_READ(task, thread.uw.tp_value)
 #endif
@@ -23,8 +35,8 @@ static __always_inline bool flags_satisfy(__u64 flags, __u32 code)
 #ifdef __TARGET_ARCH_x86
     __u32 c = flags & 1, p = flags >> 2 & 1, z = flags >> 6 & 1, s = flags >> 7 & 1;
     __u32 o = flags >> 11 & 1;
-    __u32 tests = o | c << 1 | z << 2 | (c | z) << 3 | s << 4 | p << 5 | (s ^ o) << 6 |
-                  (z | (s ^ o)) << 7;
+    __u32 tests =
+        o | c << 1 | z << 2 | (c | z) << 3 | s << 4 | p << 5 | (s ^ o) << 6 | (z | (s ^ o)) << 7;
 #else
     __u32 n = flags >> 31 & 1, z = flags >> 30 & 1, c = flags >> 29 & 1, v = flags >> 28 & 1;
     __u32 tests = z | c << 1 | n << 2 | v << 3 | (c & ~z) << 4 | (1 ^ n ^ v) << 5 |

@@ -8,7 +8,9 @@ static __always_inline void *ring_of(__u32 tid)
     __u32 index = tid & (settings.ring_count - 1);
 
     if (index & 4)
-        return index & 2 ? index & 1 ? (void *)&ring7 : &ring6 : index & 1 ? (void *)&ring5 : &ring4;
+        return index & 2   ? index & 1 ? (void *)&ring7 : &ring6
+               : index & 1 ? (void *)&ring5
+                           : &ring4;
     return index & 2 ? index & 1 ? (void *)&ring3 : &ring2 : index & 1 ? (void *)&ring1 : &ring0;
 }
 

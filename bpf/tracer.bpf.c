@@ -52,7 +52,7 @@ static __always_inline void switch_in(struct thread *thread, __u64 now_ns)
     if (!thread->out_ns)
         return;
 
-    __u64 ready_ns = !thread->sleeping                  ? thread->out_ns
+    __u64 ready_ns = !thread->sleeping                   ? thread->out_ns
                      : thread->woken_ns > thread->out_ns ? thread->woken_ns
                                                          : now_ns;
     if (ready_ns > now_ns)
@@ -97,7 +97,8 @@ int BPF_PROG(on_wakeup, struct task_struct *task)
     return 0;
 }
 
-/* ---- The timer: drains a thread that neither flushes nor is switched out, and takes samples. ---- */
+/* ---- The timer: drains a thread that neither flushes nor is switched out, and takes samples. ----
+ */
 
 static __always_inline void send_sample(struct thread *thread, struct task_struct *task)
 {

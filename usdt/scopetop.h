@@ -3,12 +3,13 @@
  * C99 or C++11 and later, gcc or clang; nothing to link. Category, name and keys are string
  * literals. `...` is up to four key and value pairs: integers, pointers, doubles or C strings.
  *
- *   SCOPETOP_SCOPE("db", "query", ...);         until the block ends, however it is left
- *   SCOPETOP_FUNCTION("db", ...);               the same, named after the function
- *   SCOPETOP_BEGIN("db", "flush", ...);         until this thread's SCOPETOP_END(), anywhere
- *   SCOPETOP_SCOPE_DYN("cmd", name, ...);       name chosen at run time; also _BEGIN_DYN,
- * _VALUE_DYN SCOPETOP_ASYNC_BEGIN("net", "request", id, ...);   may overlap, and end on another
- * thread SCOPETOP_ASYNC_END("net", "request", id); SCOPETOP_INSTANT("gc", "triggered", ...);
+ *   SCOPETOP_SCOPE("db", "query", ...);      until the block ends, however it is left
+ *   SCOPETOP_FUNCTION("db", ...);            the same, named after the function
+ *   SCOPETOP_BEGIN("db", "flush", ...);      until this thread's SCOPETOP_END(), anywhere
+ *   SCOPETOP_SCOPE_DYN("cmd", name, ...);    named at run time; also _BEGIN_DYN, _VALUE_DYN
+ *   SCOPETOP_ASYNC_BEGIN("net", "request", id, ...);   may overlap, and end on another thread
+ *   SCOPETOP_ASYNC_END("net", "request", id);
+ *   SCOPETOP_INSTANT("gc", "triggered", ...);
  *   SCOPETOP_VALUE("queue", "depth", n);
  *   SCOPETOP_DURATION("load", "model", start_ns, length_ns, ...);   its clock is SCOPETOP_NOW()
  *   if (SCOPETOP_ENABLED()) { ... }
@@ -241,9 +242,11 @@ extern int scopetop_clock_gettime_(int, void *) __asm__("clock_gettime")
 #define SCOPETOP_BATCH_(probe, pointer) SCOPETOP_NOTE_(probe, "2", "8@%0", "r"(pointer))
 
 #ifdef __x86_64__
-#define SCOPETOP_READ_(to, x86, arm64) __asm__ __volatile__(x86 : "=r"(to))
+#define SCOPETOP_READ_THREAD_ "mov {%%fs:0, %0|%0, qword ptr fs:0}"
+#define SCOPETOP_READ_SP_ "mov {%%rsp, %0|%0, rsp}"
 #else
-#define SCOPETOP_READ_(to, x86, arm64) __asm__ __volatile__(arm64 : "=r"(to))
+#define SCOPETOP_READ_THREAD_ "mrs %0, tpidr_el0"
+#define SCOPETOP_READ_SP_ "mov %0, sp"
 #endif
 
 SCOPETOP_INLINE_ scopetop_u64_ scopetop_ticks_(void)
@@ -274,7 +277,7 @@ SCOPETOP_INLINE_ scopetop_u64_ scopetop_thread_(void)
 {
     scopetop_u64_ thread;
 
-    SCOPETOP_READ_(thread, "mov {%%fs:0, %0|%0, qword ptr fs:0}", "mrs %0, tpidr_el0");
+    __asm__ __volatile__(SCOPETOP_READ_THREAD_ : "=r"(thread));
     return thread;
 }
 
@@ -291,7 +294,7 @@ SCOPETOP_INLINE_ scopetop_u64_ scopetop_place_(scopetop_u64_ guard)
 {
     scopetop_u64_ sp, distance;
 
-    SCOPETOP_READ_(sp, "mov {%%rsp, %0|%0, rsp}", "mov %0, sp");
+    __asm__ __volatile__(SCOPETOP_READ_SP_ : "=r"(sp));
     distance = (guard - sp) / 8;
     return guard | (distance < SCOPETOP_FAR_ ? distance : SCOPETOP_FAR_) << 48;
 }

@@ -62,7 +62,8 @@ static void prepare(struct control *control, struct planting *planting)
         if ((*site)->plan.semaphore_offset)
             map_put(&semaphores, (*site)->plan.file_offset, 0, *site);
     }
-    planting->points = mem_resize(planting->points, planting->sites.count, sizeof *planting->points);
+    planting->points =
+        mem_resize(planting->points, planting->sites.count, sizeof *planting->points);
     for (size_t i = 0; i < planting->sites.count; i++) {
         const struct site *site = planting->sites.items[i];
         uint64_t offset = site->plan.file_offset;
@@ -72,7 +73,8 @@ static void prepare(struct control *control, struct planting *planting)
         planting->points[i] = (struct link_point){
             offset, guarded ? guarded->plan.semaphore_offset : 0, 0, on_return(site)};
         control->decode_sites[site->id].cost =
-            map_get(&first_to_fire, offset, on_return(site)) == site ? site->plan.cost : COST_SHARED;
+            map_get(&first_to_fire, offset, on_return(site)) == site ? site->plan.cost
+                                                                     : COST_SHARED;
     }
     map_free(&first_to_fire);
     map_free(&semaphores);
@@ -110,8 +112,8 @@ static void refuse(struct control *control, struct site *site, int code)
 }
 
 /* One refused site fails a whole link, so halve until it stands alone. */
-static void find_refused(struct control *control, struct planting *planting, pid_t pid, size_t first,
-                         size_t count)
+static void find_refused(struct control *control, struct planting *planting, pid_t pid,
+                         size_t first, size_t count)
 {
     int fd = link_multi(control->programs.multi_fd, binary_fd(planting->file->binary), pid,
                         planting->points + first, count);
@@ -202,8 +204,8 @@ static int plant_perf(struct control *control, struct planting *planting, struct
 }
 
 /* `tid` is a live thread of the process. A multi link plants nothing without a main thread. */
-static int plant(struct control *control, struct planting *planting, struct link_set *set, pid_t pid,
-                 pid_t tid)
+static int plant(struct control *control, struct planting *planting, struct link_set *set,
+                 pid_t pid, pid_t tid)
 {
     for (;;) {
         size_t before = planting->sites.count;
@@ -226,7 +228,8 @@ static bool took(const struct planting *planting, const struct process *process)
 
     for (size_t i = 0; i < planting->sites.count; i += step) {
         const struct plan_site *site = &planting->sites.items[i]->plan;
-        uint64_t address = maps_address_of(&process->maps, file->device, file->inode, site->file_offset);
+        uint64_t address =
+            maps_address_of(&process->maps, file->device, file->inode, site->file_offset);
         const uint8_t *original = binary_bytes(file->binary, site->vaddr, &size);
         uint8_t now[4];
 
@@ -247,10 +250,11 @@ static void check(struct control *control, const struct planting *planting, stru
         took(planting, process))
         return;
     file->warned_missing = true;
-    outbox_say(&control->outbox, EVENT_WARNING,
-               "the probes of %s did not take in process %d, so its calls are missing. That happens "
-               "once an overlay file system has copied the file up; restart the process",
-               binary_path(file->binary), process->pid);
+    outbox_say(
+        &control->outbox, EVENT_WARNING,
+        "the probes of %s did not take in process %d, so its calls are missing. That happens "
+        "once an overlay file system has copied the file up; restart the process",
+        binary_path(file->binary), process->pid);
 }
 
 static bool maps_file(const struct process *process, const struct traced_file *file)

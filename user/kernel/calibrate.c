@@ -1,4 +1,5 @@
-/* Measures what a hit costs on this machine, by probing the tracer itself with the real programs. */
+/* Measures what a hit costs on this machine, by probing the tracer itself with the real programs.
+ */
 #include "kernel/control.h"
 
 #include "base/clock.h"

@@ -1,7 +1,8 @@
 /* The inside of a session: which processes, files, scopes and sites there are, and their links.
  *
  * session_start() builds this on the caller's thread, then hands it to the control thread, which
- * alone changes it. The caller's thread, which reads the rings, sees only the fields marked shared. */
+ * alone changes it. The caller's thread, which reads the rings, sees only the fields marked shared.
+ */
 #pragma once
 
 #include "base/map.h"
@@ -23,7 +24,7 @@ enum tier {
     TIER_WATCHED, /* hot; its callers are being collected */
     TIER_RISING,
     TIER_FALLING,
-    TIER_UPPER,   /* sites in its callers instead */
+    TIER_UPPER, /* sites in its callers instead */
 };
 
 struct traced_scope {
@@ -68,12 +69,12 @@ struct traced_file {
     VEC(struct site *) sites;
     uint32_t index; /* in cookies; 0 until it has sites */
     uint16_t generation;
-    bool changed;    /* its links do not match its active sites */
+    bool changed; /* its links do not match its active sites */
     size_t active_sites;
-    bool placed;     /* `everywhere` has been decided */
+    bool placed;      /* `everywhere` has been decided */
     bool loaded_late; /* it brought its sites after the session had started */
-    bool everywhere; /* probed for all processes, with `links` */
-    bool expected;   /* named by the user, so worth probing before it is mapped */
+    bool everywhere;  /* probed for all processes, with `links` */
+    bool expected;    /* named by the user, so worth probing before it is mapped */
     bool warned_late, warned_missing;
     struct link_set links;
     bool named; /* shared: its functions are loaded */
@@ -81,7 +82,7 @@ struct traced_file {
 
 struct process {
     pid_t pid;
-    struct maps maps; /* shared */
+    struct maps maps;     /* shared */
     struct map link_sets; /* by file index */
     bool stale;           /* its maps are */
     uint64_t exited_ns;   /* it is kept a little, for what it left in the rings */
@@ -126,7 +127,7 @@ struct control {
     struct plan_matches matches;
 
     VEC(struct traced_scope *) scopes;
-    struct map specs;   /* by hash: struct spec_row */
+    struct map specs; /* by hash: struct spec_row */
     uint32_t site_count, spec_count;
     bool file_index_used[MAX_FILES];
     uint32_t notices_lost;

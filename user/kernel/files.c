@@ -147,14 +147,15 @@ static struct traced_scope *add_scope(struct control *control, struct traced_fil
                                    .info = scope_info_copy(wanted->info),
                                    .file = file,
                                    .vaddr = wanted->vaddr,
-.is_marker = wanted->marker_id};
+                                   .is_marker = wanted->marker_id};
     vec_push(&control->scopes, scope);
     control->scope_total++;
     if (scope->is_marker)
         control->has_markers = true;
-    outbox_post(&control->outbox,
-                (struct letter){.event = {.type = EVENT_SCOPE, .scope = scope->id, .info = scope->info},
-                                .marker_id = wanted->marker_id});
+    outbox_post(
+        &control->outbox,
+        (struct letter){.event = {.type = EVENT_SCOPE, .scope = scope->id, .info = scope->info},
+                        .marker_id = wanted->marker_id});
     return scope;
 }
 
@@ -305,8 +306,8 @@ int file_add_path(struct control *control, const char *path, struct error *err)
     if (result)
         return result;
     if (!identify(binary_fd(binary), &device, &inode))
-        result = error_set(err, -EACCES, "%s cannot be mapped for execution, so it cannot be traced",
-                           path);
+        result = error_set(err, -EACCES,
+                           "%s cannot be mapped for execution, so it cannot be traced", path);
     if (result || map_get(&control->files, device, inode)) {
         binary_free(binary);
         return result;
@@ -405,7 +406,8 @@ void files_sweep(struct control *control)
         vec_each (scope, &control->scopes) {
             if ((*scope)->file != file)
                 continue;
-            /* A marker's id may serve the file that has replaced this one, so it is not detached. */
+            /* A marker's id may serve the file that has replaced this one, so it is not detached.
+             */
             (*scope)->tier = TIER_FIXED;
             (*scope)->file = NULL;
             (*scope)->entry = NULL;

@@ -21,7 +21,8 @@ static char *path_of(int file_fd)
     return mem_printf("/proc/self/fd/%d", file_fd);
 }
 
-int link_multi(int program_fd, int file_fd, pid_t pid, const struct link_point *points, size_t count)
+int link_multi(int program_fd, int file_fd, pid_t pid, const struct link_point *points,
+               size_t count)
 {
     AUTO_FREE char *path = path_of(file_fd);
     AUTO_FREE uint64_t *offsets = mem_alloc(3 * count, sizeof *offsets);
@@ -68,9 +69,10 @@ int link_perf(int program_fd, int file_fd, pid_t tid, const struct link_point *p
                                    .uprobe_path = (uintptr_t)path,
                                    .probe_offset = point->file_offset};
     /* The link keeps the event. One CPU's event runs its program on all of them. */
-    AUTO_CLOSE int event_fd = tid == LINK_EVERY_PROCESS ? perf_open(&attr, -1, 0)
-                                                        : perf_open(&attr, tid, -1);
+    AUTO_CLOSE int event_fd =
+        tid == LINK_EVERY_PROCESS ? perf_open(&attr, -1, 0) : perf_open(&attr, tid, -1);
     LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = point->cookie);
 
-    return event_fd < 0 ? event_fd : bpf_link_create(program_fd, event_fd, BPF_PERF_EVENT, &options);
+    return event_fd < 0 ? event_fd
+                        : bpf_link_create(program_fd, event_fd, BPF_PERF_EVENT, &options);
 }

@@ -78,7 +78,8 @@ static void enforce(struct control *control, double limit, bool picked_only, uin
     /* Without a probe, the same work takes the target less time. */
     for (uint64_t left_ns = target_ns; (double)cost_ns > limit * (double)left_ns;) {
         struct traced_scope *worst = costliest(control, picked_only);
-        bool markers = !picked_only && control->marker_cost_ns > (worst ? worst->window_cost_ns : 0);
+        bool markers =
+            !picked_only && control->marker_cost_ns > (worst ? worst->window_cost_ns : 0);
 
         if (!worst && !markers)
             break;

@@ -156,7 +156,8 @@ static bool choose(struct control *control, struct trial *trials, size_t count, 
     AUTO_FREE char *chosen = NULL;
     size_t chosen_count = 0, too_hot = 0;
 
-    for (struct trial *trial = trials; trial < trials + count && chosen_count < MOST_CHOSEN; trial++) {
+    for (struct trial *trial = trials; trial < trials + count && chosen_count < MOST_CHOSEN;
+         trial++) {
         uint64_t calls = trial->counter ? control->decode_sites[trial->counter->id].hits : 0;
 
         /* Such as main, which is on every stack but would never end in view. */
@@ -165,8 +166,9 @@ static bool choose(struct control *control, struct trial *trials, size_t count, 
         const char *name = trial->plan.scopes.items[0].info->name;
         double share = (double)(calls * call_cost_ns(control, &trial->plan)) / (double)target_ns;
         if (share > left) {
-            AUTO_FREE char *reason = mem_printf(
-                "too hot to probe unasked: it would add %.0f%% to the target's time", 100 * share + 0.5);
+            AUTO_FREE char *reason =
+                mem_printf("too hot to probe unasked: it would add %.0f%% to the target's time",
+                           100 * share + 0.5);
 
             outbox_skip(&control->outbox, name, reason);
             too_hot++;
@@ -212,9 +214,9 @@ static bool try_candidates(struct control *control)
         if (trial->counter)
             trial_cost_ns += control->decode_sites[trial->counter->id].hits *
                              control->hit_ns[trial->counter->plan.cost];
-    bool decided = choose(control, trials.items, trials.count,
-                          meter_target_ns(cpu_ns > trial_cost_ns ? cpu_ns - trial_cost_ns : 0,
-                                          elapsed_ns));
+    bool decided =
+        choose(control, trials.items, trials.count,
+               meter_target_ns(cpu_ns > trial_cost_ns ? cpu_ns - trial_cost_ns : 0, elapsed_ns));
     vec_each (trial, &trials)
         plan_free(&trial->plan);
     vec_free(&trials);

@@ -140,9 +140,9 @@ static int follow_cgroup(struct control *control, struct error *err)
     map_each (entry, &control->processes) {
         struct process *process = entry->value;
 
-        if (process->exited_ns || (members.count && bsearch(&process->pid, members.items,
-                                                            members.count, sizeof(pid_t),
-                                                            compare_pids)))
+        if (process->exited_ns ||
+            (members.count &&
+             bsearch(&process->pid, members.items, members.count, sizeof(pid_t), compare_pids)))
             continue;
         programs_remove_target(&control->programs, process->pid);
         mark_exited(control, process);
@@ -279,7 +279,8 @@ static void on_mapping(struct control *control, const struct new_mapping *seen)
     if (seen->pid == getpid())
         return;
     if (!is_tracked(control, seen->pid) &&
-        ((file && file->everywhere) || control_now_ns(control) - control->listed_ns > 5 * NS_PER_MS))
+        ((file && file->everywhere) ||
+         control_now_ns(control) - control->listed_ns > 5 * NS_PER_MS))
         recheck_cgroup(control);
 
     struct process *process = find(control, seen->pid);

@@ -21,7 +21,8 @@
 static bool tracepoints_see_memory(void)
 {
     struct btf *btf = btf__load_vmlinux_btf();
-    int id = btf ? btf__find_by_name_kind(btf, "btf_trace_sched_process_exit", BTF_KIND_TYPEDEF) : 0;
+    int id =
+        btf ? btf__find_by_name_kind(btf, "btf_trace_sched_process_exit", BTF_KIND_TYPEDEF) : 0;
     bool early = false;
 
     if (id > 0) {
@@ -36,9 +37,12 @@ static bool tracepoints_see_memory(void)
 static bool describe_counters(const struct counters *counters, struct settings *settings)
 {
     static const uint8_t kinds[] = {
-        [COUNTER_MISSING] = READ_NOTHING,           [COUNTER_PERF] = READ_PERF,
-        [COUNTER_FAULTS] = READ_FAULTS,             [COUNTER_MINOR_FAULTS] = READ_MINOR_FAULTS,
-        [COUNTER_MAJOR_FAULTS] = READ_MAJOR_FAULTS, [COUNTER_SWITCHES] = READ_SWITCHES,
+        [COUNTER_MISSING] = READ_NOTHING,
+        [COUNTER_PERF] = READ_PERF,
+        [COUNTER_FAULTS] = READ_FAULTS,
+        [COUNTER_MINOR_FAULTS] = READ_MINOR_FAULTS,
+        [COUNTER_MAJOR_FAULTS] = READ_MAJOR_FAULTS,
+        [COUNTER_SWITCHES] = READ_SWITCHES,
     };
     bool uses_perf = false;
 
@@ -55,7 +59,8 @@ static int fill_counters(struct tracer_bpf *skeleton, const struct counters *cou
     for (uint32_t i = 0; counters && i < counters_count(counters); i++) {
         for (int cpu = 0; cpu < libbpf_num_possible_cpus(); cpu++) {
             uint32_t key = (uint32_t)cpu * MAX_COUNTERS + i;
-            int fd = counters_source(counters, i) == COUNTER_PERF ? counters_fd(counters, i, cpu) : -1;
+            int fd =
+                counters_source(counters, i) == COUNTER_PERF ? counters_fd(counters, i, cpu) : -1;
 
             if (fd >= 0 && bpf_map_update_elem(bpf_map__fd(skeleton->maps.counters), &key, &fd, 0))
                 return -errno;
@@ -84,7 +89,8 @@ static int attach_tracepoints(struct programs *programs, struct error *err)
     }
     programs->drains_at_exit =
         !bpf_program__autoload(before_memory_goes) ||
-        (keep_link(programs, bpf_program__attach_kprobe(before_memory_goes, 0, "exit_mm_release")) &&
+        (keep_link(programs,
+                   bpf_program__attach_kprobe(before_memory_goes, 0, "exit_mm_release")) &&
          keep_link(programs, bpf_program__attach_kprobe(before_memory_goes, 0, "exec_mm_release")));
     return 0;
 }
@@ -187,9 +193,8 @@ int programs_set_timer(struct programs *programs, uint32_t hz, struct error *err
         if (fd >= 0)
             vec_push(&programs->timer_fds, fd);
         if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_BPF, program_fd))
-            return error_set(err, -errno,
-                             "cannot start a timer on CPU %d: %s; see scopetop doctor", cpu,
-                             strerror(errno));
+            return error_set(err, -errno, "cannot start a timer on CPU %d: %s; see scopetop doctor",
+                             cpu, strerror(errno));
     }
     return 0;
 }

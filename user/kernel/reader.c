@@ -34,46 +34,50 @@ static void observe_clocks(struct reader *reader)
 
 static int watch(const struct reader *reader, int fd, uint32_t events)
 {
-    if (fd < 0 || epoll_ctl(reader->epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){events, {0}}))
+    if (fd < 0 ||
+        epoll_ctl(reader->epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){events, {0}}))
         return -errno;
     return 0;
 }
 
-int reader_open(struct reader *reader, struct control *control, const struct program_options *options,
-                struct event_sink sink, struct error *err)
+int reader_open(struct reader *reader, struct control *control,
+                const struct program_options *options, struct event_sink sink, struct error *err)
 {
     struct itimerspec period = {{0, POLL_NS}, {0, POLL_NS}};
 
-    *reader = (struct reader){.control = control,
-                              .sink = sink,
-                              .names.control = control,
-                              .ring_count = options->settings.ring_count,
-                              .wake_bytes = options->settings.wake_bytes,
-                              .epoll_fd = epoll_create1(EPOLL_CLOEXEC),
-                              .timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
-                              .more_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    *reader =
+        (struct reader){.control = control,
+                        .sink = sink,
+                        .names.control = control,
+                        .ring_count = options->settings.ring_count,
+                        .wake_bytes = options->settings.wake_bytes,
+                        .epoll_fd = epoll_create1(EPOLL_CLOEXEC),
+                        .timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
+                        .more_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     reader->decoder = decode_new(
-        &(struct decode_options){
-            .sites = control->decode_sites,
-            .batched_hits = &control->batched_hits,
-            .clock = &reader->clock,
-            .counter_count = options->counters ? counters_count(options->counters) : 0,
-            .sample = names_of_sample,
-            .context = &reader->names},
+        &(struct decode_options){.sites = control->decode_sites,
+                                 .batched_hits = &control->batched_hits,
+                                 .clock = &reader->clock,
+                                 .counter_count =
+                                     options->counters ? counters_count(options->counters) : 0,
+                                 .sample = names_of_sample,
+                                 .context = &reader->names},
         sink);
     if (control->batch)
         observe_clocks(reader);
 
-    int result = watch(reader, reader->timer_fd, EPOLLIN) ?: watch(reader, reader->more_fd, EPOLLIN);
+    int result =
+        watch(reader, reader->timer_fd, EPOLLIN) ?: watch(reader, reader->more_fd, EPOLLIN);
     if (!result && timerfd_settime(reader->timer_fd, 0, &period, NULL))
         result = -errno;
     /* Edge-triggered: a ring that is merely not empty is no reason to wake. */
     for (uint32_t i = 0; !result && i < reader->ring_count; i++)
         result = ring_open(&reader->rings[i], control->programs.ring_fds[i], options->ring_bytes)
                      ?: watch(reader, control->programs.ring_fds[i], EPOLLIN | EPOLLET);
-    return result ? error_set(err, result, "cannot open the event rings: %s; try a smaller --buffer",
-                              strerror(-result))
-                  : 0;
+    return result
+               ? error_set(err, result, "cannot open the event rings: %s; try a smaller --buffer",
+                           strerror(-result))
+               : 0;
 }
 
 void reader_close(struct reader *reader)

@@ -25,8 +25,8 @@ struct reader {
 };
 
 /* `reader` must not move afterwards. */
-int reader_open(struct reader *reader, struct control *control, const struct program_options *options,
-                struct event_sink sink, struct error *err);
+int reader_open(struct reader *reader, struct control *control,
+                const struct program_options *options, struct event_sink sink, struct error *err);
 /* Safe on all zeroes. */
 void reader_close(struct reader *reader);
 

@@ -16,7 +16,8 @@ void request_free(struct request *request)
     vec_free(&request->sampled);
 }
 
-static int add_pattern(struct control *control, const char *pattern, size_t *added, struct error *err)
+static int add_pattern(struct control *control, const char *pattern, size_t *added,
+                       struct error *err)
 {
     struct plan_options options = files_plan_options(control);
     struct selection selection = {0};
@@ -52,7 +53,8 @@ static void serve_add(struct control *control, const char *pattern)
         outbox_say(&control->outbox, EVENT_NOTICE, "probing %zu functions that match %s", added,
                    pattern);
     else
-        outbox_say(&control->outbox, EVENT_NOTICE, "%sprobing %s", added ? "" : "already ", pattern);
+        outbox_say(&control->outbox, EVENT_NOTICE, "%sprobing %s", added ? "" : "already ",
+                   pattern);
 }
 
 static bool is_named(const struct traced_scope *scope, const char *name)

@@ -48,7 +48,8 @@ static int load(struct session *session, struct event_sink sink, struct error *e
 
     /* First, so that the command inherits nothing of ours. */
     if (!result && options->command)
-        result = launch_start(options->command, options->command_output_fd, &session->command_pid, err);
+        result =
+            launch_start(options->command, options->command_output_fd, &session->command_pid, err);
     if (result)
         return result;
     session->held = options->command;
@@ -67,10 +68,12 @@ static int load(struct session *session, struct event_sink sink, struct error *e
                          "that exits; run as root, or use --markers trap");
     control->batch &= control->programs.drains_at_exit;
 
-    result = ring_open(&control->notices, control->programs.notices_fd, control->programs.notices_bytes);
+    result =
+        ring_open(&control->notices, control->programs.notices_fd, control->programs.notices_bytes);
     if (result)
         return error_set(err, result, "cannot map a BPF ring: %s", strerror(-result));
-    return watch_open(&control->watch, err) ?: reader_open(&session->reader, control, &programs, sink, err);
+    return watch_open(&control->watch, err)
+               ?: reader_open(&session->reader, control, &programs, sink, err);
 }
 
 static int attach(struct session *session, struct error *err)
@@ -82,7 +85,8 @@ static int attach(struct session *session, struct error *err)
     if (!result && control->options->sample_hz)
         files_load_names(control);
     if (!result)
-        result = attach_all(control, err) ?: control_set_timer(control, control->options->sample_hz, err);
+        result = attach_all(control, err)
+                     ?: control_set_timer(control, control->options->sample_hz, err);
     /* Until every marker buffer in use has been flushed, and the cycle counter's rate is known. */
     if (!result && control->batch)
         usleep(LEASE_BOUND_NS / NS_PER_US);

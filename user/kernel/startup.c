@@ -13,14 +13,6 @@
 #define TRAP_BUFFER_BYTES (16 << 20)
 #define BATCH_BUFFER_BYTES (32 << 20)
 
-static bool selects(const struct selection *selection, enum selector_kind kind)
-{
-    vec_each (selector, &selection->selectors)
-        if (selector->kind == kind)
-            return true;
-    return false;
-}
-
 static const char *why_not_batch(const struct session_options *options)
 {
     if (options->counters)
@@ -45,13 +37,13 @@ static void choose_rings(uint64_t total_bytes, struct program_options *options)
         options->ring_bytes *= 2;
     options->settings.ring_count = count;
     /* Early, and while the records are still in the cache. */
-    options->settings.wake_bytes = options->ring_bytes < (4 << 20) ? options->ring_bytes / 8 : 512 << 10;
+    options->settings.wake_bytes =
+        options->ring_bytes < (4 << 20) ? options->ring_bytes / 8 : 512 << 10;
 }
 
 int startup_choose(struct control *control, struct program_options *options, struct error *err)
 {
     const struct session_options *wanted = control->options;
-    const struct selection *selection = wanted->selection;
     const char *obstacle = why_not_batch(wanted);
 
     if (proc_status(getpid(), "Tgid") != getpid() || proc_status(getpid(), "PPid") != getppid())
@@ -60,13 +52,15 @@ int startup_choose(struct control *control, struct program_options *options, str
     if (wanted->markers == MARKERS_BATCH && obstacle)
         return error_set(err, -EINVAL, "--markers batch cannot work: %s, or use --markers trap",
                          obstacle);
-    control->batch = wanted->markers != MARKERS_TRAP && !obstacle &&
-                     (!selection->selectors.count || selects(selection, SELECT_MARKERS));
+    control->batch =
+        wanted->markers != MARKERS_TRAP && !obstacle && selection_has_markers(wanted->selection);
     control->tiers = feature_available(FEATURE_TIERS);
     options->settings.batch = control->batch;
     options->settings.follow_children = !wanted->no_children;
     options->settings.thread_states = wanted->thread_states;
-    choose_rings(wanted->buffer_bytes ?: control->batch ? BATCH_BUFFER_BYTES : TRAP_BUFFER_BYTES,
+    choose_rings(wanted->buffer_bytes
+                     ?: control->batch ? BATCH_BUFFER_BYTES
+                                       : TRAP_BUFFER_BYTES,
                  options);
     return 0;
 }
@@ -117,10 +111,11 @@ static int refuse_seccomp(const struct control *control, struct error *err)
 {
     map_each (entry, &control->processes)
         if (proc_status((pid_t)entry->a, "Seccomp") > 0)
-            return error_set(err, -EPERM,
-                             "--returns fast could kill process %d, whose seccomp filter may forbid "
-                             "the return probe's system call; use --returns safe",
-                             (pid_t)entry->a);
+            return error_set(
+                err, -EPERM,
+                "--returns fast could kill process %d, whose seccomp filter may forbid "
+                "the return probe's system call; use --returns safe",
+                (pid_t)entry->a);
     return 0;
 }
 
@@ -141,8 +136,7 @@ int startup_plan(struct control *control, struct error *err)
     for (size_t i = 0; !result && i < selection->selectors.count; i++) {
         const char *file = selection->selectors.items[i].file;
 
-        if (file && strchr(file, '/') && !is_matched(control, i) &&
-            !files_map_path(control, file))
+        if (file && strchr(file, '/') && !is_matched(control, i) && !files_map_path(control, file))
             result = file_add_path(control, file, err);
     }
     if (result || all_found(control, err))
@@ -151,7 +145,8 @@ int startup_plan(struct control *control, struct error *err)
         plan_command_words(control);
 
     if (control->cgroup && !control->process_total) {
-        outbox_say(&control->outbox, EVENT_WARNING, "the cgroup has no process yet; waiting for one");
+        outbox_say(&control->outbox, EVENT_WARNING,
+                   "the cgroup has no process yet; waiting for one");
         return 0;
     }
     if (!selection->selectors.count && !control->has_markers && !options->pick_hot)

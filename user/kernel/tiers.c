@@ -25,7 +25,8 @@ static struct traced_file *locate_caller(struct control *control, const struct t
                                                scope->entry->plan.file_offset)
                              : 0;
 
-    return entry ? process_locate(control, (pid_t)caller->pid, entry + caller->address, vaddr) : NULL;
+    return entry ? process_locate(control, (pid_t)caller->pid, entry + caller->address, vaddr)
+                 : NULL;
 }
 
 static bool is_direct_call(const struct binary *binary, uint64_t return_vaddr)
@@ -90,7 +91,8 @@ static void add_sites(struct control *control, struct traced_scope *scope, bool 
 {
     if (scope->tier == TIER_COLD && hot) {
         if (!callers_of(control, scope))
-            control->decode_sites[scope->entry->id].sightings = mem_alloc(1, sizeof(struct sightings));
+            control->decode_sites[scope->entry->id].sightings =
+                mem_alloc(1, sizeof(struct sightings));
         scope->tier = TIER_WATCHED;
     } else if (scope->tier == TIER_WATCHED && !hot) {
         scope->tier = TIER_COLD;

@@ -97,10 +97,9 @@ void decode_loss(struct decoder *decoder, const struct decode_thread *thread, ui
 {
     uint64_t time_ns = thread->last_ns ? thread->last_ns : decoder->start_ns;
 
-    event_put(&decoder->sink, &(struct event){.type = EVENT_LOSS,
-                                              .tid = thread->tid,
-                                              .time_ns = time_ns,
-                                              .lost = lost});
+    event_put(
+        &decoder->sink,
+        &(struct event){.type = EVENT_LOSS, .tid = thread->tid, .time_ns = time_ns, .lost = lost});
 }
 
 void decode_gap(struct decoder *decoder, uint32_t tid, const struct gap *gap, uint64_t now_ns)
@@ -108,7 +107,8 @@ void decode_gap(struct decoder *decoder, uint32_t tid, const struct gap *gap, ui
     struct decode_thread *thread = find_thread(decoder, tid);
 
     if (!thread)
-        thread = describe_thread(decoder, &(struct thread_record){.head.tid = tid, .pid = gap->pid});
+        thread =
+            describe_thread(decoder, &(struct thread_record){.head.tid = tid, .pid = gap->pid});
     if (gap->open)
         decode_loss(decoder, thread, gap->lost + decode_drop_parts(thread));
     decode_merge_parts(decoder, thread);

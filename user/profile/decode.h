@@ -22,7 +22,7 @@ enum {
 struct sightings {
     _Atomic uint32_t count;
     _Atomic bool overflowed;
-    _Atomic bool all_covered; /* the function's own exits are back for good */
+    _Atomic bool all_covered;  /* the function's own exits are back for good */
     _Atomic uint64_t blind_ns; /* since when they have been gone, or 0 */
     struct sighting {
         uint64_t address;

@@ -87,10 +87,14 @@ static inline void deliver_marker(struct decoder *decoder, struct decode_thread 
                                   const uint64_t *values, size_t value_words)
 {
     static const uint8_t roles[16] = {
-        [SCOPETOP_OP_BLOCK_BEGIN_] = ROLE_BLOCK_BEGIN, [SCOPETOP_OP_BLOCK_END_] = ROLE_BLOCK_END,
-        [SCOPETOP_OP_BEGIN_] = ROLE_BEGIN,             [SCOPETOP_OP_END_] = ROLE_END,
-        [SCOPETOP_OP_ASYNC_BEGIN_] = ROLE_ASYNC_BEGIN, [SCOPETOP_OP_ASYNC_END_] = ROLE_ASYNC_END,
-        [SCOPETOP_OP_INSTANT_] = ROLE_INSTANT,         [SCOPETOP_OP_VALUE_] = ROLE_VALUE,
+        [SCOPETOP_OP_BLOCK_BEGIN_] = ROLE_BLOCK_BEGIN,
+        [SCOPETOP_OP_BLOCK_END_] = ROLE_BLOCK_END,
+        [SCOPETOP_OP_BEGIN_] = ROLE_BEGIN,
+        [SCOPETOP_OP_END_] = ROLE_END,
+        [SCOPETOP_OP_ASYNC_BEGIN_] = ROLE_ASYNC_BEGIN,
+        [SCOPETOP_OP_ASYNC_END_] = ROLE_ASYNC_END,
+        [SCOPETOP_OP_INSTANT_] = ROLE_INSTANT,
+        [SCOPETOP_OP_VALUE_] = ROLE_VALUE,
         [SCOPETOP_OP_DURATION_] = ROLE_DURATION,
     };
     const struct decode_marker *marker = find_marker(decoder, tag >> 16 << 16);
@@ -105,7 +109,8 @@ static inline void deliver_marker(struct decoder *decoder, struct decode_thread 
     event->probe.arg_count = 0;
 
     if (event->scope == DECODE_HIDDEN_SCOPE) {
-        /* A SCOPETOP_BEGIN has to take its own SCOPETOP_END; of the rest only a trap's cost counts. */
+        /* A SCOPETOP_BEGIN has to take its own SCOPETOP_END; of the rest only a trap's cost counts.
+         */
         if (event->role != ROLE_BEGIN) {
             if (event->cost == COST_BATCHED)
                 return;
@@ -150,8 +155,8 @@ static uint64_t deliver_run(struct decoder *decoder, struct decode_thread *threa
     const uint64_t *record = words + *at, *end = words + count;
     uint64_t delivered = 0;
 
-    for (size_t size; (size = whole_record(record, (size_t)(end - record))) &&
-                      record[0] <= until_ticks;
+    for (size_t size;
+         (size = whole_record(record, (size_t)(end - record))) && record[0] <= until_ticks;
          record += size, delivered++) {
         event.time_ns = ticks_to_ns(decoder->options.clock, record[0]);
         deliver_marker(decoder, thread, &event, record[1], record[2], record + SCOPETOP_HEAD_WORDS_,
@@ -174,7 +179,8 @@ void decode_batch(struct decoder *decoder, struct decode_thread *thread,
                   const struct batch_record *batch, size_t size)
 {
     const uint64_t *words = (const uint64_t *)(batch + 1);
-    size_t count = batch->words <= (size - sizeof *batch) / sizeof *words ? batch->words : 0, at = 0;
+    size_t count = batch->words <= (size - sizeof *batch) / sizeof *words ? batch->words : 0,
+           at = 0;
     uint64_t present = count_records(words, count);
 
     decode_count(decoder->options.batched_hits, batch->events);
