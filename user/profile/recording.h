@@ -1,6 +1,6 @@
 /* Reads a recording back as the event stream that was written to it (docs/recording-format.md).
  *
- * Whatever the file holds, the sink gets a stream that keeps the rules of event.h, from EVENT_START
+ * Whatever the file holds, the sink gets well-formed events, from EVENT_START
  * to EVENT_STOP. Damage is no error: every intact chunk is delivered, an EVENT_LOSS for each thread
  * marks the hole, and an EVENT_WARNING says what is missing. Memory does not grow with length. */
 #pragma once
@@ -17,6 +17,9 @@ struct recording;
 int recording_open(const char *path, struct recording **out, struct error *err);
 /* The same for a stream, which need not be seekable. Takes `file` over, on failure too. */
 int recording_open_stream(FILE *file, const char *name, struct recording **out, struct error *err);
+
+/* The EVENT_START that the stream will begin with. Valid until recording_close(). */
+const struct event *recording_start(const struct recording *recording);
 
 /* Delivers one chunk, a few milliseconds of work. Returns false once EVENT_STOP was delivered. */
 bool recording_step(struct recording *recording, struct event_sink sink);
