@@ -11,16 +11,19 @@ struct buffer_head {
 _Static_assert(sizeof(struct buffer_head) == __builtin_offsetof(struct scopetop_buffer_, words),
                "");
 
+_Static_assert(sizeof(struct batch_record) + SCOPETOP_BUFFER_WORDS_ * sizeof(__u64) <=
+                   MAX_RECORD_BYTES,
+               "");
+
 #define STATE_WORDS(state) ((__u32)(state)&0xffff)
 #define STATE_ROUND(state) ((__u16)((state) >> 16))
 #define STATE_EVENTS(state) ((__u32)((state) >> 32))
 
 /* A reservation's size must be a constant. */
-static __always_inline bool send_words(const struct batch_record *head, const void *words,
-                                       bool in_kernel, const __u32 room)
+static __always_inline bool send_words(struct thread *thread, const struct batch_record *head,
+                                       const void *words, bool in_kernel, const __u32 room)
 {
-    void *ring = ring_of(head->head.tid);
-    __u64 wake = wake_flag(bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA), room);
+    void *ring = ring_of(thread->tid);
     __u64 size = head->words * sizeof(__u64);
     struct batch_record *record = bpf_ringbuf_reserve(ring, room, 0);
 
@@ -31,24 +34,27 @@ static __always_inline bool send_words(const struct batch_record *head, const vo
     if (size > room - sizeof *record || (in_kernel ? bpf_probe_read_kernel(record + 1, size, words)
                                                    : bpf_probe_read_user(record + 1, size, words)))
         record->words = 0;
-    bpf_ringbuf_submit(record, wake);
+    bpf_ringbuf_submit(record, wake_flag(thread, ring, room));
     return true;
 }
 
-__noinline int send_batch(const struct batch_record *head, __u64 address, int in_kernel)
+__noinline int send_batch(struct thread *thread, const struct batch_record *head, __u64 address,
+                          int in_kernel)
 {
-    if (!head)
+    if (!thread || !head)
         return false;
     const void *words = (const void *)address;
     __u64 size = sizeof *head + head->words * sizeof(__u64);
 
     if (size <= 128)
-        return send_words(head, words, in_kernel, 128);
+        return send_words(thread, head, words, in_kernel, 128);
     if (size <= 512)
-        return send_words(head, words, in_kernel, 512);
+        return send_words(thread, head, words, in_kernel, 512);
     if (size <= 2048)
-        return send_words(head, words, in_kernel, 2048);
-    return send_words(head, words, in_kernel, MAX_RECORD_BYTES);
+        return send_words(thread, head, words, in_kernel, 2048);
+    if (size <= 6144)
+        return send_words(thread, head, words, in_kernel, 6144);
+    return send_words(thread, head, words, in_kernel, MAX_RECORD_BYTES);
 }
 
 enum drain_result {
@@ -92,7 +98,7 @@ __noinline int drain_buffer(struct thread *thread, struct cursor *cursor, int la
     cursor->state = head.state;
     if (record.events && switches.phase != PHASE_WARMING) {
         if (catch_up(thread, true) &&
-            send_batch(&record, address + sizeof head + from * sizeof(__u64), gone))
+            send_batch(thread, &record, address + sizeof head + from * sizeof(__u64), gone))
             result = DRAIN_SENT;
         else
             lose(thread, record.events);
@@ -124,7 +130,7 @@ __noinline int drain_all(struct thread *thread, int last)
         struct record_head merge = {RECORD_MERGE, 0, thread->tid, 0};
 
         /* If it does not fit, the thread's next record has the same effect. */
-        send(thread->tid, &merge, sizeof merge);
+        send(thread, &merge, sizeof merge);
     }
     thread->cursor_count -= done;
     return 0;

@@ -60,6 +60,7 @@ struct switches {
     __u32 notices_lost;
     __u32 gaps_ended;
     __u32 unused;
+    __u8 wake_sent[MAX_RINGS];   /* the reader clears it when it starts to read */
     __u64 homeless_losses;       /* hits lost where no thread could be charged */
     __u16 generation[MAX_FILES]; /* links of a later one are still being planted, and do nothing */
     __u8 stranger_seen[MAX_FILES];
@@ -152,7 +153,7 @@ struct thread_record {
     char name[16], process_name[16];
 };
 
-#define MAX_RECORD_BYTES 8192
+#define MAX_RECORD_BYTES 16376
 
 /* ---- Records of the notice ring, which wakes its reader each time. ---- */
 

@@ -123,29 +123,26 @@ static __always_inline bool send_draft(struct thread *thread, struct draft *draf
     __u64 size = DRAFT_SIZE(draft);
 
     return size <= sizeof draft->bytes && catch_up(thread, false) &&
-           send(thread->tid, draft->bytes, size);
+           send(thread, draft->bytes, size);
 }
 
 static __always_inline bool send_marker(struct thread *thread, struct hit_record *hit,
-                                        __u64 address, const bool sleepable)
+                                        struct registers *registers, const bool sleepable)
 {
-    __u64 head[SCOPETOP_HEAD_WORDS_];
-
-    if (!read_user(head, sizeof head, address, sleepable))
-        return false;
     hit->head.type = RECORD_MARKER;
-    hit->extra = head[1];
-    hit->frame = head[2];
+    hit->extra = registers->words[MARKER_TAG];
+    hit->frame = registers->words[MARKER_KEY];
 
-    __u64 rest = ((head[1] >> 4 & 0xfff) - SCOPETOP_HEAD_WORDS_) * sizeof(__u64);
+    __u64 values = registers->words[MARKER_ADDRESS] + SCOPETOP_HEAD_WORDS_ * sizeof(__u64);
+    __u64 rest = ((hit->extra >> 4 & 0xfff) - SCOPETOP_HEAD_WORDS_) * sizeof(__u64);
     if (!rest && !settings.counter_count)
-        return catch_up(thread, false) && send(thread->tid, hit, sizeof *hit);
+        return send_hit(thread, hit);
 
     struct draft *draft = start_draft(thread, hit, sleepable);
     __u64 at = sizeof *hit + settings.counter_count * sizeof(struct reading);
     barrier_var(rest);
     if (!draft || rest > SCOPETOP_RECORD_WORDS_ * sizeof(__u64) ||
-        !read_user(&draft->bytes[at], rest, address + sizeof head, sleepable))
+        !read_user(&draft->bytes[at], rest, values, sleepable))
         return false;
     DRAFT_SIZE(draft) = at + rest;
     return send_draft(thread, draft);
@@ -172,7 +169,7 @@ static __always_inline bool send_plain(struct thread *thread, struct hit_record 
         hit->extra -= registers->words[WORD_IP];
     }
     if (!spec->operand_count && !settings.counter_count)
-        return catch_up(thread, false) && send(thread->tid, hit, sizeof *hit);
+        return send_hit(thread, hit);
 
     struct draft *draft = start_draft(thread, hit, sleepable);
     if (!draft)
@@ -188,22 +185,18 @@ static __always_inline void carry_out(struct thread *thread, struct registers *r
                                       const struct probe_spec *spec, __u32 site,
                                       const bool sleepable)
 {
-    __u64 pointer = 0;
-
     drain(thread, false);
-    if (spec->kind != PROBE_PLAIN)
-        operand_locate(as_number(registers), &spec->args[0], &pointer);
     if (settings.batch && spec->kind == PROBE_FLUSH) {
-        buffer_flushed(thread, pointer);
+        buffer_flushed(thread, registers->words[MARKER_ADDRESS]);
     } else if (settings.batch && spec->kind == PROBE_RETIRE) {
-        buffer_retired(pointer);
+        buffer_retired(registers->words[MARKER_ADDRESS]);
     } else if (switches.phase == PHASE_ARMED || thread->own) {
         /* The time comes before catch_up(): a switch between the two then moves the event to after
          * the switch, and is never in a duration without being in the off-CPU time. */
         struct hit_record hit = {.head = {RECORD_HIT, 0, thread->tid, bpf_ktime_get_ns()},
                                  .site = site};
         bool sent = spec->kind == PROBE_MARKER
-                        ? send_marker(thread, &hit, pointer, sleepable)
+                        ? send_marker(thread, &hit, registers, sleepable)
                         : send_plain(thread, &hit, registers, spec, sleepable);
 
         if (!sent && !thread->own)

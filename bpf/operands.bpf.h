@@ -11,6 +11,11 @@ enum {
     WORD_IP = 16,
     WORD_FLAGS = 18
 };
+enum {
+    MARKER_TAG = X86_RDX,
+    MARKER_KEY = X86_RCX,
+    MARKER_ADDRESS = X86_RAX
+};
 #define REGISTER_WORDS 21
 #define THREAD_POINTER(task) BPF_CORE_READ(task, thread.fsbase)
 #else
@@ -20,6 +25,11 @@ enum {
     WORD_G = 28,
     WORD_IP = 32,
     WORD_FLAGS = 33
+};
+enum {
+    MARKER_TAG = 2,
+    MARKER_KEY = 3,
+    MARKER_ADDRESS = 4
 };
 #define REGISTER_WORDS 34
 #define THREAD_POINTER(task) BPF_CORE_READ(task, thread.uw.tp_value)

@@ -75,9 +75,10 @@ struct condition {
 
 enum probe_kind {
     PROBE_PLAIN,
-    PROBE_MARKER, /* args[0] points at one marker record */
-    PROBE_FLUSH,  /* args[0] points at the thread's marker buffer */
-    PROBE_RETIRE, /* args[0] points at a marker buffer that is about to be unmapped */
+    /* The probes of usdt/scopetop.h, whose operands are in fixed registers. */
+    PROBE_MARKER, /* one record */
+    PROBE_FLUSH,  /* the thread's buffer */
+    PROBE_RETIRE, /* a buffer that is about to be unmapped */
 };
 
 enum probe_flag {

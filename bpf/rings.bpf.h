@@ -14,20 +14,29 @@ static __always_inline void *ring_of(__u32 tid)
     return index & 2 ? index & 1 ? (void *)&ring3 : &ring2 : index & 1 ? (void *)&ring1 : &ring0;
 }
 
-/* A wake-up costs the target more than the event does, so only the record that takes the ring past
- * its mark sends one. `waiting` does not include that record. */
-static __always_inline __u64 wake_flag(__u64 waiting, __u64 size)
+#define CHECK_BYTES 2048
+
+/* A wake-up costs the target more than an event does, and even asking for the fill level shows. */
+static __always_inline __u64 wake_flag(struct thread *thread, void *ring, __u32 size)
 {
-    return settings.wake_bytes - 1 - waiting < size + BPF_RINGBUF_HDR_SZ ? BPF_RB_FORCE_WAKEUP
-                                                                         : BPF_RB_NO_WAKEUP;
+    __u8 *wake_sent =
+        &switches.wake_sent[thread->tid & (settings.ring_count - 1) & (MAX_RINGS - 1)];
+
+    thread->unchecked_bytes += size;
+    if (thread->unchecked_bytes < CHECK_BYTES)
+        return BPF_RB_NO_WAKEUP;
+    thread->unchecked_bytes = 0;
+    if (*wake_sent || bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) < settings.wake_bytes)
+        return BPF_RB_NO_WAKEUP;
+    *wake_sent = true;
+    return BPF_RB_FORCE_WAKEUP;
 }
 
-static __noinline bool send(__u32 tid, void *record, __u64 size)
+static __noinline bool send(struct thread *thread, void *record, __u64 size)
 {
-    void *ring = ring_of(tid);
-    __u64 wake = wake_flag(bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA), size);
+    void *ring = ring_of(thread->tid);
 
-    return !bpf_ringbuf_output(ring, record, size, wake);
+    return !bpf_ringbuf_output(ring, record, size, wake_flag(thread, ring, size));
 }
 
 /* The map is for a thread that never gets to send again. */
@@ -51,7 +60,7 @@ static __always_inline bool send_off_cpu(struct thread *thread, const struct off
 
     if (now.time_ns <= thread->sent.time_ns || (__s64)(record.blocked_ns | record.runqueue_ns) < 0)
         return true;
-    if (!send(thread->tid, &record, sizeof record))
+    if (!send(thread, &record, sizeof record))
         return false;
     thread->sent = now;
     return true;
@@ -66,7 +75,7 @@ static __always_inline bool announce(struct thread *thread, struct task_struct *
 
     BPF_CORE_READ_STR_INTO(&record.name, task, comm);
     BPF_CORE_READ_STR_INTO(&record.process_name, task, group_leader, comm);
-    if (!send(thread->tid, &record, sizeof record))
+    if (!send(thread, &record, sizeof record))
         return false;
     thread->announced = true;
     thread->signal_stack = record.signal_stack;
@@ -74,7 +83,7 @@ static __always_inline bool announce(struct thread *thread, struct task_struct *
 }
 
 /* Sends what must precede the current thread's next record. Global, to be verified only once. */
-__noinline int catch_up(struct thread *thread, int before_batch)
+__noinline int send_preamble(struct thread *thread, int before_batch)
 {
     struct task_struct *task = bpf_get_current_task_btf();
 
@@ -87,12 +96,36 @@ __noinline int catch_up(struct thread *thread, int before_batch)
     if (thread->gap.open) {
         struct loss_record record = {{RECORD_LOSS, 0, thread->tid, 0}, thread->gap.lost};
 
-        if (!send(thread->tid, &record, sizeof record))
+        if (!send(thread, &record, sizeof record))
             return false;
         thread->gap = (struct gap){0};
         bpf_map_delete_elem(&gaps, &thread->tid);
     }
     return send_off_cpu(thread, before_batch ? &thread->settled : &thread->off);
+}
+
+static __always_inline bool catch_up(struct thread *thread, bool before_batch)
+{
+    __u64 signal_stack = bpf_get_current_task_btf()->sas_ss_sp;
+
+    return (thread->announced && !thread->gap.open && thread->off.time_ns == thread->sent.time_ns &&
+            signal_stack == thread->signal_stack) ||
+           send_preamble(thread, before_batch);
+}
+
+/* The usual hit, with as few calls as can be: where returns are mitigated, each one shows. */
+static __always_inline bool send_hit(struct thread *thread, const struct hit_record *hit)
+{
+    if (!catch_up(thread, false))
+        return false;
+    void *ring = ring_of(thread->tid);
+    struct hit_record *record = bpf_ringbuf_reserve(ring, sizeof *record, 0);
+
+    if (!record)
+        return false;
+    *record = *hit;
+    bpf_ringbuf_submit(record, wake_flag(thread, ring, sizeof *record));
+    return true;
 }
 
 /* The current thread is exiting, or has become another program. */
@@ -103,7 +136,7 @@ static __always_inline void send_thread_end(struct thread *thread)
     thread->ended = true;
     if (!thread->announced && !thread->gap.open)
         return;
-    if (catch_up(thread, false) && send(thread->tid, &record, sizeof record))
+    if (catch_up(thread, false) && send(thread, &record, sizeof record))
         return;
     thread->gap.pid = thread->pid;
     thread->gap.ended = true;

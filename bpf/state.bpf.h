@@ -41,6 +41,7 @@ struct thread {
     struct off_cpu settled; /* the part of `off` that precedes all undrained marker records */
     struct off_cpu sent;
 
+    __u32 unchecked_bytes; /* sent since it last looked at how full its ring is */
     __u32 cursor_count;
     __u32 switch_count;
     struct cursor cursors[MAX_POOLS];
@@ -86,7 +87,7 @@ struct switches switches;
 HASH(specs, BPF_MAP_TYPE_ARRAY, __u32, struct probe_spec, MAX_SPECS);
 HASH(targets, BPF_MAP_TYPE_HASH, __u32, struct target, MAX_PROCESSES);
 HASH(gaps, BPF_MAP_TYPE_HASH, __u32, struct gap, 8192);
-HASH(retired, BPF_MAP_TYPE_LRU_HASH, struct buffer_key, struct scopetop_buffer_, SCOPETOP_BUFFERS_);
+HASH(retired, BPF_MAP_TYPE_LRU_HASH, struct buffer_key, struct scopetop_buffer_, 128);
 HASH(counters, BPF_MAP_TYPE_PERF_EVENT_ARRAY, __u32, __u32, 1);
 TASK_STORAGE(threads, struct thread);
 TASK_STORAGE(scratches, struct scratch);

@@ -114,9 +114,9 @@ static __always_inline void send_sample(struct thread *thread, struct task_struc
     if (with_stack && !bpf_probe_read_user(with_stack + 1, stack_size,
                                            (void *)read_register(registers, WORD_SP))) {
         *with_stack = record;
-        send(thread->tid, with_stack, sizeof record + stack_size);
+        send(thread, with_stack, sizeof record + stack_size);
     } else {
-        send(thread->tid, &record, sizeof record);
+        send(thread, &record, sizeof record);
     }
 }
 

@@ -80,7 +80,7 @@ struct SCOPETOP_LOCAL_ scopetop_site_ {
 #define SCOPETOP_FAR_ 0xffffUL /* the distance is not known */
 
 /* In batch mode a thread appends records to its buffer, and BPF reads them from there. */
-#define SCOPETOP_BUFFER_WORDS_ 1018
+#define SCOPETOP_BUFFER_WORDS_ 2034
 #define SCOPETOP_BUFFERS_ 256
 #define SCOPETOP_PROBES_ 16 /* a thread's buffer is this near its home, or the thread has none */
 
@@ -173,11 +173,11 @@ __asm__(".ifndef scopetop_semaphores_1_\n"
         ".balign 64\n"
         ".weak scopetop_pool_1_\n"
         ".type scopetop_pool_1_,%object\n"
-        ".size scopetop_pool_1_,2099200\n"
-        "scopetop_pool_1_: .zero 2099200\n"
+        ".size scopetop_pool_1_,4179968\n"
+        "scopetop_pool_1_: .zero 4179968\n"
         ".popsection\n"
         ".endif\n");
-typedef char scopetop_pool_size_[sizeof(struct scopetop_pool_) == 2099200 ? 1 : -1];
+typedef char scopetop_pool_size_[sizeof(struct scopetop_pool_) == 4179968 ? 1 : -1];
 
 union scopetop_semaphores_ {
     scopetop_u32_ any;
@@ -235,11 +235,33 @@ extern int scopetop_clock_gettime_(int, void *) __asm__("clock_gettime")
                          ".endif\n" ::__VA_ARGS__                                                  \
                          : "memory")
 
-/* Trap mode: begin, end, async_begin, async_end, instant, value, duration. */
-#define SCOPETOP_TRAP_(probe)                                                                      \
-    SCOPETOP_NOTE_(probe, "0", "8@%0 8@%1 8@%2", "r"(category), "r"(name), "r"(record))
-/* Batch mode: flush and retire pass a buffer; event passes a record that no buffer could take. */
-#define SCOPETOP_BATCH_(probe, pointer) SCOPETOP_NOTE_(probe, "2", "8@%0", "r"(pointer))
+/* The last operands are in fixed registers, which spares the tracer some reads: a record's words 1
+ * and 2 in rdx and rcx (x2 and x3), and the address of a record or a buffer in rax (x4). */
+#ifdef __x86_64__
+#define SCOPETOP_IN_(name, x86, arm64, value) register scopetop_u64_ name __asm__(x86) = (value)
+#else
+#define SCOPETOP_IN_(name, x86, arm64, value) register scopetop_u64_ name __asm__(arm64) = (value)
+#endif
+
+/* Trap mode has begin, end, async_begin, async_end, instant, value and duration. Batch mode has
+ * event, for a record that no buffer could take. */
+#define SCOPETOP_FIRE_(probe, semaphore)                                                           \
+    do {                                                                                           \
+        scopetop_u64_ tag = record[1], key = record[2];                                            \
+        SCOPETOP_IN_(word1, "rdx", "x2", tag);                                                     \
+        SCOPETOP_IN_(word2, "rcx", "x3", key);                                                     \
+        SCOPETOP_IN_(address, "rax", "x4", (scopetop_u64_)record);                                 \
+        SCOPETOP_NOTE_(probe, semaphore, "8@%0 8@%1 8@%2 8@%3 8@%4", "r"(category), "r"(name),     \
+                       "r"(word1), "r"(word2), "r"(address));                                      \
+    } while (0)
+#define SCOPETOP_TRAP_(probe) SCOPETOP_FIRE_(probe, "0")
+
+/* Batch mode's flush and retire. */
+#define SCOPETOP_PASS_(probe, buffer)                                                              \
+    do {                                                                                           \
+        SCOPETOP_IN_(address, "rax", "x4", (scopetop_u64_)(buffer));                               \
+        SCOPETOP_NOTE_(probe, "2", "8@%0", "r"(address));                                          \
+    } while (0)
 
 #ifdef __x86_64__
 #define SCOPETOP_READ_THREAD_ "mov {%%fs:0, %0|%0, qword ptr fs:0}"
@@ -345,7 +367,9 @@ SCOPETOP_INLINE_ void scopetop_batch_(const scopetop_u64_ *record, scopetop_u64_
     scopetop_u64_ now = scopetop_ticks_(), *to;
 
     if (!buffer) {
-        SCOPETOP_BATCH_("event", record);
+        const char *category = "", *name = "";
+
+        SCOPETOP_FIRE_("event", "2");
         return;
     }
     if (!scopetop_fits_(buffer, words, now)) {
@@ -357,7 +381,7 @@ SCOPETOP_INLINE_ void scopetop_batch_(const scopetop_u64_ *record, scopetop_u64_
             buffer->lease = scopetop_lease_();
         }
         buffer->flushed = now;
-        SCOPETOP_BATCH_("flush", buffer);
+        SCOPETOP_PASS_("flush", buffer);
         state = (state >> 32 << 32) | (((state | 0xffff) + 1) & 0xffffffff);
         __atomic_store_n(&buffer->state, state, __ATOMIC_RELAXED);
         SCOPETOP_BARRIER_();
@@ -499,7 +523,7 @@ static __attribute__((destructor(101))) void scopetop_unload_(void)
     scopetop_semaphores_1_.each.unloading = 1;
     for (int i = 0; i < SCOPETOP_BUFFERS_; i++)
         if (__atomic_load_n(&scopetop_pool_1_.owners[i], __ATOMIC_RELAXED))
-            SCOPETOP_BATCH_("retire", &scopetop_pool_1_.buffers[i]);
+            SCOPETOP_PASS_("retire", &scopetop_pool_1_.buffers[i]);
 }
 #endif
 

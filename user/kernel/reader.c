@@ -184,10 +184,12 @@ bool reader_step(struct reader *reader)
     if (!reader->in_round)
         begin_round(reader, false);
 
-    /* A ring that is still past its mark will send no wake-up. */
     bool more = !advance_round(reader);
     for (uint32_t i = 0; i < reader->ring_count; i++)
         more |= ring_waiting(&reader->rings[i]) >= reader->wake_bytes;
+    /* The target need not pay for waking a reader that is coming back anyway. */
+    for (uint32_t i = 0; i < reader->ring_count; i++)
+        reader->control->programs.switches->wake_sent[i] = more;
     if (more)
         eventfd_write(reader->more_fd, 1);
     return !more;

@@ -82,9 +82,18 @@ static bool take_values(struct event *event, bool dynamic, const struct arg *arg
     return event->role != ROLE_VALUE || (count > taken && args[taken].type != ARG_MISSING);
 }
 
-static inline void deliver_marker(struct decoder *decoder, struct decode_thread *thread,
-                                  struct event *event, uint64_t tag, uint64_t key,
-                                  const uint64_t *values, size_t value_words)
+static inline void place_block(const struct decode_thread *thread, struct event *event,
+                               uint64_t place)
+{
+    uint64_t guard = place << 16 >> 16, distance = place >> 48;
+
+    event->probe.key = guard;
+    event->probe.frame = distance == SCOPETOP_FAR_ ? 0 : decode_frame(thread, guard - distance * 8);
+}
+
+static void deliver_marker(struct decoder *decoder, struct decode_thread *thread,
+                           struct event *event, uint64_t tag, uint64_t key, const uint64_t *values,
+                           size_t value_words)
 {
     static const uint8_t roles[16] = {
         [SCOPETOP_OP_BLOCK_BEGIN_] = ROLE_BLOCK_BEGIN,
@@ -122,11 +131,8 @@ static inline void deliver_marker(struct decoder *decoder, struct decode_thread 
         decode_loss(decoder, thread, 1);
         return;
     }
-    if (event->role == ROLE_BLOCK_BEGIN) {
-        event->probe.key = key << 16 >> 16;
-        if (key >> 48 != SCOPETOP_FAR_)
-            event->probe.frame = decode_frame(thread, event->probe.key - (key >> 48) * 8);
-    }
+    if (event->role == ROLE_BLOCK_BEGIN)
+        place_block(thread, event, key);
     decode_deliver(decoder, thread, event);
     event->probe.args = NULL;
 }
@@ -146,8 +152,43 @@ static inline size_t whole_record(const uint64_t *words, size_t left)
     return size >= SCOPETOP_HEAD_WORDS_ && size <= left ? size : 0;
 }
 
-/* Delivers the records at the start of `part`, up to the first that is later than `until_ticks`.
- * Returns how many. */
+/* Nearly all records are the two ends of a SCOPETOP_SCOPE without arguments, and the reader has
+ * some 15 ns for each. Returns the first record that is anything else. */
+static const uint64_t *deliver_plain_blocks(struct decoder *decoder, struct decode_thread *thread,
+                                            const uint64_t *record, const uint64_t *end,
+                                            uint64_t until_ticks)
+{
+    const uint16_t begin_tag = SCOPETOP_HEAD_WORDS_ << 4 | SCOPETOP_OP_BLOCK_BEGIN_;
+    const uint16_t end_tag = SCOPETOP_HEAD_WORDS_ << 4 | SCOPETOP_OP_BLOCK_END_;
+    struct event event = {.type = EVENT_PROBE, .cost = COST_BATCHED};
+
+    for (; end - record >= SCOPETOP_HEAD_WORDS_ && record[0] <= until_ticks;
+         record += SCOPETOP_HEAD_WORDS_) {
+        const struct decode_marker *marker = find_marker(decoder, record[1] >> 16 << 16);
+
+        /* Another core wrote it. */
+        __builtin_prefetch(record + 128);
+        if (marker->scope == DECODE_HIDDEN_SCOPE)
+            break;
+        if ((uint16_t)record[1] == end_tag) {
+            event.role = ROLE_BLOCK_END;
+            event.probe.frame = 0;
+            event.probe.key = record[2];
+        } else if ((uint16_t)record[1] == begin_tag && !marker->dynamic) {
+            event.role = ROLE_BLOCK_BEGIN;
+            place_block(thread, &event, record[2]);
+        } else {
+            break;
+        }
+        event.scope = marker->scope;
+        event.time_ns = ticks_to_ns(decoder->options.clock, record[0]);
+        decode_deliver(decoder, thread, &event);
+    }
+    return record;
+}
+
+/* Delivers the records from `*at` up to the first that is later than `until_ticks`. Returns how
+ * many. */
 static uint64_t deliver_run(struct decoder *decoder, struct decode_thread *thread,
                             const uint64_t *words, size_t *at, size_t count, uint64_t until_ticks)
 {
@@ -155,9 +196,14 @@ static uint64_t deliver_run(struct decoder *decoder, struct decode_thread *threa
     const uint64_t *record = words + *at, *end = words + count;
     uint64_t delivered = 0;
 
-    for (size_t size;
-         (size = whole_record(record, (size_t)(end - record))) && record[0] <= until_ticks;
-         record += size, delivered++) {
+    for (size_t size;; record += size, delivered++) {
+        const uint64_t *other = deliver_plain_blocks(decoder, thread, record, end, until_ticks);
+
+        delivered += (uint64_t)(other - record) / SCOPETOP_HEAD_WORDS_;
+        record = other;
+        size = whole_record(record, (size_t)(end - record));
+        if (!size || record[0] > until_ticks)
+            break;
         event.time_ns = ticks_to_ns(decoder->options.clock, record[0]);
         deliver_marker(decoder, thread, &event, record[1], record[2], record + SCOPETOP_HEAD_WORDS_,
                        size - SCOPETOP_HEAD_WORDS_);
@@ -181,7 +227,8 @@ void decode_batch(struct decoder *decoder, struct decode_thread *thread,
     const uint64_t *words = (const uint64_t *)(batch + 1);
     size_t count = batch->words <= (size - sizeof *batch) / sizeof *words ? batch->words : 0,
            at = 0;
-    uint64_t present = count_records(words, count);
+    bool all_plain = count == (uint64_t)batch->events * SCOPETOP_HEAD_WORDS_;
+    uint64_t present = all_plain ? batch->events : count_records(words, count);
 
     decode_count(decoder->options.batched_hits, batch->events);
     /* What is missing was overwritten or unreadable, so it came before what is here. */
@@ -192,7 +239,10 @@ void decode_batch(struct decoder *decoder, struct decode_thread *thread,
                  (struct batch_part){mem_copy(words, count * sizeof *words), 0, count});
         thread->part_events += present;
     } else {
-        deliver_run(decoder, thread, words, &at, count, UINT64_MAX);
+        uint64_t delivered = deliver_run(decoder, thread, words, &at, count, UINT64_MAX);
+
+        if (delivered < present)
+            decode_loss(decoder, thread, present - delivered);
     }
 }
 

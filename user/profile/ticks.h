@@ -3,6 +3,8 @@
 
 #include <stdint.h>
 
+#define TICK_FRACTION_BITS 40
+
 struct tick_pair {
     uint64_t ticks, ns; /* read at the same moment */
 };
@@ -10,15 +12,14 @@ struct tick_pair {
 /* All zeroes to start. It converts once it has been given two pairs. */
 struct tick_clock {
     struct tick_pair anchor, base, next_base;
-    double ns_per_tick;
+    int64_t ns_per_tick; /* fixed point */
 };
 
 void ticks_observe(struct tick_clock *clock, struct tick_pair now);
 
 static inline uint64_t ticks_to_ns(const struct tick_clock *clock, uint64_t ticks)
 {
-    double ns = (double)(int64_t)(ticks - clock->anchor.ticks) * clock->ns_per_tick;
+    __extension__ __int128 ticks_since = (int64_t)(ticks - clock->anchor.ticks);
 
-    /* The stamp comes from the target's memory, so it may be anything. */
-    return ns > -1e18 && ns < 1e18 ? clock->anchor.ns + (uint64_t)(int64_t)ns : 0;
+    return clock->anchor.ns + (uint64_t)(ticks_since * clock->ns_per_tick >> TICK_FRACTION_BITS);
 }
