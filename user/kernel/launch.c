@@ -35,6 +35,8 @@ static void become(char *const *command, int output_fd, int report_fd)
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     if (output_fd > 0) {
+        /* Off the terminal: it can neither write on the screen nor be hung up with it. */
+        setsid();
         dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
         dup2(output_fd, STDOUT_FILENO);
         dup2(output_fd, STDERR_FILENO);

@@ -232,7 +232,8 @@ void picker_run(struct control *control)
     outbox_say(&control->outbox, EVENT_NOTICE, "no markers: sampling to find the hot functions");
     /* A target that was idle during the trial gets more. */
     for (int attempt = 0; attempt < 3 && !decided && gather_samples(control); attempt++) {
-        decided = control->picked = try_candidates(control);
+        decided = try_candidates(control);
+        control->picked = decided;
         map_free_values(&control->candidates);
         if (!decided && attempt == 2)
             outbox_say(&control->outbox, EVENT_NOTICE,
