@@ -121,7 +121,7 @@ static __always_inline void send_sample(struct thread *thread, struct task_struc
 }
 
 SEC("perf_event")
-int on_timer(void *context)
+int on_timer(void *context __attribute__((unused)))
 {
     struct task_struct *task = bpf_get_current_task_btf();
     bool stranger, sampling = switches.sampling && switches.phase == PHASE_ARMED;
@@ -193,7 +193,7 @@ static __always_inline void drain_for_good(void)
 }
 
 SEC("tp_btf/sched_prepare_exec")
-int before_exec(void *context)
+int before_exec(void *context __attribute__((unused)))
 {
     drain_for_good();
     return 0;
@@ -201,7 +201,7 @@ int before_exec(void *context)
 
 /* For kernels whose tracepoints at exit and exec fire only when the memory has gone. */
 SEC("kprobe")
-int before_memory_goes(void *context)
+int before_memory_goes(void *context __attribute__((unused)))
 {
     drain_for_good();
     return 0;

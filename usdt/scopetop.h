@@ -427,6 +427,7 @@ SCOPETOP_INLINE_ scopetop_u64_ scopetop_pack_(scopetop_u64_ *record,
 {
     scopetop_u64_ words = SCOPETOP_HEAD_WORDS_ + 1, types = 0;
 
+    /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Branch): it misreads scopetop_list_() */
     for (unsigned i = 0; values[i].type; i++) {
         types |= values[i].type << 4 * i;
         if (values[i].type == SCOPETOP_STRING_) {

@@ -295,7 +295,7 @@ int file_add_path(struct control *control, const char *path, struct error *err)
     AUTO_FREE char *real = realpath(path, NULL);
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     struct binary *binary;
-    uint64_t device, inode;
+    uint64_t device = 0, inode = 0;
 
     if (fd < 0 || !real)
         return error_set(err, -errno,

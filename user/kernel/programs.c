@@ -12,6 +12,11 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
+#ifdef __clang_analyzer__
+/* It takes a system header's functions to free nothing, and so sees a leak in the skeleton. */
+void destroy_skeleton(struct bpf_object_skeleton *skeleton);
+#define bpf_object__destroy_skeleton destroy_skeleton
+#endif
 #include <tracer.skel.h>
 
 #define FIRST_PID_NAMESPACE 0xeffffffcU

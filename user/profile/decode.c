@@ -248,7 +248,7 @@ static void decode_hit(struct decoder *decoder, struct decode_thread *thread,
         event.probe.args = args;
         event.probe.arg_count = read_args(spec, hit->unread, words, word_count, args);
     }
-    if (spec->flags & PROBE_KEYED && event.probe.arg_count) {
+    if (spec->operand_count && spec->flags & PROBE_KEYED && event.probe.arg_count) {
         if (args[0].type == ARG_MISSING) {
             decode_loss(decoder, thread, 1);
             return;

@@ -128,6 +128,7 @@ static void deliver_marker(struct decoder *decoder, struct decode_thread *thread
     } else if (event->role != ROLE_BLOCK_END &&
                (value_words || marker->dynamic || event->role >= ROLE_VALUE) &&
                !take_values(event, marker->dynamic, args, unpack(values, value_words, args))) {
+        event->probe.args = NULL;
         decode_loss(decoder, thread, 1);
         return;
     }
