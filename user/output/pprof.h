@@ -1,4 +1,4 @@
-/* The call tree as an uncompressed profile.proto, which `go tool pprof` reads. Its sample types are
+/* The call tree as a gzipped profile.proto, which `go tool pprof` reads. Its sample types are
  * calls, wall time and, where they were measured, CPU time, waiting and each counter. The caller
  * checks the stream for write errors. */
 #pragma once

@@ -296,5 +296,6 @@ void profile_free(struct profile *profile)
     map_free(&state->split_rows);
     map_free(&state->hot);
     map_free(&state->skips);
+    map_free(&state->categories);
     free(state);
 }

@@ -111,6 +111,13 @@ struct pair_observer profile_observer(struct profile *profile);
 /* Zeroes every figure; rows and nodes stay where they are. */
 void profile_reset(struct profile *profile);
 
+/* "name" or "name [group]", after "category:" if another category has that name too. The caller
+ * frees it. */
+char *profile_title(const struct profile *profile, const struct row *row);
+/* The thread or process of a split row, as "worker (1234)"; otherwise empty. The caller frees it.
+ */
+char *profile_owner(const struct row *row);
+
 enum certainty {
     FIGURE_UNKNOWN,
     FIGURE_EXACT,

@@ -41,7 +41,28 @@ static struct subject *find_subject(struct profile_state *state, const struct la
             return subject;
     subject = mem_copy(&wanted, sizeof wanted);
     map_put(&state->subjects, hash, slot, subject);
+
+    const struct subject *first = map_get(&state->categories, (uintptr_t)subject->name, 0);
+    if (!first || first->category != subject->category)
+        map_put(&state->categories, (uintptr_t)subject->name, first != NULL, subject);
     return subject;
+}
+
+char *profile_title(const struct profile *profile, const struct row *row)
+{
+    const struct profile_state *state = (const struct profile_state *)profile;
+    bool qualify = row->category && map_get(&state->categories, (uintptr_t)row->name, 1);
+
+    return mem_printf("%s%s%s%s%s%s", qualify ? row->category : "", qualify ? ":" : "",
+                      row->name[0] ? row->name : "(empty)", row->group ? " [" : "",
+                      row->group ? row->group : "", row->group ? "]" : "");
+}
+
+char *profile_owner(const struct row *row)
+{
+    if (!row->pid)
+        return mem_strdup(row->thread_name ? row->thread_name : "");
+    return mem_printf("%s (%u)", row->thread_name, row->tid ? row->tid : row->pid);
 }
 
 static struct subject *subject_of(struct profile_state *state, const struct label *label)

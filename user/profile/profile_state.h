@@ -41,6 +41,7 @@ struct profile_state {
     VEC(struct subject *) by_label;
     struct map texts, subjects;
     struct map split_rows; /* by subject and owner */
+    struct map categories; /* by name: its first subject; also (name, 1) if there are several */
     struct map owners, skips;
     struct map nodes; /* by parent and row */
     struct map hot;   /* by list and name: 1 + the index */
