@@ -15,7 +15,8 @@ static void assert_describes(const struct histogram *histogram, uint64_t *values
     qsort(values, count, sizeof *values, compare);
     assert_int_equal(histogram->count, count);
     for (size_t thousandths = 1; thousandths <= 1000; thousandths += 1 + thousandths % 7) {
-        double exact = (double)values[(thousandths * count + 999) / 1000 - 1];
+        size_t rank = (thousandths * count + 999) / 1000;
+        double exact = (double)values[rank - 1];
         double found = (double)histogram_percentile(histogram, (double)thousandths / 1000);
 
         assert_true(fabs(found - exact) <= exact / 100);

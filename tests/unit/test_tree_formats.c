@@ -16,12 +16,12 @@
 static char *written(void (*write)(const struct profile *, FILE *), const struct scene *scene,
                      size_t *size)
 {
-    char *text;
+    AUTO_FREE char *text = NULL;
     FILE *out = open_memstream(&text, size);
 
     write(scene->profile, out);
     fclose(out);
-    return text;
+    return mem_copy(text, *size + 1);
 }
 
 /* A root that never ends, around two scopes of one name and a hostile one. */

@@ -54,7 +54,7 @@ static bool find_interval(const struct row *row, enum column_id id, double value
     } quantiles[] = {{COLUMN_MIN, 0},    {COLUMN_P50, 0.5},    {COLUMN_P90, 0.9},
                      {COLUMN_P99, 0.99}, {COLUMN_P999, 0.999}, {COLUMN_MAX, 1}};
 
-    if (row->calls < MIN_CALLS)
+    if (!row || row->calls < MIN_CALLS)
         return false;
     for (size_t i = 0; i < ARRAY_LEN(quantiles); i++) {
         if (quantiles[i].id == id) {

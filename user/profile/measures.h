@@ -32,12 +32,6 @@ _Static_assert(sizeof(struct measures) == WORDS_MAX * sizeof(uint64_t), "measure
             (statement);                                                                           \
     } while (0)
 
-/* Calls an ALWAYS_INLINE function whose last argument is the width. Without counters that is a
- * constant, and no loop is left. */
-#define FOR_WIDTH(width, function, ...)                                                            \
-    (unlikely((width) > WORD_COUNTERS) ? function(__VA_ARGS__, width)                              \
-                                       : function(__VA_ARGS__, WORD_COUNTERS))
-
 static inline uint64_t min_u64(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;

@@ -1,11 +1,11 @@
-#include "profile/pair_state.h"
+#include "profile/pair_stack.h"
 
 #include <string.h>
 
 #define QUOTE(text) #text
 #define NUMBER(macro) QUOTE(macro)
 
-static void tell(struct pairer *pairer, const struct event *event, const struct thread *thread)
+void pair_tell(struct pairer *pairer, const struct event *event, const struct thread *thread)
 {
     if (pairer->observer.other)
         pairer->observer.other(pairer->observer.context, event, thread ? &thread->info : NULL);
@@ -26,7 +26,7 @@ void pair_warn(struct pairer *pairer, enum limit limit)
     /* clang-format on */
 
     if (!(pairer->warned & (1U << limit)))
-        tell(pairer, &(struct event){.type = EVENT_WARNING, .text = texts[limit]}, NULL);
+        pair_tell(pairer, &(struct event){.type = EVENT_WARNING, .text = texts[limit]}, NULL);
     pairer->warned |= 1U << limit;
 }
 
@@ -81,7 +81,7 @@ void thread_destroy(struct pairer *pairer, struct thread *thread)
     free(thread);
 }
 
-static inline struct thread *find_thread(struct pairer *pairer, uint32_t tid)
+struct thread *thread_find(struct pairer *pairer, uint32_t tid)
 {
     struct thread **recent = &pairer->recent_threads[tid % RECENT_THREADS];
 
@@ -100,7 +100,7 @@ static void hold_mark(struct pairer *pairer, enum held_kind kind, struct thread 
     held_add(pairer, kind, &(struct hit){.thread = thread, .time_ns = time_ns}, 0);
 }
 
-static void close_gap(struct pairer *pairer, struct thread *thread, uint64_t time_ns)
+void thread_close_gap(struct pairer *pairer, struct thread *thread, uint64_t time_ns)
 {
     if (thread->in_gap)
         hold_mark(pairer, HELD_GAP_END, thread, time_ns);
@@ -124,7 +124,7 @@ static void end_thread(struct pairer *pairer, struct thread *thread, uint64_t ti
 {
     struct process *process = thread->process;
 
-    close_gap(pairer, thread, time_ns);
+    thread_close_gap(pairer, thread, time_ns);
     stack_stamp(pairer, thread->stack, time_ns, COST_SHARED);
     stack_drop_all(pairer, thread->stack, NULL, CALL_UNWOUND);
     map_remove(&pairer->threads, thread->info.tid, 0);
@@ -169,7 +169,7 @@ static void tick(struct pairer *pairer, uint64_t time_ns)
 {
     if (pairer->gaps_open)
         map_each (entry, &pairer->threads)
-            close_gap(pairer, entry->value, time_ns);
+            thread_close_gap(pairer, entry->value, time_ns);
     pairer->gaps_open = false;
     pairer->tick_ns = max_u64(pairer->tick_ns, time_ns);
     held_release(pairer, time_ns);
@@ -216,7 +216,7 @@ static void detach(struct pairer *pairer, struct scope *scope)
 
 static void put_sample(struct pairer *pairer, const struct event *event)
 {
-    struct thread *thread = find_thread(pairer, event->tid);
+    struct thread *thread = thread_find(pairer, event->tid);
     const struct frame *top = thread->stack->frames.newest;
 
     if (pairer->observer.sample)
@@ -224,7 +224,7 @@ static void put_sample(struct pairer *pairer, const struct event *event)
                                 event->text);
 }
 
-static NEVER_INLINE void put_other(struct pairer *pairer, const struct event *event)
+void pair_put_other(struct pairer *pairer, const struct event *event)
 {
     struct scope *scope = labels_scope(&pairer->labels, event->scope);
     struct thread *thread = NULL;
@@ -234,12 +234,12 @@ static NEVER_INLINE void put_other(struct pairer *pairer, const struct event *ev
         put_sample(pairer, event);
         return;
     case EVENT_OFF_CPU:
-        thread = find_thread(pairer, event->tid);
+        thread = thread_find(pairer, event->tid);
         add_off_cpu(thread->stack, event);
         break;
     case EVENT_LOSS:
         if (event->tid)
-            open_gap(pairer, thread = find_thread(pairer, event->tid));
+            open_gap(pairer, thread = thread_find(pairer, event->tid));
         else
             map_each (entry, &pairer->threads)
                 open_gap(pairer, entry->value);
@@ -248,9 +248,9 @@ static NEVER_INLINE void put_other(struct pairer *pairer, const struct event *ev
         thread = describe_thread(pairer, event);
         break;
     case EVENT_THREAD_END:
-        thread = find_thread(pairer, event->tid);
+        thread = thread_find(pairer, event->tid);
         end_thread(pairer, thread, event->time_ns);
-        tell(pairer, event, thread);
+        pair_tell(pairer, event, thread);
         thread_release(pairer, thread);
         return;
     case EVENT_SCOPE:
@@ -282,109 +282,7 @@ static NEVER_INLINE void put_other(struct pairer *pairer, const struct event *ev
     default:
         break;
     }
-    tell(pairer, event, thread);
-}
-
-static void read_counters(struct stack *stack, const struct counter_reading *readings)
-{
-    const uint64_t *words = const_words_of(readings);
-
-    stack->counted = readings;
-    for (uint32_t i = WORD_COUNTERS; readings && i < stack->width; i++)
-        stack->now[i] = max_u64(stack->now[i], words[i - WORD_COUNTERS]);
-}
-
-#define BIT(role) (1U << (role))
-#define ASYNC_ROLES (BIT(ROLE_ASYNC_BEGIN) | BIT(ROLE_ASYNC_END))
-#define NAMED_ROLES                                                                                \
-    (BIT(ROLE_ENTER) | BIT(ROLE_BLOCK_BEGIN) | BIT(ROLE_BEGIN) | BIT(ROLE_PAIR_BEGIN) |            \
-     BIT(ROLE_ASYNC_BEGIN) | BIT(ROLE_INSTANT) | BIT(ROLE_VALUE) | BIT(ROLE_DURATION))
-
-static const struct label *resolve(struct pairer *pairer, const struct scope *scope,
-                                   const struct event *event)
-{
-    bool overflowed = false;
-    const struct label *label = labels_resolve(&pairer->labels, scope, event, &overflowed);
-
-    if (overflowed) {
-        bool dynamic = scope->info->flags & SCOPE_DYNAMIC;
-        const char *name =
-            dynamic && label->category ? label->category : scope->identity->label->name;
-        AUTO_FREE char *text = mem_printf(
-            "'%s' has too many %s (the limit is %d a scope and %d in all), so the rest are in one "
-            "%s row; use a value that repeats",
-            name, dynamic ? "run-time names" : "groups", PAIR_MAX_LABELS_PER_SCOPE, PAIR_MAX_LABELS,
-            PAIR_OTHER);
-
-        tell(pairer, &(struct event){.type = EVENT_WARNING, .text = text}, NULL);
-    }
-    return label;
-}
-
-/* Every hit that is more than a begin or an end with a fixed name on its thread's own stack. */
-static NEVER_INLINE void put_unusual(struct pairer *pairer, const struct event *event,
-                                     struct hit *hit)
-{
-    struct thread *thread = hit->thread;
-
-    close_gap(pairer, thread, hit->time_ns);
-    if (hit->scope->hidden || hit->scope->detached) {
-        if (hit->role != ROLE_BEGIN && hit->role != ROLE_END)
-            return;
-    } else if ((hit->role == ROLE_ARM || thread->arms.count || (hit->flags & EVENT_GUARDED)) &&
-               !roles_admit(hit)) {
-        return;
-    } else if (!hit->label && (BIT(hit->role) & NAMED_ROLES)) {
-        hit->label = resolve(pairer, hit->scope, event);
-    }
-
-    if (BIT(hit->role) & ASYNC_ROLES)
-        held_add(pairer, HELD_ASYNC, hit, 0);
-    else if (event->probe.goroutine)
-        held_add(pairer, HELD_GOROUTINE, hit, event->probe.goroutine);
-    else
-        role_actions[hit->role](pairer, thread->stack, hit);
-}
-
-static void put(void *context, const struct event *event)
-{
-    struct pairer *pairer = context;
-
-    if (unlikely(event->type != EVENT_PROBE)) {
-        put_other(pairer, event);
-        return;
-    }
-    struct scope *scope = labels_scope(&pairer->labels, event->scope);
-    if (unlikely(event->role >= ROLE_COUNT || event->cost >= COST_COUNT))
-        return;
-    struct thread *thread = find_thread(pairer, event->tid);
-    struct stack *stack = thread->stack;
-
-    stack_stamp(pairer, stack, event->time_ns, event->cost);
-    if (unlikely(stack->width > WORD_COUNTERS))
-        read_counters(stack, event->probe.counters);
-    if (unlikely(!scope || (event->role == ROLE_NONE && !event->probe.goroutine)))
-        return;
-
-    struct hit hit = {
-        .thread = thread,
-        .scope = scope,
-        .label = scope->label,
-        .time_ns = stack->now[WORD_WALL],
-        .address = event->probe.frame,
-        .key = event->probe.key,
-        .args = event->probe.args,
-        .arg_count = (uint32_t)min_u64(event->probe.arg_count, SCOPE_MAX_ARGS),
-        .role = event->role,
-        .cost = event->cost,
-        .flags = event->flags,
-    };
-    if (unlikely(!scope->label || scope->hidden || scope->detached || thread->in_gap ||
-                 thread->arms.count || event->probe.goroutine || (event->flags & EVENT_GUARDED) ||
-                 (BIT(event->role) & (ASYNC_ROLES | BIT(ROLE_ARM)))))
-        put_unusual(pairer, event, &hit);
-    else
-        role_actions[hit.role](pairer, stack, &hit);
+    pair_tell(pairer, event, thread);
 }
 
 struct pairer *pair_new(struct pair_observer observer)
@@ -413,7 +311,7 @@ void pair_free(struct pairer *pairer)
 
 struct event_sink pair_sink(struct pairer *pairer)
 {
-    return (struct event_sink){put, pairer};
+    return (struct event_sink){hit_put, pairer};
 }
 
 static void visit_frames(const struct pairer *pairer, const struct frame_list *frames,

@@ -57,7 +57,7 @@ static void apply_to_goroutine(struct pairer *pairer, const struct hit *hit, uin
     if (in_doubt)
         stack_drop_all(pairer, stack, NULL, CALL_UNTIMED);
     stack_stamp(pairer, stack, hit->time_ns, hit->cost);
-    role_actions[hit->role](pairer, stack, hit);
+    roles_apply(pairer, stack, hit);
     if (in_doubt)
         stack_drop_all(pairer, stack, NULL, CALL_UNTIMED);
     if (!stack->frames.count)
@@ -171,11 +171,11 @@ void held_add(struct pairer *pairer, enum held_kind kind, const struct hit *hit,
     struct arg *args = NULL;
 
     if (hit->arg_count)
-        args_keep(&args, &(size_t){0}, hit);
+        args_keep(&args, &(size_t){0}, hit->args, hit->arg_count);
     held.hit.args = args;
     if (hit->thread)
         hit->thread->references++;
-    if (kind == HELD_ASYNC || kind == HELD_GOROUTINE) {
+    if (hit->thread && (kind == HELD_ASYNC || kind == HELD_GOROUTINE)) {
         hit->thread->process->crosses = true;
         if (hit->time_ns < pairer->forced_ns)
             pair_warn(pairer, LIMIT_HELD);

@@ -8,6 +8,11 @@
 #define UNKNOWN "(unknown)"
 #define MAX_GROUP_SIZE 1024
 
+static const char *or_unknown(const char *text)
+{
+    return text ? text : UNKNOWN;
+}
+
 static bool same_text(const char *a, const char *b)
 {
     return a == b || (a && b && strcmp(a, b) == 0);
@@ -63,8 +68,7 @@ void labels_describe(struct labels *labels, uint32_t id, const struct scope_info
     vec_push(&labels->by_id, scope);
     vec_push(&labels->all, scope);
 
-    const struct label *label =
-        intern(labels, scope->info, info->name ? info->name : UNKNOWN, NULL, true);
+    const struct label *label = intern(labels, scope->info, or_unknown(info->name), NULL, true);
     if (!(info->flags & SCOPE_DYNAMIC) && !info->group_arg)
         scope->label = label;
     scope->identity = map_get(&labels->identities, label->id, 0);
@@ -96,7 +100,7 @@ static const char *group_text(const struct scope_info *info, const struct event 
         return room;
     case ARG_STRING:
         if (!arg->text || !(info->flags & SCOPE_GROUP_SQL))
-            return arg->text ? arg->text : UNKNOWN;
+            return or_unknown(arg->text);
         sql_normalise(arg->text, room, MAX_GROUP_SIZE);
         return room;
     default:
@@ -111,13 +115,12 @@ const struct label *labels_resolve(struct labels *labels, const struct scope *sc
     struct identity *identity = scope->identity;
     bool dynamic = info->flags & SCOPE_DYNAMIC;
     char room[MAX_GROUP_SIZE];
-    const char *name = dynamic ? event->probe.name : identity->label->name;
+    const char *name = or_unknown(dynamic ? event->probe.name : identity->label->name);
     size_t known = labels->by_text.count;
     bool may_add =
         identity->label_count < PAIR_MAX_LABELS_PER_SCOPE && labels->made_count < PAIR_MAX_LABELS;
     const struct label *label =
-        intern(labels, info, name ? name : UNKNOWN,
-               info->group_arg ? group_text(info, event, room) : NULL, may_add);
+        intern(labels, info, name, info->group_arg ? group_text(info, event, room) : NULL, may_add);
 
     if (label) {
         identity->label_count += labels->by_text.count > known;

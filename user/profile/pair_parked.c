@@ -1,4 +1,4 @@
-#include "profile/pair_state.h"
+#include "profile/pair_stack.h"
 
 struct place {
     uint64_t a, b;

@@ -7,40 +7,33 @@
 /* How far above a block's end its begin's stack pointer can be; alloca() aside, not at all. */
 #define BLOCK_SLACK (1 << 23)
 
-/* A function's address is its caller's stack pointer, so at one address the block is the outer. */
-static inline bool is_below(const struct frame *frame, uint64_t address, bool block)
-{
-    return frame->address < address || (block && !frame->block && frame->address == address);
-}
-
-static inline void unwind(struct pairer *pairer, struct stack *stack, struct frame *frame)
+static void unwind(struct pairer *pairer, struct stack *stack, struct frame *frame)
 {
     stack_drop(pairer, stack, frame, CALL_UNWOUND, true);
 }
 
-static inline void unwind_below(struct pairer *pairer, struct stack *stack, uint64_t address,
-                                bool block)
+static void unwind_below(struct pairer *pairer, struct stack *stack, uint64_t address, bool block)
 {
     struct frame *top;
 
-    while (unlikely((top = stack->kin_top[KIN_ORDERED]) && is_below(top, address, block)))
+    while ((top = stack->kin_top[KIN_ORDERED]) && frame_is_below(top, address, block))
         unwind(pairer, stack, top);
 }
 
-static inline void unwind_above(struct pairer *pairer, struct stack *stack, struct frame *frame)
+static void unwind_above(struct pairer *pairer, struct stack *stack, struct frame *frame)
 {
-    while (unlikely(stack->kin_top[frame->kin] != frame))
+    while (stack->kin_top[frame->kin] != frame)
         unwind(pairer, stack, stack->kin_top[frame->kin]);
 }
 
-static inline struct frame *function_at(const struct stack *stack, uint64_t address)
+static struct frame *function_at(const struct stack *stack, uint64_t address)
 {
     struct frame *top = stack->kin_top[KIN_ORDERED];
 
     return top && !top->block && top->address == address ? top : NULL;
 }
 
-inline struct frame *roles_find(const struct stack *stack, const struct hit *hit)
+struct frame *roles_find(const struct stack *stack, const struct hit *hit)
 {
     bool block = hit->role == ROLE_BLOCK_END;
     struct frame *frame = stack->kin_top[hit->address ? KIN_ORDERED : KIN_LOOSE];
@@ -65,22 +58,22 @@ static bool reaches_by_tail_call(const struct frame *frame, const struct scope *
     return false;
 }
 
-static NEVER_INLINE void sort_out_entry(struct pairer *pairer, struct stack *stack,
-                                        const struct hit *hit)
+static void enter_function(struct pairer *pairer, struct stack *stack, const struct hit *hit)
 {
     struct thread *thread = hit->thread;
     struct frame *top;
 
-    if (unlikely(!hit->address)) {
+    thread->closed_address = 0;
+    if (!hit->address) {
         stack_push(pairer, stack, hit, KIN_LOOSE);
         return;
     }
-    if (unlikely(thread->reenter_address == hit->address)) {
+    if (thread->reenter_address == hit->address) {
         thread->reenter_address = 0;
         return;
     }
     unwind_below(pairer, stack, hit->address, false);
-    while (unlikely(top = function_at(stack, hit->address))) {
+    while ((top = function_at(stack, hit->address))) {
         if (top->reentering && top->scope->identity == hit->scope->identity) {
             top->reentering = false;
             return;
@@ -89,22 +82,9 @@ static NEVER_INLINE void sort_out_entry(struct pairer *pairer, struct stack *sta
             break;
         unwind(pairer, stack, top);
     }
-    if (unlikely(hit->scope->identity->parked_count))
+    if (hit->scope->identity->parked_count)
         parked_expire(pairer, hit);
     stack_push(pairer, stack, hit, KIN_ORDERED);
-}
-
-/* Here and in the next handlers the usual case comes first, so that it saves no registers. */
-static void enter_function(struct pairer *pairer, struct stack *stack, const struct hit *hit)
-{
-    const struct frame *top = stack->kin_top[KIN_ORDERED];
-
-    hit->thread->closed_address = 0;
-    if (unlikely(!hit->address || (top && is_below(top, hit->address, true)) ||
-                 hit->thread->reenter_address || hit->scope->identity->parked_count))
-        sort_out_entry(pairer, stack, hit);
-    else
-        stack_push(pairer, stack, hit, KIN_ORDERED);
 }
 
 static void reenter_function(struct pairer *pairer, struct stack *stack, const struct hit *hit)
@@ -133,14 +113,13 @@ static void end_stray(struct pairer *pairer, struct stack *stack, const struct h
     }
 }
 
-static NEVER_INLINE void sort_out_exit(struct pairer *pairer, struct stack *stack,
-                                       const struct hit *hit)
+static void leave_function(struct pairer *pairer, struct stack *stack, const struct hit *hit)
 {
     struct thread *thread = hit->thread;
     struct frame *frame = roles_find(stack, hit);
     bool borrowed = hit->role == ROLE_RETURNED;
 
-    if (unlikely(!frame)) {
+    if (!frame) {
         /* A tail callee's own exit and the borrowed one are one instruction, in either order. */
         if (hit->address && thread->closed_address == hit->address &&
             (borrowed || thread->closed_early)) {
@@ -153,7 +132,7 @@ static NEVER_INLINE void sort_out_exit(struct pairer *pairer, struct stack *stac
         end_stray(pairer, stack, hit);
         return;
     }
-    if (unlikely(!hit->address)) {
+    if (!hit->address) {
         unwind_above(pairer, stack, frame);
         stack_end(pairer, stack, frame);
         return;
@@ -162,28 +141,13 @@ static NEVER_INLINE void sort_out_exit(struct pairer *pairer, struct stack *stac
     thread->closed_address = hit->address;
     thread->closed_early = borrowed;
     /* No site in this call's caller sees it return, so this site is reporting some later call. */
-    if (unlikely(borrowed && frame_is_blind(frame) && !frame->scope->info->tail_count))
+    if (borrowed && frame_is_blind(frame) && !frame->scope->info->tail_count)
         stack_drop(pairer, stack, frame, CALL_UNTIMED, false);
     while ((frame = function_at(stack, hit->address)))
         stack_end(pairer, stack, frame);
 }
 
-static void leave_function(struct pairer *pairer, struct stack *stack, const struct hit *hit)
-{
-    struct frame *top = function_at(stack, hit->address);
-
-    if (unlikely(!top || top->scope->identity != hit->scope->identity || top->uncovered ||
-                 (top->kin_outer && is_below(top->kin_outer, hit->address, true)))) {
-        sort_out_exit(pairer, stack, hit);
-        return;
-    }
-    hit->thread->closed_address = hit->address;
-    hit->thread->closed_early = hit->role == ROLE_RETURNED;
-    stack_end(pairer, stack, top);
-}
-
-static NEVER_INLINE void sort_out_block_begin(struct pairer *pairer, struct stack *stack,
-                                              const struct hit *hit)
+static void begin_block(struct pairer *pairer, struct stack *stack, const struct hit *hit)
 {
     enum kin kin = hit->address ? KIN_ORDERED : KIN_LOOSE;
 
@@ -191,7 +155,7 @@ static NEVER_INLINE void sort_out_block_begin(struct pairer *pairer, struct stac
         unwind_below(pairer, stack, hit->address, true);
     for (struct frame *frame = stack->kin_top[kin]; frame && frame->address == hit->address;
          frame = frame->kin_outer) {
-        if (unlikely(frame->block && frame->key == hit->key)) {
+        if (frame->block && frame->key == hit->key) {
             unwind_above(pairer, stack, frame);
             unwind(pairer, stack, frame);
             break;
@@ -199,44 +163,21 @@ static NEVER_INLINE void sort_out_block_begin(struct pairer *pairer, struct stac
         if (!hit->address)
             break;
     }
-    if (unlikely(hit->scope->identity->parked_count))
+    if (hit->scope->identity->parked_count)
         parked_expire(pairer, hit);
     stack_push(pairer, stack, hit, kin);
 }
 
-static void begin_block(struct pairer *pairer, struct stack *stack, const struct hit *hit)
-{
-    const struct frame *top = stack->kin_top[KIN_ORDERED];
-
-    if (unlikely(!hit->address || (top && top->address <= hit->address) ||
-                 hit->scope->identity->parked_count))
-        sort_out_block_begin(pairer, stack, hit);
-    else
-        stack_push(pairer, stack, hit, KIN_ORDERED);
-}
-
-static NEVER_INLINE void sort_out_block_end(struct pairer *pairer, struct stack *stack,
-                                            const struct hit *hit)
+static void end_block(struct pairer *pairer, struct stack *stack, const struct hit *hit)
 {
     struct frame *frame = roles_find(stack, hit);
 
-    if (unlikely(!frame)) {
+    if (!frame) {
         end_stray(pairer, stack, hit);
         return;
     }
     unwind_above(pairer, stack, frame);
     stack_end(pairer, stack, frame);
-}
-
-static void end_block(struct pairer *pairer, struct stack *stack, const struct hit *hit)
-{
-    struct frame *top = stack->kin_top[KIN_ORDERED];
-
-    if (unlikely(!top || !top->block || top->key != hit->key ||
-                 top->scope->identity != hit->scope->identity))
-        sort_out_block_end(pairer, stack, hit);
-    else
-        stack_end(pairer, stack, top);
 }
 
 static void begin_anywhere(struct pairer *pairer, struct stack *stack, const struct hit *hit)
@@ -310,50 +251,58 @@ static void end_pair(struct pairer *pairer, struct stack *stack, const struct hi
         parked_credit(pairer, hit, outer_serial);
 }
 
-static void report_duration(struct pairer *pairer, struct stack *stack, const struct hit *hit)
+static void report_duration(struct pairer *pairer, const struct hit *hit)
 {
     struct hit begin = *hit;
 
-    (void)stack;
     begin.time_ns = (int64_t)hit->address > (int64_t)hit->time_ns ? 0 : hit->time_ns - hit->address;
     begin.key = 0;
     report_detached(pairer, frame_begin_detached(pairer, &begin), CALL_ENDED,
                     begin.time_ns + hit->key, 0);
 }
 
-static void mark_point(struct pairer *pairer, struct stack *stack, const struct hit *hit)
+void roles_apply(struct pairer *pairer, struct stack *stack, const struct hit *hit)
 {
-    report_point(pairer, hit, stack->frames.newest ? stack->frames.newest->depth + 1 : 0);
+    switch (hit->role) {
+    case ROLE_ENTER:
+        enter_function(pairer, stack, hit);
+        break;
+    case ROLE_LEAVE:
+    case ROLE_RETURNED:
+        leave_function(pairer, stack, hit);
+        break;
+    case ROLE_REENTER:
+        reenter_function(pairer, stack, hit);
+        break;
+    case ROLE_BLOCK_BEGIN:
+        begin_block(pairer, stack, hit);
+        break;
+    case ROLE_BLOCK_END:
+        end_block(pairer, stack, hit);
+        break;
+    case ROLE_BEGIN:
+        begin_anywhere(pairer, stack, hit);
+        break;
+    case ROLE_END:
+        end_innermost(pairer, stack, hit);
+        break;
+    case ROLE_PAIR_BEGIN:
+        begin_pair(pairer, stack, hit);
+        break;
+    case ROLE_PAIR_END:
+        end_pair(pairer, stack, hit);
+        break;
+    case ROLE_INSTANT:
+    case ROLE_VALUE:
+        report_point(pairer, hit, stack->frames.newest ? stack->frames.newest->depth + 1 : 0);
+        break;
+    case ROLE_DURATION:
+        report_duration(pairer, hit);
+        break;
+    default:
+        break;
+    }
 }
-
-static void ignore(struct pairer *pairer, struct stack *stack, const struct hit *hit)
-{
-    (void)pairer;
-    (void)stack;
-    (void)hit;
-}
-
-role_action *const role_actions[ROLE_COUNT] = {
-    [ROLE_NONE] = ignore,
-    [ROLE_ENTER] = enter_function,
-    [ROLE_LEAVE] = leave_function,
-    [ROLE_RETURNED] = leave_function,
-    [ROLE_REENTER] = reenter_function,
-    [ROLE_BLOCK_BEGIN] = begin_block,
-    [ROLE_BLOCK_END] = end_block,
-    [ROLE_BEGIN] = begin_anywhere,
-    [ROLE_END] = end_innermost,
-    [ROLE_PAIR_BEGIN] = begin_pair,
-    [ROLE_PAIR_END] = end_pair,
-    [ROLE_ASYNC_BEGIN] = ignore, /* these two touch no stack */
-    [ROLE_ASYNC_END] = ignore,
-    [ROLE_INSTANT] = mark_point,
-    [ROLE_VALUE] = mark_point,
-    [ROLE_DURATION] = report_duration,
-    [ROLE_ARM] = ignore,
-};
-
-_Static_assert(ROLE_COUNT == ROLE_ARM + 1, "each role needs an action");
 
 bool roles_admit(const struct hit *hit)
 {

@@ -1,6 +1,7 @@
 /* What the pairer's files share. Nothing outside them includes this.
  *
  *   pair.c         the stream: threads, their clocks, losses
+ *   pair_hit.c     one probe hit, and the short way for the usual ones
  *   pair_roles.c   which open call a hit begins, ends or shows to be gone
  *   pair_stack.c   the arithmetic of a stack: total, self and recursion
  *   pair_parked.c  calls that were given up, in case their end still comes
@@ -38,11 +39,11 @@ struct frame {
     uint64_t address, key, serial;
     uint32_t depth, arg_count;
     uint32_t hidden_below; /* unselected SCOPETOP_BEGINs between this one and the next outer */
-    uint8_t kin;
+    enum kin kin;
     bool block, uncovered, counted, reentering;
 
     bool parked, displaced; /* displaced: by a begin of its own scope */
-    uint8_t outcome;
+    enum outcome outcome;
     uint32_t losses; /* its process's, when it was parked */
     struct frame_ref parent, same_parent;
     uint64_t expired_ns; /* when its address was used again, or 0 */
@@ -178,6 +179,12 @@ static inline const uint64_t *frame_own_until(const struct stack *stack, const s
     return frame->inner ? frame->inner->words : stack->now;
 }
 
+/* A function's address is its caller's stack pointer, so at one address the block is the outer. */
+static inline bool frame_is_below(const struct frame *frame, uint64_t address, bool block)
+{
+    return frame->address < address || (block && !frame->block && frame->address == address);
+}
+
 /* Whether it may have returned already, with no probe there to see it. */
 static inline bool frame_is_blind(const struct frame *frame)
 {
@@ -217,6 +224,10 @@ static inline void stack_stamp(const struct pairer *pairer, struct stack *stack,
 }
 
 /* pair.c */
+struct thread *thread_find(struct pairer *pairer, uint32_t tid);
+void thread_close_gap(struct pairer *pairer, struct thread *thread, uint64_t time_ns);
+void pair_put_other(struct pairer *pairer, const struct event *event);
+void pair_tell(struct pairer *pairer, const struct event *event, const struct thread *thread);
 void thread_destroy(struct pairer *pairer, struct thread *thread);
 void pair_warn(struct pairer *pairer, enum limit limit);
 
@@ -226,9 +237,11 @@ static inline void thread_release(struct pairer *pairer, struct thread *thread)
         thread_destroy(pairer, thread);
 }
 
+/* pair_hit.c */
+void hit_put(void *context, const struct event *event);
+
 /* pair_roles.c */
-typedef void role_action(struct pairer *pairer, struct stack *stack, const struct hit *hit);
-extern role_action *const role_actions[ROLE_COUNT];
+void roles_apply(struct pairer *pairer, struct stack *stack, const struct hit *hit);
 /* The open function or block that this end belongs to, or NULL. */
 struct frame *roles_find(const struct stack *stack, const struct hit *hit);
 /* Keeps track of ROLE_ARM. False for a guarded hit that does not count. */
@@ -248,19 +261,13 @@ void stack_drop_all(struct pairer *pairer, struct stack *stack, const struct sco
 
 /* A frame on no stack, whose begin has been reported. */
 struct frame *frame_begin_detached(struct pairer *pairer, const struct hit *hit);
-/* Fills in all of `call` but the measures. */
-void frame_describe(const struct frame *frame, struct call *call, enum outcome outcome,
-                    uint64_t end_ns);
-void frame_free(struct pairer *pairer, struct frame *frame);
 void frames_free_spare(struct pairer *pairer);
 
-/* Copies the hit's arguments and their text into `*block`, which grows if it must. */
-void args_keep(struct arg **block, size_t *size, const struct hit *hit);
+/* Copies arguments and their text into `*block`, which grows if it must. */
+void args_keep(struct arg **block, size_t *size, const struct arg *args, uint32_t count);
 
-/* Each reports pairer->call; the first two fill it in from the hit. */
 void report_point(struct pairer *pairer, const struct hit *hit, uint32_t depth);
 void report_unmatched(struct pairer *pairer, const struct hit *hit);
-void report_end(struct pairer *pairer);
 /* Ends and frees a frame that is on no stack. */
 void report_detached(struct pairer *pairer, struct frame *frame, enum outcome outcome,
                      uint64_t end_ns, uint64_t probe_ns);

@@ -38,7 +38,7 @@ struct hot_function {
 };
 
 struct row {
-    uint32_t label_id;
+    uint32_t label_id; /* UINT32_MAX until it is hit */
     enum scope_kind kind;
     const char *name, *category, *group;
     const char *source_file, *note;
@@ -58,12 +58,15 @@ struct row {
     VEC(struct hot_function) hot; /* in no order */
 };
 
+#define NODE_RECENT 8
+
 /* One path of calls. Like a row's, its figures are of the calls that ended. */
 struct node {
     const struct row *row; /* its names; NULL at the root */
     struct node *parent;
     VEC(struct node *) children;
-    uint32_t depth; /* 0 at the root */
+    struct node *recent_children[NODE_RECENT]; /* the profile's own cache, by label */
+    uint32_t depth;                            /* 0 at the root */
     uint64_t calls;
     struct measures total, self;
 };
@@ -105,7 +108,7 @@ struct profile {
 struct profile *profile_new(enum profile_split split);
 void profile_free(struct profile *profile);
 
-/* For pair_new(). A token is a struct node, which stays valid until profile_free(). */
+/* For one pair_new(). A token is a struct node, which stays valid until profile_free(). */
 struct pair_observer profile_observer(struct profile *profile);
 
 /* Zeroes every figure; rows and nodes stay where they are. */

@@ -4,27 +4,28 @@
 #include <math.h>
 #include <string.h>
 
-static inline struct row_state *row_of(struct profile_state *state, const struct call *call)
+static NEVER_INLINE uintptr_t begin_any(struct profile_state *state, const struct call *call,
+                                        struct node *parent)
 {
-    uint32_t id = call->label->id;
-    const struct subject *subject = id < state->by_label.count ? state->by_label.items[id] : NULL;
+    struct row_state *row = rows_find(state, call->label, call->thread);
 
-    if (__builtin_expect(subject && subject->row && !state->split, 1))
-        return subject->row;
-    return rows_find(state, call->label, call->thread);
+    /* A duration reported afterwards is one event, counted at its end. */
+    state->profile.events += !call->detached || row->row.kind != SCOPE_MARKER;
+    struct node *node = rows_find_node(state, parent, row);
+    parent->recent_children[call->label->id % NODE_RECENT] = node;
+    return (uintptr_t)node;
 }
 
 uintptr_t calls_begin(void *context, const struct call *call, uintptr_t parent_token)
 {
     struct profile_state *state = context;
     struct node *parent = parent_token ? (struct node *)parent_token : state->profile.root;
-    struct row_state *row = row_of(state, call);
+    struct node *node = parent->recent_children[call->label->id % NODE_RECENT];
 
-    /* A duration reported afterwards is one event, counted at its end. */
-    state->profile.events += !call->detached || row->row.kind != SCOPE_MARKER;
-    if (row->last_node && row->last_node->parent == parent)
-        return (uintptr_t)row->last_node;
-    return (uintptr_t)rows_find_node(state, parent, row);
+    if (unlikely(!node || node->row->label_id != call->label->id || call->detached || state->split))
+        return begin_any(state, call, parent);
+    state->profile.events++;
+    return (uintptr_t)node;
 }
 
 static void free_args(struct slow_call *slow)
@@ -108,60 +109,65 @@ static void take_back(uint64_t *count, uint64_t *taken_back)
     *count -= *count > 0;
 }
 
-static inline void add_call(struct profile_state *state, struct row *row, const struct call *call)
+static ALWAYS_INLINE void add_call(struct profile_state *state, struct row *row, struct node *node,
+                                   const struct measures *node_total, const struct call *call)
 {
-    struct node *node = (struct node *)call->token;
     uint64_t duration_ns = call->total.wall_ns;
 
-    /* The node that takes the excess holds calls inside calls, so its total is their self time. */
-    bool excess = node && node->row == &state->other_row.row;
-    const struct measures *node_total = excess ? &call->self : &call->total;
-
-    if (call->revived && call->revived_from == CALL_UNWOUND)
-        take_back(&row->unwound, &row->unwound_revived);
-    else if (call->revived)
-        take_back(&row->untimed, &row->untimed_revived);
+    state->profile.events++;
     row->calls++;
     row->sum_ns += duration_ns;
-    row->cpu_unknown |= !call->cpu_known;
-    row->counters_unknown |= !call->counters_known && state->stream_counter_count;
     row->counters_lacking |= state->counters_lacking;
     add_times(&row->total, &call->fresh);
     add_times(&row->self, &call->self);
-    if (call->counters_known) {
-        add_counters(state, &row->total, &call->fresh);
-        add_counters(state, &row->self, &call->self);
-    }
     if (node) {
         node->calls++;
         add_times(&node->total, node_total);
         add_times(&node->self, &call->self);
+    }
+    if (unlikely(row->slowest_count < PROFILE_SLOWEST ||
+                 duration_ns > row->slowest[PROFILE_SLOWEST - 1].duration_ns))
+        keep_slow(state, row, call);
+    histogram_add(&row->durations, duration_ns);
+}
+
+static void add_any_call(struct profile_state *state, struct row *row, const struct call *call)
+{
+    struct node *node = (struct node *)call->token;
+    struct row *other = &state->other_row.row;
+
+    /* The node that takes the excess holds calls inside calls, so its total is their self time. */
+    bool excess = node && node->row == other;
+    const struct measures *node_total = excess ? &call->self : &call->total;
+
+    add_call(state, row, node, node_total, call);
+    if (call->revived && call->revived_from == CALL_UNWOUND)
+        take_back(&row->unwound, &row->unwound_revived);
+    else if (call->revived)
+        take_back(&row->untimed, &row->untimed_revived);
+    row->cpu_unknown |= !call->cpu_known;
+    row->counters_unknown |= !call->counters_known && state->stream_counter_count;
+    if (call->counters_known) {
+        add_counters(state, &row->total, &call->fresh);
+        add_counters(state, &row->self, &call->self);
     }
     if (node && call->counters_known) {
         add_counters(state, &node->total, node_total);
         add_counters(state, &node->self, &call->self);
     }
     if (excess) {
-        state->other_row.row.cpu_unknown |= row->cpu_unknown;
-        state->other_row.row.counters_unknown |= row->counters_unknown;
-        state->other_row.row.counters_lacking |= row->counters_lacking;
+        other->cpu_unknown |= row->cpu_unknown;
+        other->counters_unknown |= row->counters_unknown;
+        other->counters_lacking |= row->counters_lacking;
     }
-    histogram_add(&row->durations, duration_ns);
-    if (row->slowest_count < PROFILE_SLOWEST ||
-        duration_ns > row->slowest[PROFILE_SLOWEST - 1].duration_ns)
-        keep_slow(state, row, call);
 }
 
-void calls_end(void *context, const struct call *call)
+static NEVER_INLINE void end_any(struct profile_state *state, const struct call *call)
 {
-    struct profile_state *state = context;
-    struct row *row = &row_of(state, call)->row;
+    struct row *row = &rows_find(state, call->label, call->thread)->row;
 
-    if (__builtin_expect(call->outcome == CALL_ENDED, 1)) {
-        state->profile.events++;
-        add_call(state, row, call);
-        return;
-    }
+    if (call->outcome == CALL_ENDED)
+        add_any_call(state, row, call);
     state->profile.events += call->outcome == CALL_UNMATCHED;
     row->unmatched_ends += call->outcome == CALL_UNMATCHED;
     row->unwound += call->outcome == CALL_UNWOUND;
@@ -169,6 +175,18 @@ void calls_end(void *context, const struct call *call)
     row->open += call->outcome == CALL_OPEN;
     if (call->outcome == CALL_OPEN)
         keep_open(&state->profile, row, call);
+}
+
+void calls_end(void *context, const struct call *call)
+{
+    struct profile_state *state = context;
+    struct node *node = (struct node *)call->token;
+
+    if (unlikely(call->outcome != CALL_ENDED || call->revived || !call->cpu_known ||
+                 state->stream_counter_count || !node || node->row == &state->other_row.row))
+        end_any(state, call);
+    else
+        add_call(state, (struct row *)node->row, node, &call->total, call);
 }
 
 /* A long double holds every 64-bit integer on both architectures. NAN if it is no number. */

@@ -222,6 +222,5 @@ struct node *rows_find_node(struct profile_state *state, struct node *parent, st
         vec_push(&parent->children, node);
         map_put(&state->nodes, (uintptr_t)parent, (uintptr_t)row, node);
     }
-    row->last_node = node;
     return node;
 }

@@ -13,8 +13,7 @@
 /* Each _state begins with its public part, so a pointer to one is a pointer to the other. */
 struct row_state {
     struct row row;
-    struct node *last_node; /* most scopes have one caller, or the same as last time */
-    bool claimed;           /* by a thread or process */
+    bool claimed; /* by a thread or process */
 };
 
 struct point_state {
