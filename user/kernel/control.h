@@ -89,15 +89,15 @@ struct process {
     uint64_t cpu_ns;
 };
 
-enum request_kind {
+enum view_request_kind {
     REQUEST_ADD,
     REQUEST_REMOVE,
     REQUEST_DRILL,
     REQUEST_NAMES,
 };
 
-struct request {
-    enum request_kind kind;
+struct view_request {
+    enum view_request_kind kind;
     char *text;
     VEC(char *) sampled;
 };
@@ -151,7 +151,7 @@ struct control {
     struct map candidates; /* by address of the function */
     uint64_t candidate_samples;
     bool picking;
-    VEC(struct request) requests;
+    VEC(struct view_request) requests;
 };
 
 /* ---- control.c: the thread ---- */
@@ -236,4 +236,4 @@ void picker_run(struct control *control);
 void picker_note_sample(struct control *control, pid_t pid, uint64_t address, const uint64_t *stack,
                         size_t stack_words);
 void requests_serve(struct control *control);
-void request_free(struct request *request);
+void view_request_free(struct view_request *request);

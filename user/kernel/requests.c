@@ -8,7 +8,7 @@
 /* How long indirect calls are watched to learn where they go. */
 #define WATCH_NS (350 * NS_PER_MS)
 
-void request_free(struct request *request)
+void view_request_free(struct view_request *request)
 {
     free(request->text);
     vec_each (name, &request->sampled)
@@ -142,7 +142,7 @@ static size_t add_watched_targets(struct control *control, struct watched_calls 
     return added;
 }
 
-static void serve_drill(struct control *control, const struct request *request)
+static void serve_drill(struct control *control, const struct view_request *request)
 {
     struct watched_calls watched = {0};
     struct error ignored;
@@ -174,7 +174,8 @@ void requests_serve(struct control *control)
     while (!control->stopping) {
         pthread_mutex_lock(&control->lock);
         bool waiting = control->requests.count;
-        struct request request = waiting ? control->requests.items[0] : (struct request){0};
+        struct view_request request =
+            waiting ? control->requests.items[0] : (struct view_request){0};
         if (waiting)
             memmove(control->requests.items, control->requests.items + 1,
                     --control->requests.count * sizeof request);
@@ -190,6 +191,6 @@ void requests_serve(struct control *control)
             serve_drill(control, &request);
         else
             files_load_names(control);
-        request_free(&request);
+        view_request_free(&request);
     }
 }

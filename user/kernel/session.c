@@ -242,7 +242,7 @@ struct session_status session_status(struct session *session)
         .command_pid = session->command_pid};
 }
 
-static void submit(struct session *session, struct request request)
+static void submit(struct session *session, struct view_request request)
 {
     struct control *control = &session->control;
 
@@ -254,18 +254,18 @@ static void submit(struct session *session, struct request request)
 
 void session_add(struct session *session, const char *pattern)
 {
-    submit(session, (struct request){.kind = REQUEST_ADD, .text = mem_strdup(pattern)});
+    submit(session, (struct view_request){.kind = REQUEST_ADD, .text = mem_strdup(pattern)});
 }
 
 void session_remove(struct session *session, const char *name)
 {
-    submit(session, (struct request){.kind = REQUEST_REMOVE, .text = mem_strdup(name)});
+    submit(session, (struct view_request){.kind = REQUEST_REMOVE, .text = mem_strdup(name)});
 }
 
 void session_drill(struct session *session, const char *name, const char *const *sampled,
                    size_t sampled_count)
 {
-    struct request request = {.kind = REQUEST_DRILL, .text = mem_strdup(name)};
+    struct view_request request = {.kind = REQUEST_DRILL, .text = mem_strdup(name)};
 
     /* Not [unknown] or [libc.so.6], which would be read as a glob. */
     for (size_t i = 0; i < sampled_count; i++)
@@ -278,7 +278,7 @@ size_t session_search(struct session *session, const char *text, char **names, s
                       bool *complete)
 {
     if (!session->asked_for_names)
-        submit(session, (struct request){.kind = REQUEST_NAMES});
+        submit(session, (struct view_request){.kind = REQUEST_NAMES});
     session->asked_for_names = true;
     *complete = session->control.names_loaded;
     return names_search(&session->control, text, names, most);
@@ -305,7 +305,7 @@ void session_free(struct session *session)
 
     outbox_free(&control->outbox);
     vec_each (request, &control->requests)
-        request_free(request);
+        view_request_free(request);
     vec_free(&control->requests);
     close(control->wake_fd);
     free(control->cgroup);
