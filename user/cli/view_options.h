@@ -16,5 +16,8 @@ extern const struct option_spec view_options[];
  * Returns OPTIONS_PARSED, or EXIT_USAGE once it has printed the error. */
 int view_check(const struct view *view, const struct command *command, const char *counters);
 
+/* For a name that view_check() could not judge before the run. */
+void view_warn_of_sort(const struct view *view, const struct profile *profile);
+
 /* Sets the width, colour and character set that suit `file`. */
 void view_fit(struct view *view, FILE *file);

@@ -62,3 +62,16 @@ struct short_text column_format(enum column_unit unit, struct figure figure, boo
 /* The profile's rows, largest first and unknown last, or by name if `sort` is "name". See struct
  * view. The caller frees the array, which has profile->rows.count items. */
 const struct row **column_sort_rows(const struct profile *profile, const char *sort);
+
+/* Copies, largest first, that end with zeroes. The caller frees them. */
+const struct node **column_sort_children(const struct node *parent);
+struct hot_function *column_sort_hot(const struct hot_function *hot, size_t count);
+
+/* A fixed column without a double's rounding. Returns false if it is unknown. */
+bool column_integer(enum column_id id, const struct profile *profile, const struct row *row,
+                    uint64_t *out);
+
+/* A counter's figure as a whole number from 0 to INT64_MAX. */
+uint64_t column_round(double value);
+
+bool column_row_was_hit(const struct row *row);
