@@ -16,6 +16,9 @@ struct code_range {
 /* What the analysis may ask about the file. */
 struct code_image {
     enum binary_arch arch;
+    /* The target may have a shadow stack, which many kernels forget when they carry out a probed
+     * call. No site is then put on a call. */
+    bool shadow_stack;
     void *context;
     /* As binary_bytes(). */
     const uint8_t *(*bytes)(void *context, uint64_t vaddr, size_t *size);
@@ -67,7 +70,8 @@ struct code_call {
     uint64_t vaddr;        /* of the call or tail jump */
     uint64_t target_vaddr; /* direct: the callee, past any PLT stub; else 0 */
     uint64_t slot_vaddr;   /* through the GOT or a PLT stub: the slot; else 0 */
-    struct operand target; /* neither: where the pointer is. The instruction is safe to probe. */
+    struct operand target; /* neither: where the pointer is. The instruction is safe to probe. A
+    slot may be a variable rather than in the GOT, so this is then set too if its size is not 0. */
 };
 
 struct code_calls {
