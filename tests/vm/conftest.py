@@ -69,7 +69,8 @@ class Guest:
 
     def _report(self, script):
         done = self.run(f"{script} && cat report")
-        assert done.returncode == 0, done.stdout + done.stderr
+        if done.returncode != 0:
+            pytest.fail(f"status {done.returncode}:\n{done.stdout}{done.stderr}", pytrace=False)
         printed, brace, rest = done.stdout.partition("{")
         report = Report(json.loads(brace + rest))
         report.stdout, report.stderr = printed.replace("ready\n", ""), done.stderr

@@ -28,7 +28,7 @@ static const struct {
 } capabilities[] = {
     {CAP_BPF, "CAP_BPF", "all tracing"},
     {CAP_PERFMON, "CAP_PERFMON", "all tracing"},
-    {CAP_SYS_ADMIN, "CAP_SYS_ADMIN", "kernels without uprobe_multi; stands in for the two above"},
+    {CAP_SYS_ADMIN, "CAP_SYS_ADMIN", "kernels without uprobe_multi; replaces both above"},
     {CAP_CHECKPOINT_RESTORE, "CAP_CHECKPOINT_RESTORE", "deleted and replaced files"},
     {CAP_SYS_PTRACE, "CAP_SYS_PTRACE", "other users' processes"},
     {CAP_DAC_READ_SEARCH, "CAP_DAC_READ_SEARCH", "other users' files"},
