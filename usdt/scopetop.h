@@ -311,7 +311,7 @@ SCOPETOP_INLINE_ scopetop_u64_ scopetop_now_(void)
     return (scopetop_u64_)(now[0] * 1000000000 + now[1]);
 }
 
-/* Word 2 of a block's begin. The tracer uses it to notice blocks that were left by longjmp. */
+/* Word 2 of a block's records. The tracer uses it to notice blocks that were left by longjmp. */
 SCOPETOP_INLINE_ scopetop_u64_ scopetop_place_(scopetop_u64_ guard)
 {
     scopetop_u64_ sp, distance;
@@ -512,7 +512,7 @@ SCOPETOP_INLINE_ void scopetop_hit_(struct scopetop_site_ *site, scopetop_u64_ o
 SCOPETOP_INLINE_ void scopetop_leave_(struct scopetop_site_ *const *guard)
 {
     if (SCOPETOP_ENABLED())
-        scopetop_mark_1_(*guard, SCOPETOP_OP_BLOCK_END_, (scopetop_u64_)guard);
+        scopetop_mark_1_(*guard, SCOPETOP_OP_BLOCK_END_, scopetop_place_((scopetop_u64_)guard));
 }
 
 #if defined(__PIC__) && !defined(__PIE__)

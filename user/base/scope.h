@@ -27,7 +27,8 @@ enum role {
     ROLE_RETURNED, /* a tail callee's exit, or a site in a caller: ignored unless it ends a call */
     ROLE_REENTER,  /* a jump back to the entry: the next ROLE_ENTER of this frame is no new call */
 
-    /* SCOPETOP_SCOPE. The key is the address of its guard variable, the same at both ends. */
+    /* SCOPETOP_SCOPE. The frame is the stack pointer. The key is the address of its guard variable,
+     * the same at both ends. */
     ROLE_BLOCK_BEGIN,
     ROLE_BLOCK_END,
 

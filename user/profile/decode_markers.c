@@ -132,7 +132,7 @@ static void deliver_marker(struct decoder *decoder, struct decode_thread *thread
         decode_loss(decoder, thread, 1);
         return;
     }
-    if (event->role == ROLE_BLOCK_BEGIN)
+    if (event->role == ROLE_BLOCK_BEGIN || event->role == ROLE_BLOCK_END)
         place_block(thread, event, key);
     decode_deliver(decoder, thread, event);
     event->probe.args = NULL;
@@ -171,16 +171,13 @@ static const uint64_t *deliver_plain_blocks(struct decoder *decoder, struct deco
         __builtin_prefetch(record + 128);
         if (marker->scope == DECODE_HIDDEN_SCOPE)
             break;
-        if ((uint16_t)record[1] == end_tag) {
+        if ((uint16_t)record[1] == end_tag)
             event.role = ROLE_BLOCK_END;
-            event.probe.frame = 0;
-            event.probe.key = record[2];
-        } else if ((uint16_t)record[1] == begin_tag && !marker->dynamic) {
+        else if ((uint16_t)record[1] == begin_tag && !marker->dynamic)
             event.role = ROLE_BLOCK_BEGIN;
-            place_block(thread, &event, record[2]);
-        } else {
+        else
             break;
-        }
+        place_block(thread, &event, record[2]);
         event.scope = marker->scope;
         event.time_ns = ticks_to_ns(decoder->options.clock, record[0]);
         decode_deliver(decoder, thread, &event);
