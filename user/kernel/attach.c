@@ -8,7 +8,9 @@
 #include "kernel/links.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define KERNEL_ENOTSUPP 524
 #define MOST_SITES_CHECKED 32
@@ -378,6 +380,23 @@ static bool list_outside_files(struct control *control, struct map *files)
     return complete;
 }
 
+/* One of the machine's own libraries or everyday programs, which an outsider may start at any time.
+ * A container's file of the same name is not. */
+static bool is_common(const struct traced_file *file)
+{
+    static const char *const patterns[] = {"/usr/bin/*", "/bin/*", "/usr/lib*/*.so*",
+                                           "/lib*/*.so*"};
+    const char *path = binary_path(file->binary);
+    struct stat ours;
+
+    if (stat(path, &ours) || ours.st_ino != file->inode)
+        return false;
+    for (size_t i = 0; i < ARRAY_LEN(patterns); i++)
+        if (!fnmatch(patterns[i], path, 0))
+            return true;
+    return false;
+}
+
 int attach_all(struct control *control, struct error *err)
 {
     struct map outside = {0};
@@ -391,7 +410,7 @@ int attach_all(struct control *control, struct error *err)
         if (!file->index || (result && !control->armed))
             continue;
         /* A probe for all processes sees a child's first call, but would slow an outsider. */
-        if (!file->placed && !control->options->no_children) {
+        if (!file->placed && !control->options->no_children && !is_common(file)) {
             complete = listed ? complete : list_outside_files(control, &outside);
             listed = true;
             file->everywhere = complete && !map_get(&outside, file->device, file->inode);

@@ -25,11 +25,11 @@ static const char *why_not_batch(const struct session_options *options)
     return NULL;
 }
 
-static void choose_rings(uint64_t total_bytes, struct program_options *options)
+static void choose_rings(uint64_t total_bytes, long cpus_a_ring, struct program_options *options)
 {
     uint32_t count = 1;
 
-    while (count < MAX_RINGS && count < sysconf(_SC_NPROCESSORS_ONLN) &&
+    while (count < MAX_RINGS && count * cpus_a_ring < sysconf(_SC_NPROCESSORS_ONLN) &&
            total_bytes / count / 2 >= LEAST_RING_BYTES)
         count *= 2;
     options->ring_bytes = LEAST_RING_BYTES;
@@ -58,10 +58,11 @@ int startup_choose(struct control *control, struct program_options *options, str
     options->settings.batch = control->batch;
     options->settings.follow_children = !wanted->no_children;
     options->settings.thread_states = wanted->thread_states;
+    /* A batch takes its ring's lock once for hundreds of events, and a burst needs the room. */
     choose_rings(wanted->buffer_bytes
                      ?: control->batch ? BATCH_BUFFER_BYTES
                                        : TRAP_BUFFER_BYTES,
-                 options);
+                 control->batch ? 4 : 1, options);
     return 0;
 }
 
