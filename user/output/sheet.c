@@ -143,7 +143,7 @@ void sheet_write_histograms(const struct sheet *sheet)
         write_histogram(sheet, sheet->rows[i]);
 }
 
-static char *format_argument(struct arg arg)
+char *sheet_argument(struct arg arg)
 {
     switch (arg.type) {
     case ARG_SIGNED:
@@ -161,12 +161,12 @@ static char *format_argument(struct arg arg)
     }
 }
 
-static char *format_arguments(const struct slow_call *call)
+char *sheet_arguments(const struct slow_call *call)
 {
     char *list = mem_strdup("");
 
     for (uint32_t i = 0; i < call->arg_count; i++) {
-        AUTO_FREE char *before = list, *value = format_argument(call->args[i]);
+        AUTO_FREE char *before = list, *value = sheet_argument(call->args[i]);
 
         list = mem_printf("%s%s%s=%s", before, i ? " " : "", call->arg_names[i], value);
     }
@@ -197,7 +197,7 @@ void sheet_write_slowest(const struct sheet *sheet)
             add_figure(sheet, &grid, UNIT_NS,
                        (double)(int64_t)(call->begin_ns - sheet->profile->start_ns));
             grid_take(&grid, mem_printf("%" PRIu32, call->tid));
-            grid_take(&grid, format_arguments(call));
+            grid_take(&grid, sheet_arguments(call));
         }
     }
     grid_write(&grid, sheet->out);
@@ -257,9 +257,9 @@ static void write_points(const struct sheet *sheet, struct point_row *const *poi
         grid_take(&grid, sheet_name(point->name, point->category, point->group));
         grid_add(&grid, text_count(point->count).text);
         if (values) {
-            grid_take(&grid, format_argument(point->min));
-            grid_take(&grid, format_argument(point->max));
-            grid_take(&grid, format_argument(point->last));
+            grid_take(&grid, sheet_argument(point->min));
+            grid_take(&grid, sheet_argument(point->max));
+            grid_take(&grid, sheet_argument(point->last));
         }
     }
     grid_write(&grid, sheet->out);

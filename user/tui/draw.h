@@ -1,0 +1,51 @@
+/* Between the files that draw. Each part draws into the box or pen that it is given. */
+#pragma once
+
+#include "tui/layout.h"
+
+/* Where the table's columns go, at some width. */
+struct table {
+    int thread_width, name_width, bar_width;
+    bool tight, more; /* no space before units; columns are left out on the right */
+    bool plain;       /* no bars or sparklines, and no marks for the keys */
+    struct {
+        const struct field *field;
+        int width;
+    } columns[FIELD_MAX];
+    size_t count;
+};
+
+/* draw.c */
+void draw_header(const struct top *top, struct screen *screen, struct box box, bool plain);
+void draw_message(const struct message *message, struct pen *pen);
+
+/* draw_table.c. The widths suit the `count` lines from `first`. */
+struct table table_fit(const struct top *top, const struct screen *screen, size_t first,
+                       size_t count, bool plain);
+void draw_table_headings(const struct top *top, const struct table *table, struct pen pen);
+void draw_table_line(const struct top *top, const struct table *table, const struct line *line,
+                     struct pen pen);
+
+/* draw_lists.c: the tabs that are not the table. */
+void draw_list_headings(enum tab tab, struct pen pen);
+void draw_list_line(const struct top *top, enum tab tab, const struct line *line, struct pen pen);
+
+/* draw_pane.c */
+void draw_pane(const struct top *top, struct screen *screen, struct box box);
+
+/* draw_menus.c */
+void draw_prompt(struct pen pen, const char *label, const char *typed);
+void draw_menu(const struct top *top, struct screen *screen, struct box box);
+
+/* draw_charts.c. Each fills the pen or the box. */
+void draw_bar(struct pen pen, enum style style, double share);
+/* Split into running, waiting for a CPU and asleep. */
+void draw_time_bar(struct pen pen, const struct measures *times, double share);
+void draw_sparkline(struct pen pen, const struct model *model, const struct entry *entry,
+                    enum trend trend);
+void draw_histogram(struct screen *screen, struct box box, const struct histogram *histogram);
+
+/* `text` against the right edge of the next `width` columns. */
+void draw_figure(struct pen *pen, int width, enum style style, const char *text);
+/* "4:07", "1:04:07". */
+struct short_text draw_clock(uint64_t ns);

@@ -1,0 +1,6 @@
+/* Chooses and orders the lines of the current tab. */
+#pragma once
+
+#include "tui/top.h"
+
+void lines_list(struct top *top);
