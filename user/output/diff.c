@@ -6,6 +6,10 @@
 /* With fewer calls on a side, their spread says too little. */
 #define MIN_CALLS 5
 
+/* Near an extreme, the interval takes in this many calls at least. That they all beat the other
+ * side's slowest happens by chance once in 256 times. */
+#define TAIL_CALLS 8
+
 /* Two figures differ when intervals of this many standard errors around them do not meet. By
  * chance alone that happens about once in a thousand times. */
 #define STANDARD_ERRORS 2.33
@@ -22,13 +26,14 @@ static struct interval quantile_interval(const struct histogram *durations, doub
 {
     double count = (double)durations->count;
     double reach = STANDARD_ERRORS * sqrt(count * quantile * (1 - quantile));
+    double low = floor(count * quantile - reach), high = ceil(count * quantile + reach) + 1;
 
-    /* At the extremes that is no spread at all, yet a few stray calls are no change. */
-    if (quantile != 0.5)
-        reach = fmax(reach, MIN_CALLS - 1);
-    return (struct interval){
-        (double)histogram_at_rank(durations, (uint64_t)fmax(1, floor(count * quantile - reach))),
-        (double)histogram_at_rank(durations, (uint64_t)ceil(count * quantile + reach) + 1)};
+    if (quantile > 0.5)
+        low = fmin(low, count + 1 - TAIL_CALLS);
+    if (quantile < 0.5)
+        high = fmax(high, TAIL_CALLS);
+    return (struct interval){(double)histogram_at_rank(durations, (uint64_t)fmax(1, low)),
+                             (double)histogram_at_rank(durations, (uint64_t)high)};
 }
 
 /* Around `value`, which is the mean or a multiple of it. */

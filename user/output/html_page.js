@@ -160,8 +160,10 @@ function drawFlame() {
   byId("unzoom").hidden = view.zoom === root;
 }
 
-/** Columns that say nothing, such as counts that are all zero, wait for "all columns". */
-/** @type {() => number[]} */
+/**
+ * Columns that say nothing, such as counts that are all zero, wait for "all columns".
+ * @type {() => number[]}
+ */
 function shownColumns() {
   const indexes = run.columns.map((_, index) => index);
   /** @type {(index: number) => number} */
@@ -206,7 +208,7 @@ function drawTable() {
     const line = element("tr", row === view.selected ? "selected" : "", name);
     name.title = row.title;
     for (const index of columns) {
-      const cell = element("td", index === view.sort ? "bar" : "", row.texts[index]);
+      const cell = element("td", index === view.sort ? "bar" : row.values[index] ? "" : "faint", row.texts[index]);
       if (index === view.sort) cell.style.setProperty("--share", percent((row.values[index] ?? 0) / (largest || 1)));
       line.append(cell);
     }
@@ -262,7 +264,7 @@ function histogram(row) {
 function slowest(row) {
   const lines = row.slowest.map((call) => [
     duration(call.ns), duration(call.at), `${call.pid}`, `${call.tid}`,
-    call.args.map(([name, value]) => `${name}=${value}`).join("  "),
+    call.args.map(([name, value]) => `${name}=${value}`).join(" · "),
   ]);
   return element("div", "", element("h3", "", "Slowest calls"), plainTable(["duration", "began at", "pid", "tid", "arguments "], lines));
 }
