@@ -1,6 +1,9 @@
 /* Random programs against a model, and random streams against the invariants. */
 #include "scene.h"
 
+/* From the sanitizers' runtime; gcc ships no header for it. */
+size_t __sanitizer_get_current_allocated_bytes(void);
+
 #define SCOPES 6
 
 static const char *const names[SCOPES] = {"f", "g", "h", "a", "b", "c"};
@@ -153,11 +156,45 @@ static void every_event_of_any_stream_is_accounted_for(void **state)
     }
 }
 
+/* Each process leaves one of everything behind. */
+static void churn(struct scene *s, uint32_t from, uint32_t to)
+{
+    for (uint32_t pid = from; pid < to; pid++) {
+        uint64_t now_ns = pid * UINT64_C(100);
+
+        scene_thread(s, pid, s->next.tid = pid, "brief");
+        scene_hit(s, now_ns, ROLE_ASYNC_BEGIN, 0, pid);
+        scene_hit(s, now_ns, ROLE_PAIR_BEGIN, 0, 900);
+        scene_hit(s, now_ns, ROLE_PAIR_BEGIN, 0, 900);
+        scene_hit(s, now_ns, ROLE_ENTER, 0, pid);
+        s->next.probe.goroutine = pid;
+        scene_hit(s, now_ns, ROLE_ENTER, 0, 900);
+        s->next.probe.goroutine = 0;
+        scene_mark(s, EVENT_THREAD_END, now_ns + 1);
+        if (pid % 10 == 9)
+            scene_mark(s, EVENT_TICK, now_ns + 2);
+    }
+}
+
+static void churning_processes_leave_no_memory_behind(void **state)
+{
+    (void)state;
+    SCENE(s);
+
+    scene_scope(&s, SCOPE_SPAN, "f");
+    churn(&s, 1000, 1100);
+    size_t settled = __sanitizer_get_current_allocated_bytes();
+    churn(&s, 1100, 6000);
+    assert_int_equal(__sanitizer_get_current_allocated_bytes(), settled);
+    assert_counts(scene_row(&s, "f"), 0, 5 * 5000, 0, 0, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(programs_that_throw_match_the_model),
         cmocka_unit_test(every_event_of_any_stream_is_accounted_for),
+        cmocka_unit_test(churning_processes_leave_no_memory_behind),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -127,6 +127,8 @@ static void end_thread(struct pairer *pairer, struct thread *thread, uint64_t ti
     thread_close_gap(pairer, thread, time_ns);
     stack_stamp(pairer, thread->stack, time_ns, COST_SHARED);
     stack_drop_all(pairer, thread->stack, NULL, CALL_UNWOUND);
+    thread->ended_ns = max_u64(thread->stack->now[WORD_WALL], 1);
+    pairer->last_end_ns = max_u64(pairer->last_end_ns, thread->ended_ns);
     map_remove(&pairer->threads, thread->info.tid, 0);
     pairer->recent_threads[thread->info.tid % RECENT_THREADS] = NULL;
 
@@ -134,6 +136,7 @@ static void end_thread(struct pairer *pairer, struct thread *thread, uint64_t ti
     process->main_ended |= thread->info.tid == process->pid;
     if (!--process->thread_count && process->main_ended) {
         unlist_process(pairer, process);
+        process->ended_ns = pairer->last_end_ns;
         if (process->crosses)
             hold_mark(pairer, HELD_PROCESS_END, thread, time_ns);
     }
@@ -192,7 +195,7 @@ static void stop(struct pairer *pairer, uint64_t time_ns)
     parked_clear(pairer);
     frames_free_spare(pairer);
     pairer->labels.by_id.count = 0;
-    pairer->tick_ns = pairer->forced_ns = 0;
+    pairer->tick_ns = pairer->forced_ns = pairer->last_end_ns = 0;
     memset(pairer->before_ns, 0, sizeof pairer->before_ns);
     memset(pairer->after_ns, 0, sizeof pairer->after_ns);
 }

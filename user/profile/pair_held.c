@@ -101,7 +101,9 @@ static void apply(struct pairer *pairer, const struct held *held)
         apply_to_goroutine(pairer, hit, held->goroutine);
         break;
     case HELD_STRAY:
-        if (!parked_revive_anywhere(pairer, hit) && hit->role != ROLE_RETURNED)
+        if (parked_revive_anywhere(pairer, hit))
+            hit->thread->process->migrates = true;
+        else if (hit->role != ROLE_RETURNED)
             report_unmatched(pairer, hit);
         break;
     case HELD_GAP_START:

@@ -199,6 +199,18 @@ void parked_sweep(struct pairer *pairer, uint64_t time_ns)
 {
     while (pairer->expired.oldest && pairer->expired.oldest->expired_ns < time_ns)
         forget(pairer, pairer->expired.oldest);
+    if (!pairer->last_end_ns)
+        return;
+    for (struct frame *frame = pairer->waiting.oldest, *next; frame; frame = next) {
+        const struct thread *thread = frame->thread;
+        uint64_t ended_ns = frame->kin == KIN_PAIR ? thread->ended_ns : thread->process->ended_ns;
+
+        next = frame->inner;
+        if (ended_ns && ended_ns < time_ns)
+            forget(pairer, frame);
+    }
+    if (pairer->last_end_ns < time_ns)
+        pairer->last_end_ns = 0;
 }
 
 void parked_clear(struct pairer *pairer)

@@ -106,7 +106,8 @@ static void end_stray(struct pairer *pairer, struct stack *stack, const struct h
     if (stack->of_thread && parked_revive_here(pairer, hit)) {
         hit->thread->closed_address = hit->address;
         hit->thread->closed_early = borrowed;
-    } else if (stack->of_thread && (!borrowed || hit->scope->moved)) {
+    } else if (stack->of_thread && (!borrowed || hit->thread->process->migrates)) {
+        /* Most borrowed exits end nothing, and are too many to hold without a reason. */
         held_add(pairer, HELD_STRAY, hit, 0);
     } else if (!borrowed) {
         report_unmatched(pairer, hit);

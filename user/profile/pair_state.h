@@ -82,9 +82,11 @@ struct stack {
 struct process {
     uint32_t pid, serial;
     uint32_t references, thread_count, losses;
-    uint32_t gaps; /* in held time: threads whose events are missing */
+    uint32_t gaps;     /* in held time: threads whose events are missing */
+    uint64_t ended_ns; /* or 0 */
     bool main_ended;
-    bool crosses; /* it has had async calls or goroutines */
+    bool migrates; /* a function of it has ended on another thread than it began on */
+    bool crosses;  /* it has had async calls or goroutines */
 };
 
 struct arm {
@@ -98,6 +100,7 @@ struct thread {
     struct process *process;
     struct stack *stack;
     uint32_t serial, references;
+    uint64_t ended_ns; /* or 0 */
     bool in_gap;
     bool closed_early;       /* by a borrowed exit, so the callee's own may follow */
     uint64_t closed_address; /* of the function that it has just left */
@@ -158,6 +161,7 @@ struct pairer {
 
     struct map parked; /* the newest of each key */
     struct frame_list waiting, expired;
+    uint64_t last_end_ns; /* of any thread, until a sweep has passed it */
 
     VEC(struct held) held;
     uint64_t forced_ns; /* what was held up to here had to be released early */
@@ -282,7 +286,7 @@ bool parked_revive_here(struct pairer *pairer, const struct hit *hit);
 bool parked_revive_anywhere(struct pairer *pairer, const struct hit *hit);
 /* pairer->call, a pair, has ended: it was inside the one parked before it, should that revive. */
 void parked_credit(struct pairer *pairer, const struct hit *hit, uint64_t outer_serial);
-/* Forgets those that expired before `time_ns`. */
+/* Forgets those that expired, or whose owner ended, before `time_ns`. */
 void parked_sweep(struct pairer *pairer, uint64_t time_ns);
 void parked_clear(struct pairer *pairer);
 
