@@ -1,9 +1,10 @@
 /* Explains a selector that found nothing: the reason for skipping, a near name, or the remedy. */
+#include "binary/catalog.h"
 #include "binary/file.h"
 #include "binary/match.h"
 #include "binary/names.h"
+#include "binary/nearby.h"
 #include "binary/planner.h"
-#include "binary/suggest.h"
 
 #include <errno.h>
 #include <string.h>
@@ -55,64 +56,55 @@ static void find_inlined(void *context, const char *symbol, const struct source_
         search->found = mem_strdup(name);
 }
 
-static void offer_functions(struct binary *binary, struct suggestions *suggestions)
+static void offer_functions(struct binary *binary, struct nearby *nearby)
 {
     vec_each (function, &binary->functions) {
-        if (!name_is_mangled(function->symbol) ||
-            suggest_may_be_near(suggestions, function->symbol)) {
+        if (!name_is_mangled(function->symbol) || nearby_may_hold(nearby, function->symbol)) {
             AUTO_FREE char *name = function->flags & FUNCTION_GO
                                        ? mem_strdup(function->symbol)
                                        : name_demangle(function->symbol, false);
 
             name_drop_templates(name);
-            suggest_offer(suggestions, name);
+            nearby_offer(nearby, name);
         }
     }
     file_drop_pages(binary);
 }
 
+/* Libraries are nearly always stripped; it is the program that the user has in mind. */
 static char *stripped_advice(struct files files, const char *file)
 {
-    const struct binary *first = NULL;
+    const struct binary *meant = NULL;
 
     for (size_t i = 0; i < files.count; i++) {
         const struct binary *binary = files.items[i];
 
-        if (!match_file(binary, file))
-            continue;
-        if (!binary->has_symtab && binary->refused_debug_path)
-            return mem_printf("%s is stripped, and %s was refused: it does not match this build",
-                              file_name(binary), binary->refused_debug_path);
-        /* Libraries are nearly always stripped; it is the program that the user has in mind. */
-        if (!first || (strstr(file_name(first), ".so") && !strstr(file_name(binary), ".so")))
-            first = binary;
+        if (match_file(binary, file) &&
+            (!meant || (strstr(file_name(meant), ".so") && !strstr(file_name(binary), ".so"))))
+            meant = binary;
     }
-    if (first && !first->has_symtab && !first->go.count)
-        return mem_printf("%s is stripped, so only its exported functions have names: install its "
-                          "debug symbols or set DEBUGINFOD_URLS",
-                          file_name(first));
-    return mem_strdup(SEE_LIST);
+    return meant ? catalog_advice(meant) : NULL;
 }
 
 static int no_file(struct files files, const char *file, struct error *err)
 {
-    struct suggestions suggestions = suggest_start(basename(file));
+    struct nearby nearby = nearby_start(basename(file));
 
     for (size_t i = 0; i < files.count; i++) {
         const char *name = file_name(files.items[i]), *version = strstr(name, ".so");
         AUTO_FREE char *stem =
             mem_printf("%.*s", (int)(version ? (size_t)(version - name) : strlen(name)), name);
 
-        suggest_offer(&suggestions, stem);
+        nearby_offer(&nearby, stem);
     }
-    AUTO_FREE char *near = suggest_finish(&suggestions);
+    AUTO_FREE char *near = nearby_finish(&nearby);
     return error_set(err, -ENOENT, "the target has no file '%.300s'; %s", file,
                      near ? near : "`scopetop list -p PID` shows its files");
 }
 
 static int no_function(struct files files, const char *file, const char *pattern, struct error *err)
 {
-    struct suggestions suggestions = suggest_start(pattern);
+    struct nearby nearby = nearby_start(pattern);
     struct inlined_search inlined = {.pattern = pattern};
     bool any_file = false;
 
@@ -121,12 +113,12 @@ static int no_function(struct files files, const char *file, const char *pattern
             continue;
         any_file = true;
         binary_load_functions(files.items[i]);
-        offer_functions(files.items[i], &suggestions);
+        offer_functions(files.items[i], &nearby);
         struct source *source = source_open(files.items[i], UINT32_MAX, SOURCE_BUDGET_BYTES);
         source_each_inlined(source, find_inlined, &inlined);
         source_close(source);
     }
-    AUTO_FREE char *near = suggest_finish(&suggestions);
+    AUTO_FREE char *near = nearby_finish(&nearby);
     AUTO_FREE char *inlined_name = inlined.found;
     if (file && !any_file)
         return no_file(files, file, err);
@@ -136,16 +128,16 @@ static int no_function(struct files files, const char *file, const char *pattern
                          "trace a caller, or rebuild it with __attribute__((noinline))",
                          inlined_name);
     AUTO_FREE char *advice = stripped_advice(files, file);
-    bool both = near && strcmp(advice, SEE_LIST) != 0;
-    return error_set(err, -ENOENT, "no function matches '%.300s'%s%.200s; %s%s%s", pattern,
-                     file ? " in " : "", file ? file : "", near ? near : advice, both ? " " : "",
-                     both ? advice : "");
+    AUTO_FREE char *remedy =
+        near && advice ? mem_printf("%s %s", near, advice) : mem_strdup(near ? near : advice);
+    return error_set(err, -ENOENT, "no function matches '%.300s'%s%.200s; %s", pattern,
+                     file ? " in " : "", file ? file : "", remedy ? remedy : SEE_LIST);
 }
 
 /* ---- Probes and markers ---- */
 
 /* With `whole_names`, those of single probes rather than of pairs. Returns how many there are. */
-static size_t offer_probes(struct files files, bool whole_names, struct suggestions *suggestions)
+static size_t offer_probes(struct files files, bool whole_names, struct nearby *nearby)
 {
     size_t count = 0;
 
@@ -158,7 +150,7 @@ static size_t offer_probes(struct files files, bool whole_names, struct suggesti
             struct usdt_role role = whole_names ? (struct usdt_role){0} : usdt_role_of(notes, note);
             AUTO_FREE char *name = planner_note_name(note, &role);
 
-            suggest_offer(suggestions, name);
+            nearby_offer(nearby, name);
             count += !planner_is_marker_note(note);
         }
     }
@@ -169,20 +161,37 @@ static int no_probe(struct files files, const char *provider, const char *name, 
                     struct error *err)
 {
     AUTO_FREE char *text = mem_printf("%s:%s", provider, name);
-    struct suggestions suggestions = suggest_start(text);
-    size_t count = offer_probes(files, whole_names, &suggestions);
-    AUTO_FREE char *near = suggest_finish(&suggestions);
+    struct nearby nearby = nearby_start(text);
+    size_t count = offer_probes(files, whole_names, &nearby);
+    AUTO_FREE char *near = nearby_finish(&nearby);
     const char *advice = count ? SEE_LIST : "the target has none, so trace its functions with -f";
 
     return error_set(err, -ENOENT, "no USDT probe matches '%.300s'; %s", text,
                      near ? near : advice);
 }
 
+static void offer_markers(struct files files, struct nearby *nearby)
+{
+    for (size_t i = 0; i < files.count; i++) {
+        struct plan none = {0};
+        AUTO(planner_close) struct planner planner = planner_open(files.items[i], NULL, &none);
+        struct markers markers = planner_read_markers(&planner);
+
+        vec_each (site, &markers.sites) {
+            AUTO_FREE char *name =
+                mem_printf("%s:%s", site->category, site->name ? site->name : "*");
+
+            nearby_offer(nearby, name);
+        }
+        vec_free(&markers.sites);
+    }
+}
+
 /* With `key`, it is that which no selected marker has. */
 static int no_marker(struct files files, const struct selector *selector, const char *key,
                      struct error *err)
 {
-    struct suggestions suggestions = suggest_start(key ? key : selector->text);
+    struct nearby nearby = nearby_start(key ? key : selector->text);
     AUTO_FREE char *dynamic = NULL;
     size_t count = 0;
 
@@ -193,20 +202,18 @@ static int no_marker(struct files files, const struct selector *selector, const 
 
         count += markers.sites.count;
         vec_each (site, &markers.sites) {
-            AUTO_FREE char *name =
-                mem_printf("%s:%s", site->category, site->name ? site->name : "*");
-
             for (size_t k = 0; key && k < ARRAY_LEN(site->keys) && site->keys[k]; k++)
-                suggest_offer(&suggestions, site->keys[k]);
-            if (!key)
-                suggest_offer(&suggestions, name);
+                nearby_offer(&nearby, site->keys[k]);
             if (!site->name && !dynamic && selector->provider &&
                 name_matches(selector->provider, site->category))
-                dynamic = mem_printf("names chosen at run time are selected with -m '%s'", name);
+                dynamic = mem_printf("names chosen at run time are selected with -m '%s:*'",
+                                     site->category);
         }
         vec_free(&markers.sites);
     }
-    AUTO_FREE char *near = suggest_finish(&suggestions);
+    if (!key)
+        offer_markers(files, &nearby);
+    AUTO_FREE char *near = nearby_finish(&nearby);
     if (key)
         return error_set(err, -ENOENT, "no marker of -m '%.300s' has the key '%.200s'; %s",
                          selector->text, key, near ? near : "`scopetop list` shows their keys");
@@ -272,4 +279,27 @@ int plan_check_matches(const struct selection *selection, const struct plan_matc
         status = check((struct files){binaries, binary_count}, &selection->selectors.items[i],
                        i < matches->found.count ? matches->found.items[i] : 0, err);
     return status;
+}
+
+int catalog_explain(const char *pattern, struct binary *const *binaries, size_t binary_count,
+                    struct error *err)
+{
+    struct files files = {binaries, binary_count};
+    struct nearby nearby = nearby_start(pattern);
+
+    offer_markers(files, &nearby);
+    offer_probes(files, false, &nearby);
+    for (size_t i = 0; i < files.count; i++) {
+        binary_load_functions(files.items[i]);
+        offer_functions(files.items[i], &nearby);
+    }
+    AUTO_FREE char *near = nearby_finish(&nearby);
+    AUTO_FREE char *advice = stripped_advice(files, NULL);
+    if (!near && !advice)
+        return error_set(err, -ENOENT,
+                         "nothing matches '%.300s'; a pattern matches whole names, "
+                         "so put * before or after a part of one",
+                         pattern);
+    return error_set(err, -ENOENT, "nothing matches '%.300s'; %s%s%s", pattern, near ? near : "",
+                     near && advice ? " " : "", advice ? advice : "");
 }
