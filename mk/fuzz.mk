@@ -1,0 +1,33 @@
+# libFuzzer: one program for each tests/fuzz/fuzz_NAME.c, with fuzz_NAME.dict and the seed folder
+# fuzz_NAME.seeds if they exist. `make fuzz-NAME` runs one; what fails is kept in $(BUILD)/fuzz/.
+FUZZ_SECONDS ?= 600
+FUZZ_FLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
+FUZZ_SOURCES := $(wildcard user/base/*.c user/binary/*.c user/profile/*.c) \
+	user/kernel/maps.c user/kernel/proc.c
+FUZZ_OBJECTS := $(FUZZ_SOURCES:%.c=$(BUILD)/fuzz/obj/%.o)
+
+.PHONY: fuzz $(FUZZ_NAMES:%=fuzz-%)
+fuzz: $(FUZZ_NAMES:%=fuzz-%) ## fuzz each parser for FUZZ_SECONDS (600)
+
+$(FUZZ_NAMES:%=fuzz-%): fuzz-%: $(BUILD)/fuzz/fuzz_%
+	$(call say,FUZZ,$*)
+	@mkdir -p $<.corpus
+	$(Q)$< -max_total_time=$(FUZZ_SECONDS) -timeout=20 -artifact_prefix=$<. \
+		$(addprefix -dict=,$(wildcard tests/fuzz/fuzz_$*.dict)) \
+		$<.corpus $(wildcard tests/fuzz/fuzz_$*.seeds) 2>$<.log || { tail -n 60 $<.log; exit 1; }
+	@sed -n 's/^Done /         $*: /p' $<.log
+
+$(BUILD)/fuzz/obj/%.o: private override CC = $(CLANG)
+$(BUILD)/fuzz/obj/%.o: %.c | $(GENERATED)
+	$(call compile,$(FUZZ_FLAGS) -fsanitize=fuzzer-no-link)
+
+$(BUILD)/fuzz/all.a: $(FUZZ_OBJECTS)
+	$(call say,AR,$@)
+	$(Q)rm -f $@ && $(AR) rcsT $@ $^
+
+$(BUILD)/fuzz/fuzz_%: $(BUILD)/fuzz/obj/tests/fuzz/fuzz_%.o $(BUILD)/fuzz/all.a
+	$(call say,LINK,$@)
+	$(Q)$(CLANG) $(FUZZ_FLAGS) -fsanitize=fuzzer -o $@ $^ $(LIBS)
+
+-include $(FUZZ_OBJECTS:.o=.d) $(FUZZ_NAMES:%=$(BUILD)/fuzz/obj/tests/fuzz/fuzz_%.d)
