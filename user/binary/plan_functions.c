@@ -186,19 +186,30 @@ char *planner_skipped_name(const struct binary *binary, const struct binary_func
     return mem_printf("%s%s", name, function->flags & FUNCTION_COLD ? ".cold" : "");
 }
 
+static bool may_have_other_parameters(const struct binary_function *function)
+{
+    static const char *const endings[] = {".isra.", ".constprop.", ".part.", ".argprom",
+                                          ".argelim"};
+
+    for (size_t i = 0; !(function->flags & FUNCTION_GO) && i < ARRAY_LEN(endings); i++)
+        if (function->symbol && strstr(function->symbol, endings[i]))
+            return true;
+    return false;
+}
+
 static char *note_of(const struct binary_function *function, const struct decoded *decoded,
-                     bool inlined)
+                     bool inlined, bool reads_args)
 {
     const char *own = NULL, *code = decoded->code.note;
 
     if ((function->flags & (FUNCTION_PART | FUNCTION_SPLIT)) == FUNCTION_PART)
         own = "exists only as .part: its first lines are inlined, and calls that end there are "
               "not seen";
-    else if (function->flags & FUNCTION_PART)
-        own = NULL;
-    else if (function->flags & FUNCTION_SPLIT)
+    else if (reads_args && may_have_other_parameters(function))
+        own = "a clone: the compiler may have dropped or changed its arguments";
+    else if ((function->flags & (FUNCTION_PART | FUNCTION_SPLIT)) == FUNCTION_SPLIT)
         own = "partly inlined: calls that go straight to its .part are not seen";
-    else if (inlined)
+    else if (inlined && !(function->flags & FUNCTION_PART))
         own = "inlined in places: those calls are not seen";
     else if (function->flags & FUNCTION_IFUNC)
         own = "an IFUNC: counts its implementation, which other names may share";
@@ -211,7 +222,8 @@ static uint32_t add_scope(struct planner *planner, const struct binary_function 
 {
     struct source_place place = source_find(source, decoded->vaddr);
     AUTO_FREE char *name = name_of(planner->binary, function, selector);
-    AUTO_FREE char *note = note_of(function, decoded, place.inlined);
+    AUTO_FREE char *note =
+        note_of(function, decoded, place.inlined, selector && selector->args.count);
     size_t tail_count = decoded->code.tail_callees.count;
     AUTO_FREE uint64_t *tails = mem_alloc(tail_count + 1, sizeof *tails);
 
@@ -239,15 +251,30 @@ static bool takes_return_probe(const struct decoded *decoded)
     return !decoded->go && decoded->code.sites.items[0].vaddr == decoded->vaddr;
 }
 
-static void add_sites(struct planner *planner, const struct decoded *decoded, uint32_t scope,
-                      const struct selector *selector)
+static void add_entry(struct planner *planner, const struct binary_function *function,
+                      const struct decoded *decoded, uint32_t scope,
+                      const struct selector *selector, struct source *source)
 {
-    const struct code_site *sites = decoded->code.sites.items;
-    struct plan_site entry = planner_code_site(&sites[0], scope, decoded->go);
+    struct plan_site entry = planner_code_site(decoded->code.sites.items, scope, decoded->go);
+    struct operand *operand = entry.spec.args;
     struct error checked_before;
 
     planner_function_args(planner, &entry, NULL, selector, &checked_before);
+    /* The upper half of an int's register is not part of it. */
+    if (selector && !decoded->go && !may_have_other_parameters(function)) {
+        vec_each (arg, &selector->args) {
+            if (!arg->cast)
+                source_type_parameter(source, decoded->vaddr, arg->index, operand);
+            operand += operand->format == OPERAND_SIZED_STRING ? 2 : 1;
+        }
+    }
     planner_add_site(planner, entry);
+}
+
+static void add_exits(struct planner *planner, const struct decoded *decoded, uint32_t scope)
+{
+    const struct code_site *sites = decoded->code.sites.items;
+
     if (planner->options->fast_returns && takes_return_probe(decoded)) {
         uint8_t sp = planner->binary->arch == ARCH_X86_64 ? X86_RSP : ARM64_SP;
 
@@ -273,9 +300,11 @@ const char *planner_add_function(struct planner *planner, const struct binary_fu
     const char *reason = planner_decode(planner, function, request, &decoded);
 
     if (!reason && !map_get(&planner->planned, decoded.vaddr, 0)) {
+        uint32_t scope = add_scope(planner, function, &decoded, selector, source);
+
         map_put(&planner->planned, decoded.vaddr, 0, planner->plan);
-        add_sites(planner, &decoded, add_scope(planner, function, &decoded, selector, source),
-                  selector);
+        add_entry(planner, function, &decoded, scope, selector, source);
+        add_exits(planner, &decoded, scope);
     }
     code_plan_free(&decoded.code);
     return reason;

@@ -226,6 +226,59 @@ struct source_place source_find(struct source *source, uint64_t vaddr)
     return place;
 }
 
+/* Of a parameter, or of a function's result. Fails for anything but one number or pointer. */
+static bool scalar_type(Dwarf_Die *die, struct operand *operand)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Die type;
+    Dwarf_Word encoding = DW_ATE_signed;
+
+    if (!dwarf_formref_die(dwarf_attr_integrate(die, DW_AT_type, &attribute), &type) ||
+        dwarf_peel_type(&type, &type) != 0)
+        return false;
+    int tag = dwarf_tag(&type), size = dwarf_bytesize(&type);
+    if (tag == DW_TAG_pointer_type || tag == DW_TAG_reference_type ||
+        tag == DW_TAG_rvalue_reference_type) {
+        *operand = (struct operand){.format = OPERAND_POINTER, .size = 8};
+        return true;
+    }
+    dwarf_formudata(dwarf_attr(&type, DW_AT_encoding, &attribute), &encoding);
+    operand->size = (uint8_t)size;
+    if (encoding == DW_ATE_float || encoding == DW_ATE_complex_float)
+        operand->format = OPERAND_FLOAT;
+    else if (encoding == DW_ATE_signed || encoding == DW_ATE_signed_char)
+        operand->format = OPERAND_SIGNED;
+    else
+        operand->format = OPERAND_UNSIGNED;
+    return (tag == DW_TAG_base_type || tag == DW_TAG_enumeration_type) &&
+           (size == 1 || size == 2 || size == 4 || size == 8);
+}
+
+void source_type_parameter(struct source *source, uint64_t vaddr, size_t nth,
+                           struct operand *operand)
+{
+    Dwarf_Die *function, child;
+    struct operand type;
+
+    source_find(source, vaddr);
+    function = map_get(&source->bodies, vaddr, 0);
+    /* A structure may be returned through a hidden first argument. */
+    if (!function ||
+        (dwarf_hasattr_integrate(function, DW_AT_type) && !scalar_type(function, &type)))
+        return;
+    for (int end = dwarf_child(function, &child); !end; end = dwarf_siblingof(&child, &child)) {
+        if (dwarf_tag(&child) != DW_TAG_formal_parameter)
+            continue;
+        if (!scalar_type(&child, &type))
+            return;
+        if (type.format != OPERAND_FLOAT && nth-- == 0) {
+            operand->format = type.format;
+            operand->size = type.size;
+            return;
+        }
+    }
+}
+
 void source_each_inlined(struct source *source,
                          void (*visit)(void *context, const char *symbol,
                                        const struct source_place *place),

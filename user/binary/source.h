@@ -2,6 +2,7 @@
 #pragma once
 
 #include "binary/binary.h"
+#include "bpf/probe.h"
 
 struct source;
 
@@ -18,6 +19,11 @@ void source_close(struct source *source);
 
 /* The text is valid until source_close(). */
 struct source_place source_find(struct source *source, uint64_t vaddr);
+
+/* Sets the size and format of the function's nth integer or pointer parameter, if they are known
+ * and no structure makes it unsure which register holds which. */
+void source_type_parameter(struct source *source, uint64_t vaddr, size_t nth,
+                           struct operand *operand);
 
 /* Visits the functions that exist only inlined into others, some of them more than once. */
 void source_each_inlined(struct source *source,

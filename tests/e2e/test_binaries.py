@@ -1,0 +1,113 @@
+"""Functions and probes are found under the names that people know, however the file was made."""
+
+import platform
+
+import binaries
+import pytest
+from harness import check
+
+
+def functions(*patterns):
+    return [word for pattern in patterns for word in ("-f", pattern)]
+
+
+@pytest.mark.parametrize("flags", ["-pie", "-no-pie", "-static", "-static-pie", "-fuse-ld=lld"])
+def test_kinds_of_program(lab, flags):
+    selectors = functions("plain", "other_name", "hidden", "specialised", "reduced", "has_cold")
+    report = lab.stat(*selectors, "-f", "chosen", "--", binaries.program(lab, flags))
+    assert report.calls() == {
+        "plain": 11,
+        "hidden": 12,
+        "specialised": 13,
+        "reduced": 14,
+        "has_cold": 16,
+        "chosen": 23,
+    }
+
+
+@pytest.mark.parametrize("flags", ["-Wl,-z,now", "-Wl,-Ttext-segment=0x7100000000"])
+def test_a_stripped_library(lab, flags):
+    binary = lab.build("binaries/names.c", binaries.library(lab, "-s", flags), "-Wl,-z,now")
+    report = lab.stat(*functions("in_library", "libshop:versioned", "chosen"), "--", binary)
+    assert report.calls() == {"in_library": 20, "versioned": 21, "versioned@V1": 22, "chosen": 23}
+
+
+@pytest.mark.parametrize("name, calls", [("versioned@V1", 22), ("versioned@@V2", 21)])
+def test_one_version(lab, name, calls):
+    binary = lab.build("binaries/names.c", binaries.library(lab))
+    assert lab.stat("-f", name, "--", binary).calls() == {name: calls}
+
+
+def test_a_wide_glob_traces_the_rest_and_explains_its_skips(lab):
+    report = lab.stat("-f", "names:*", "--", binaries.program(lab))
+    assert report.counts("has_cold") == {"calls": 16} and report.counts("split") == {"calls": 15}
+    reasons = {skip["name"]: skip["reason"] for skip in report["skipped"]}
+    assert "not called" in reasons["_start"]
+    assert "cold part" in reasons["has_cold.cold"]
+    assert "size" in reasons["sizeless"]
+
+
+def test_arguments_take_their_types_from_debug_information(lab):
+    selectors = ("-f", "typed", "--by", "arg0", "--arg", "arg1", "-f", "many", "--by", "arg9")
+    report = lab.stat(*selectors, "--", binaries.program(lab))
+    assert report.calls() == {"-2": 18, "-9": 19}
+    assert report.scope("typed")["slowest"][0]["args"] == {"arg0": -2, "arg1": 200}
+
+
+def test_a_cast_stands_in_for_debug_information(lab):
+    report = lab.stat("-f", "typed", "--by", "int(arg0)", "--", binaries.program(lab, "-g0"))
+    assert report.calls() == {"-2": 18}
+
+
+def test_symbols_by_debug_link(lab):
+    binary = binaries.program(lab)
+    binaries.split_debug(binary, lab.dir / "names.debug")
+    check("objcopy", "--add-gnu-debuglink=names.debug", binary, cwd=lab.dir)
+    assert lab.stat("-f", "hidden", "--", binary).calls() == {"hidden": 12}
+
+
+def test_cxx_names(lab):
+    selectors = functions("shop::price", "shop::label", "shop::twice", "shop::Cart::size() const")
+    selectors += functions("shop::Cart::operator[]", "shop::Cart::operator()", "_ZN4shop4CartC?Ev")
+    selectors += functions("shop::Cart::operator*", "*::~Cart")
+    assert lab.stat(*selectors, "--", lab.build("binaries/names.cpp")).calls() == {
+        "shop::price(int)": 2,
+        "shop::price(double)": 3,
+        "shop::label": 4,
+        "shop::twice<int>": 5,
+        "shop::twice<long>": 6,
+        "shop::Cart::size() const": 8,
+        "shop::Cart::operator[]": 9,
+        "shop::Cart::operator()": 9,
+        "shop::Cart::operator*": 9,
+        "shop::Cart::Cart": 1,
+        "shop::Cart::~Cart": 1,
+        "shop::Cart::~Cart [deleting]": 1,
+    }
+
+
+@pytest.mark.parametrize(
+    "flags, generic", [((), "same"), (("-Csymbol-mangling-version=v0",), "same::<u64>")]
+)
+def test_rust_names(lab, flags, generic):
+    binary = lab.build("binaries/names.rs", "-O", *flags)
+    report = lab.stat(*functions("names::cart::total", "*::cart::same"), "--", binary)
+    assert report.calls() == {"names::cart::total": 7, f"names::cart::{generic}": 7}
+
+
+@pytest.mark.parametrize("flags", [(), ("-ldflags=-s -w",)], ids=["whole", "stripped"])
+def test_go_names_and_arguments(lab, flags):
+    selectors = ("-f", "main.(*Cart).Add", "--by", "str(arg1)", "-f", "main.c*")
+    report = lab.stat(*selectors, "--", binaries.go(lab, *flags))
+    assert report.calls() == {"apple": 5, "pear": 4, "main.count": 9}
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the operands are x86-64's")
+def test_every_form_of_operand(lab):
+    binary = lab.build("binaries/operands.c", "-no-pie")
+    report = lab.stat("-u", "form:*", "--by", "arg0", "--", binary)
+    rows = [row for row in report["scopes"] if row["calls"] == 1]
+    assert len(rows) == 10
+    assert [row["group"] for row in rows] == [row["name"].split("=")[1] for row in rows]
+    assert {skip["name"] for skip in report["skipped"]} == {"form:unreadable", "form:dropped"}
+    assert lab.stat("-u", "form:unreadable", "--", binary).calls() == {"form:unreadable": 1}
