@@ -96,7 +96,7 @@ static void drop_abi_tags(char *name)
     char *end;
 
     while ((name = strstr(name, "[abi:")) && (end = strchr(name, ']')))
-        memmove(name, end + 1, strlen(end));
+        memmove(name, end + 1, strlen(end + 1) + 1);
 }
 
 char *name_demangle(const char *symbol, bool parameters)

@@ -385,7 +385,7 @@ int selection_add(struct selection *selection, enum selector_kind kind, const ch
     struct selector selector = {.kind = kind, .text = mem_strdup(text)};
     int status = parse_selector(&selector, err);
     vec_each (other, &selection->selectors)
-        if (!status && kind == SELECT_SPAN && other->kind == SELECT_SPAN &&
+        if (!status && selector.points.count && selector.pattern && other->points.count &&
             strcmp(other->pattern, selector.pattern) == 0)
             status = error_set(err, -EINVAL,
                                "two spans are named '%.200s'; rename one, or join their points "
