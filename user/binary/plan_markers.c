@@ -36,40 +36,23 @@ struct markers planner_read_markers(struct planner *planner)
     return markers;
 }
 
+/* The header passes what BPF needs in fixed registers, so no operand is parsed. */
 static void add_shared_sites(struct planner *planner)
 {
-    static const struct {
-        const char *name;
-        bool batch;
-        uint8_t kind, operand;
-    } probes[] = {
-        {"begin", false, PROBE_MARKER, 2},       {"end", false, PROBE_MARKER, 2},
-        {"async_begin", false, PROBE_MARKER, 2}, {"async_end", false, PROBE_MARKER, 2},
-        {"instant", false, PROBE_MARKER, 2},     {"value", false, PROBE_MARKER, 2},
-        {"duration", false, PROBE_MARKER, 2},    {"event", true, PROBE_MARKER, 0},
-        {"flush", true, PROBE_FLUSH, 0},         {"retire", true, PROBE_RETIRE, 0},
-    };
-
     vec_each (note, &planner->notes.all) {
-        for (size_t i = 0; planner_is_marker_note(note) && i < ARRAY_LEN(probes); i++) {
-            struct plan_site site;
-            struct error err;
+        bool flush = strcmp(note->name, "flush") == 0, retire = strcmp(note->name, "retire") == 0;
+        bool batch = flush || retire || strcmp(note->name, "event") == 0;
+        struct plan_site site;
 
-            if (probes[i].batch != planner->options->batch_markers ||
-                strcmp(probes[i].name, note->name) != 0)
-                continue;
-            const char *reason = planner_note_site(planner, note, &site);
-            if (!reason && planner_note_operand(planner, note, site.vaddr, probes[i].operand,
-                                                &site.spec.args[0], &err))
-                reason = err.text;
-            site.spec.kind = probes[i].kind;
-            site.spec.operand_count = 1;
-            if (reason) {
-                AUTO_FREE char *name = mem_printf("scopetop:%s", note->name);
-                planner_skip(planner, name, reason);
-            } else {
-                planner_add_site(planner, site);
-            }
+        if (!planner_is_marker_note(note) || batch != planner->options->batch_markers)
+            continue;
+        const char *reason = planner_note_site(planner, note, &site);
+        site.spec.kind = flush ? PROBE_FLUSH : retire ? PROBE_RETIRE : PROBE_MARKER;
+        if (reason) {
+            AUTO_FREE char *name = mem_printf("scopetop:%s", note->name);
+            planner_skip(planner, name, reason);
+        } else {
+            planner_add_site(planner, site);
         }
     }
 }

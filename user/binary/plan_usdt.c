@@ -84,34 +84,25 @@ static bool find_symbol(void *context, const char *name, uint64_t *value)
     return binary_find_symbol(context, name, value);
 }
 
-int planner_note_operand(struct planner *planner, const struct usdt_note *note, uint64_t site_vaddr,
-                         size_t index, struct operand *out, struct error *err)
-{
-    struct binary *binary = planner->binary;
-    struct operand_context context = {binary->arch, site_vaddr, binary->tls_size, binary,
-                                      find_symbol};
-
-    return operand_parse(note->operands, index, &context, out, err);
-}
-
 struct note_site {
-    struct planner *planner;
+    struct binary *binary;
     const struct usdt_note *note;
-    uint64_t vaddr;
 };
 
 static int read_note_arg(void *context, size_t index, struct operand *out, struct error *err)
 {
     const struct note_site *site = context;
+    struct operand_context place = {site->binary->arch, site->note->vaddr, site->binary->tls_size,
+                                    site->binary, find_symbol};
 
-    return planner_note_operand(site->planner, site->note, site->vaddr, index, out, err);
+    return operand_parse(site->note->operands, index, &place, out, err);
 }
 
 int planner_note_args(struct planner *planner, const struct usdt_note *note, struct plan_site *site,
                       const struct selector_arg *key, const struct selector *selector,
                       struct error *err)
 {
-    struct note_site context = {planner, note, site->vaddr};
+    struct note_site context = {planner->binary, note};
     struct arg_reader reader = {&context, read_note_arg, strcmp(note->provider, "hotspot") == 0};
 
     return planner_add_args(&site->spec, key, selector, &reader, err);

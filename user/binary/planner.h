@@ -83,8 +83,6 @@ const struct usdt_notes *planner_notes(struct planner *planner);
 /* A site with its address, semaphore, cost and frame. Returns NULL, or why it cannot be probed. */
 const char *planner_note_site(const struct planner *planner, const struct usdt_note *note,
                               struct plan_site *site);
-int planner_note_operand(struct planner *planner, const struct usdt_note *note, uint64_t site_vaddr,
-                         size_t index, struct operand *out, struct error *err);
 /* As planner_add_args(). */
 int planner_note_args(struct planner *planner, const struct usdt_note *note, struct plan_site *site,
                       const struct selector_arg *key, const struct selector *selector,
