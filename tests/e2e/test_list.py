@@ -165,6 +165,13 @@ def test_stripped_go(lab, text_pointer):
         assert wrappers and not wrappers & {row["address"] for row in scopes.values()}
 
 
+def test_a_file_answers_to_a_link_beside_it(lab):
+    binary = binaries.program(lab)
+    (lab.dir / "server").symlink_to(binary.name)
+    assert listing(lab, binary, "server:hidden")[0].keys() == {"hidden"}
+    assert "nothing matches" in failure(lab, binary, "client:hidden")
+
+
 def test_names_stay_inert(lab):
     binary = binaries.program(lab)
     binary.write_bytes(binary.read_bytes().replace(b"has_cold\0", b'h\x1b[2J\xff"x\0'))
@@ -189,7 +196,9 @@ def test_bad_input(lab):
     assert "is not an ELF file" in failure(lab, "pipe")
     assert "No such file" in failure(lab, "absent")
     assert "write -p 123" in failure(lab, "123")
-    assert "4194305" in failure(lab, "-p", "4194305")
+    ended = lab.spawn("true")
+    ended.wait()
+    assert str(ended.pid) in failure(lab, "-p", ended.pid)
     assert "did you mean 'hidden'" in failure(lab, binary, "hiden")
     assert "give a FILE" in failure(lab, status=2)
     assert "quote a pattern" in failure(lab, binary, "a", "b", status=2)

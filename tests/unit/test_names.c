@@ -26,6 +26,7 @@ static void symbols_become_known_names(void **state)
         {"_ZN40_$LT$T$u20$as$u20$core..clone..Clone$GT$5clone17h0123456789abcdefE",
          "<T as core::clone::Clone>::clone"},
         {"_RNvNtCs1234_4shop4cart5total", "shop::cart::total"},
+        {"_RNvMCs1234_4shopNtCs1234_4shop4Cart5total", "shop::Cart::total"},
     };
 
     (void)state;

@@ -26,7 +26,8 @@ enum function_flag {
     FUNCTION_PART = 1 << 4,        /* f.part.0: what is left once f's first lines are inlined */
     FUNCTION_SPLIT = 1 << 5,       /* the file has both f and f.part.0, and this is one of them */
     FUNCTION_GO = 1 << 6,
-    FUNCTION_GO_NO_G = 1 << 7, /* Go code that does not keep the goroutine in a register */
+    FUNCTION_GO_NO_G = 1 << 7,   /* Go code that does not keep the goroutine in a register */
+    FUNCTION_CANDIDATE = 1 << 8, /* what an IFUNC may resolve to; only while it is planned */
 };
 
 struct binary_function {

@@ -162,9 +162,14 @@ bool match_file(const struct binary *binary, const char *file)
 {
     if (!file)
         return true;
-    if (!strchr(file, '/'))
-        return strncmp(file_name(binary), file, strlen(file)) == 0 ||
-               name_matches(file, file_name(binary));
+    if (!strchr(file, '/')) {
+        const char *name = file_name(binary);
+        /* People know a program by the link that they ran, such as python3 for python3.11. */
+        AUTO_FREE char *link = mem_printf("%.*s%s", (int)(name - binary->path), binary->path, file);
+
+        return strncmp(name, file, strlen(file)) == 0 || name_matches(file, name) ||
+               is_same_file(binary, binary->root, link);
+    }
     AUTO_FREE char *resolved = realpath(file, NULL);
     return strcmp(file, binary->path) == 0 || (resolved && strcmp(resolved, binary->path) == 0) ||
            is_same_file(binary, "", file) || is_same_file(binary, binary->root, file);

@@ -99,6 +99,23 @@ static void drop_abi_tags(char *name)
         memmove(name, end + 1, strlen(end + 1) + 1);
 }
 
+/* Rust's newer mangling writes <shop::Cart>::total for what its source calls shop::Cart::total. */
+static void drop_impl_brackets(char *name)
+{
+    size_t depth = 0;
+
+    if (name[0] != '<' || !(isalpha((unsigned char)name[1]) || name[1] == '_'))
+        return;
+    for (char *at = name; *at && (depth != 1 || *at != ' '); at++) {
+        depth += *at == '<';
+        if (*at == '>' && at[-1] != '-' && --depth == 0) {
+            memmove(at, at + 1, strlen(at + 1) + 1);
+            memmove(name, name + 1, strlen(name + 1) + 1);
+            return;
+        }
+    }
+}
+
 char *name_demangle(const char *symbol, bool parameters)
 {
     size_t length = name_stem_length(symbol);
@@ -112,6 +129,7 @@ char *name_demangle(const char *symbol, bool parameters)
     }
     free(stem);
     drop_abi_tags(out.text.items);
+    drop_impl_brackets(out.text.items);
     return out.text.items;
 }
 

@@ -55,16 +55,25 @@ static size_t distance_to(const char *wanted, const char *name)
     return FAR;
 }
 
-/* One slip leaves either half of a word whole. */
+static bool holds_piece(const char *symbol, const char *start, size_t length)
+{
+    char piece[MAX_LENGTH + 1] = {0};
+
+    return strcasestr(symbol, memcpy(piece, start, MIN(length, MAX_LENGTH)));
+}
+
+/* A slip leaves whole either one half of the last word, or the word before it. */
 bool nearby_may_hold(const struct nearby *nearby, const char *symbol)
 {
-    const char *word = last_part(nearby->wanted);
-    size_t length = strcspn(word, "(<"), half = MIN(length / 2, MAX_LENGTH);
-    char head[MAX_LENGTH + 1] = {0}, tail[MAX_LENGTH + 1] = {0};
+    const char *word = last_part(nearby->wanted), *owner_end = word, *owner;
+    size_t length = strcspn(word, "(<"), half = length / 2;
 
-    memcpy(head, word, half);
-    memcpy(tail, word + length - half, half);
-    return strcasestr(symbol, head) || strcasestr(symbol, tail);
+    while (owner_end > nearby->wanted && owner_end[-1] == ':')
+        owner_end--;
+    for (owner = owner_end; owner > nearby->wanted && owner[-1] != ':';)
+        owner--;
+    return holds_piece(symbol, word, half) || holds_piece(symbol, word + length - half, half) ||
+           (owner < owner_end && holds_piece(symbol, owner, (size_t)(owner_end - owner)));
 }
 
 void nearby_offer(struct nearby *nearby, const char *name)

@@ -47,6 +47,9 @@ struct plan_options {
     bool (*resolve_ifunc)(void *context, struct binary *binary, uint64_t resolver_vaddr,
                           uint64_t *vaddr);
     void *context;
+    /* If that fails for an IFUNC named exactly, trace each implementation that its resolver refers
+     * to, with a note. A static program, or a lazy binding, resolves only after it is planned. */
+    bool unbound_ifuncs;
 };
 
 /* Per selector, what it has found in all the files planned so far, as bits that only the planner

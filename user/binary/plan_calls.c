@@ -1,4 +1,5 @@
 /* Plans sites around call instructions: where a callee has returned, and what a function calls. */
+#include "binary/code_insn.h"
 #include "binary/image.h"
 #include "binary/planner.h"
 
@@ -73,6 +74,31 @@ void plan_find_callees(struct binary *binary, uint64_t vaddr, struct plan_callee
             add_indirect(binary, call, out);
     }
     vec_free(&calls.calls);
+}
+
+void planner_find_references(struct binary *binary, uint64_t vaddr, struct plan_callees *out)
+{
+    struct code_image image = image_of(binary);
+    struct code_range own, range;
+    struct code_insn insn;
+    uint64_t pages[32] = {0}; /* arm64 builds an address in two steps */
+
+    if (!image.extent(binary, vaddr, &own))
+        return;
+    for (uint64_t at = vaddr; at < own.vaddr + own.size && code_decode_at(&image, at, &insn);
+         at += insn.size) {
+        uint8_t base = insn.value.base;
+        uint64_t address = (uint64_t)insn.value.offset + (base < 32 ? pages[base] : 0);
+
+        if (insn.assigned >= 32 || insn.value.index != REGISTER_NONE || (base < 32 && !pages[base]))
+            continue;
+        bool page = image.arch == ARCH_ARM64 && base >= 32 && !(insn.flags & INSN_RELATIVE);
+        pages[insn.assigned] = page ? address : 0;
+        if (insn.value.in_memory)
+            address = binary_slot_target(binary, address);
+        if (!page && image.extent(binary, address, &range) && range.vaddr == address)
+            add_direct(out, address);
+    }
 }
 
 void plan_callees_free(struct plan_callees *callees)

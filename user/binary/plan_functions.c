@@ -202,7 +202,10 @@ static char *note_of(const struct binary_function *function, const struct decode
 {
     const char *own = NULL, *code = decoded->code.note;
 
-    if ((function->flags & (FUNCTION_PART | FUNCTION_SPLIT)) == FUNCTION_PART)
+    if (function->flags & FUNCTION_CANDIDATE)
+        own = "an IFUNC that was not bound yet: counts every call of the implementations that its "
+              "resolver names";
+    else if ((function->flags & (FUNCTION_PART | FUNCTION_SPLIT)) == FUNCTION_PART)
         own = "exists only as .part: its first lines are inlined, and calls that end there are "
               "not seen";
     else if (reads_args && may_have_other_parameters(function))
@@ -322,6 +325,28 @@ static bool add_or_skip(struct planner *planner, const struct binary_function *f
     return !reason;
 }
 
+static bool add_unbound(struct planner *planner, const struct binary_function *function,
+                        const struct selector *selector, struct source *source)
+{
+    const struct plan_options *options = planner->options;
+    AUTO(plan_callees_free) struct plan_callees candidates = {0};
+    struct binary_function candidate = *function;
+    uint64_t bound;
+    bool any = false;
+
+    if (!(function->flags & FUNCTION_IFUNC) || !options->unbound_ifuncs ||
+        (options->resolve_ifunc &&
+         options->resolve_ifunc(options->context, planner->binary, function->vaddr, &bound)))
+        return false;
+    planner_find_references(planner->binary, function->vaddr, &candidates);
+    candidate.flags ^= FUNCTION_IFUNC | FUNCTION_CANDIDATE;
+    vec_each (vaddr, &candidates.direct) {
+        candidate.vaddr = *vaddr;
+        any |= add_or_skip(planner, &candidate, selector, source);
+    }
+    return any;
+}
+
 int plan_functions(struct planner *planner, const struct selector *selector, uint32_t *found,
                    struct error *err)
 {
@@ -349,7 +374,8 @@ int plan_functions(struct planner *planner, const struct selector *selector, uin
         status = try_args(planner, function, NULL, selector, &registers, err);
         if (status)
             error_set(err, status, "-f '%s': %s", selector->text, err->text);
-        else if (add_or_skip(planner, function, selector, source))
+        else if ((matches.exact && add_unbound(planner, function, selector, source)) ||
+                 add_or_skip(planner, function, selector, source))
             *found |= FOUND_ANY;
     }
     source_close(source);

@@ -73,6 +73,8 @@ int planner_function_args(const struct planner *planner, struct plan_site *site,
  * cannot be probed. */
 const char *planner_add_function(struct planner *planner, const struct binary_function *function,
                                  const struct selector *selector, struct source *source);
+/* Adds to `out->direct` the functions whose address the code at `vaddr` takes. */
+void planner_find_references(struct binary *binary, uint64_t vaddr, struct plan_callees *out);
 /* The name for a function that is skipped. The caller frees it. */
 char *planner_skipped_name(const struct binary *binary, const struct binary_function *function);
 

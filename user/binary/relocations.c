@@ -123,9 +123,13 @@ uint64_t binary_slot_target(struct binary *binary, uint64_t slot_vaddr)
 {
     uint64_t target = word_in_place(binary, slot_vaddr);
 
-    for (struct relocation_walk walk = walk_start(binary); walk_next(&walk);)
-        if (walk.entry.r_offset == slot_vaddr)
-            target = walk.kind == RELOCATION_RELATIVE ? (uint64_t)walk.entry.r_addend : 0;
+    for (struct relocation_walk walk = walk_start(binary); walk_next(&walk);) {
+        if (walk.entry.r_offset != slot_vaddr)
+            continue;
+        target = walk.kind == RELOCATION_RELATIVE ? (uint64_t)walk.entry.r_addend : 0;
+        if (walk.kind == RELOCATION_SLOT && walk.name && walk.symbol.st_shndx != SHN_UNDEF)
+            target = walk.symbol.st_value;
+    }
     return file_is_code(binary, target) && !binary_is_plt(binary, target) ? target : 0;
 }
 
