@@ -270,13 +270,11 @@ static inline void get_probe(struct chunk_decoder *decoder, unsigned fields)
         event.probe.counters = get_counters(decoder);
 
     const struct seen_scope *scope = find_scope(decoder, event.scope);
-    bool needs_scope = event.role != ROLE_NONE && event.role != ROLE_END;
-    if (event.role >= ROLE_COUNT || event.cost >= COST_COUNT || (needs_scope && !scope))
+    if (event.role >= ROLE_COUNT || event.cost >= COST_COUNT)
         in->bad = true;
     if (is_bad(decoder))
         return;
-    if (scope)
-        event.scope = scope->id;
+    event.scope = scope ? scope->id : UINT32_MAX;
     if (decoder->skip_probe) {
         decoder->skip_probe = false;
         event.role = ROLE_NONE;
@@ -460,12 +458,6 @@ bool chunk_decoder_load(struct chunk_decoder *decoder, const uint8_t *payload, s
 
 void chunk_decoder_hole(struct chunk_decoder *decoder, uint64_t hits, struct event_sink sink)
 {
-    map_each (entry, &decoder->threads) {
-        const struct seen_thread *thread = entry->value;
-
-        if (thread->tid)
-            event_put(&sink, &(struct event){.type = EVENT_LOSS, .tid = thread->tid});
-    }
     event_put(&sink, &(struct event){.type = EVENT_LOSS, .lost = hits});
 
     /* Threads may have ended or been renamed meanwhile; recaps describe those that go on. */
