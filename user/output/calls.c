@@ -32,7 +32,8 @@ static void put_counter(FILE *out, const struct slice *slice, const char *name)
 
     for (uint32_t i = 0; i < slice->run->counter_count; i++)
         if ((slice->end.counters_known & (1U << i)) && !strcmp(slice->run->counter_names[i], name))
-            snprintf(text, sizeof text, "%s%s", slice->end.counters_estimated & (1U << i) ? "~" : "",
+            snprintf(text, sizeof text, "%s%s",
+                     slice->end.counters_estimated & (1U << i) ? "~" : "",
                      text_count(slice->counters[i]).text);
     put_cell(out, counter_width(name), text);
 }

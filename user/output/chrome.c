@@ -32,16 +32,19 @@ static void put(struct chrome *writer, json_t *event)
     json_decref(event);
 }
 
-static json_int_t tid_of(enum slice_type type, uint32_t lane, uint32_t track, const struct slice_thread *thread)
+static json_int_t tid_of(enum slice_type type, uint32_t lane, uint32_t track,
+                         const struct slice_thread *thread)
 {
     bool own = type == SLICE_CALL ? !lane : type != SLICE_STATE && type != SLICE_REPORTED;
 
     return own ? thread->tid : FIRST_LANE_TID + (json_int_t)track;
 }
 
-static void put_name(struct chrome *writer, const char *what, json_int_t pid, json_int_t tid, const char *name)
+static void put_name(struct chrome *writer, const char *what, json_int_t pid, json_int_t tid,
+                     const char *name)
 {
-    put(writer, json_pack("{ss ss sI sI s{ss}}", "ph", "M", "name", what, "pid", pid, "tid", tid, "args", "name", name));
+    put(writer, json_pack("{ss ss sI sI s{ss}}", "ph", "M", "name", what, "pid", pid, "tid", tid,
+                          "args", "name", name));
 }
 
 static void put_track(void *context, const struct track *track)
@@ -54,17 +57,19 @@ static void put_track(void *context, const struct track *track)
         put_name(writer, "process_name", thread->pid, thread->tid, thread->process_name);
     }
     if (track->type != SLICE_ASYNC && track->type != SLICE_VALUE)
-        put_name(writer, "thread_name", thread->pid, tid_of(track->type, track->lane, track->id, thread), track->name);
+        put_name(writer, "thread_name", thread->pid,
+                 tid_of(track->type, track->lane, track->id, thread), track->name);
 }
 
-static json_t *event_new(const struct chrome *writer, const struct placed *placed, const char *phase, uint64_t time_ns)
+static json_t *event_new(const struct chrome *writer, const struct placed *placed,
+                         const char *phase, uint64_t time_ns)
 {
     const struct slice *slice = placed->slice;
     const struct slice_thread *thread = slice->thread;
 
     return json_pack("{ss ss ss sf sI sI}", "ph", phase, "name", slice->name->name, "cat",
-                     slice->name->category, "ts", (double)(time_ns - writer->origin_ns) / 1000, "pid",
-                     (json_int_t)(thread ? thread->pid : 0), "tid",
+                     slice->name->category, "ts", (double)(time_ns - writer->origin_ns) / 1000,
+                     "pid", (json_int_t)(thread ? thread->pid : 0), "tid",
                      thread ? tid_of(slice->type, placed->lane, placed->track, thread) : 0);
 }
 
@@ -103,12 +108,16 @@ static void put_edge(struct chrome *writer, const struct placed *placed, bool en
     static const char *const phases[2][2] = {{"B", "E"}, {"b", "e"}};
     const struct slice *slice = placed->slice;
     bool async = slice->type == SLICE_ASYNC;
-    json_t *event = event_new(writer, placed, phases[async][end], end ? slice->end.ns : slice->begin_ns);
+    json_t *event =
+        event_new(writer, placed, phases[async][end], end ? slice->end.ns : slice->begin_ns);
 
     if (async)
-        json_object_set_new(event, "id2", json_pack("{so}", "local", json_sprintf("0x%x", placed->track)));
+        json_object_set_new(event, "id2",
+                            json_pack("{so}", "local", json_sprintf("0x%x", placed->track)));
     if (slice->end.cpu_known && !placed->lane)
-        json_object_set_new(event, "tts", json_real((double)(slice->thread_ns + (end ? slice->end.cpu_ns : 0)) / 1000));
+        json_object_set_new(
+            event, "tts",
+            json_real((double)(slice->thread_ns + (end ? slice->end.cpu_ns : 0)) / 1000));
     if (!end)
         add_notes(event, slice);
     put(writer, event);
@@ -130,11 +139,13 @@ static void put_value(struct chrome *writer, const struct placed *placed, struct
 
     if (value.type == ARG_POINTER)
         value.type = ARG_UNSIGNED;
-    if (value.type == ARG_MISSING || value.type == ARG_STRING || (value.type == ARG_DOUBLE && !isfinite(value.d)))
+    if (value.type == ARG_MISSING || value.type == ARG_STRING ||
+        (value.type == ARG_DOUBLE && !isfinite(value.d)))
         return;
 
     json_t *event = event_new(writer, placed, "C", placed->slice->begin_ns);
-    json_object_set_new(event, "args", json_pack("{so}", name->group ? name->group : "value", value_new(value)));
+    json_object_set_new(event, "args",
+                        json_pack("{so}", name->group ? name->group : "value", value_new(value)));
     put(writer, event);
 }
 

@@ -54,5 +54,8 @@ static void close_events(void *out)
     fputs("Profiling dump end\n", out);
 }
 
-const struct timeline_format events_format = {
-    .open = open_events, .begin = put_begin, .end = put_end, .point = put_point, .close = close_events};
+const struct timeline_format events_format = {.open = open_events,
+                                              .begin = put_begin,
+                                              .end = put_end,
+                                              .point = put_point,
+                                              .close = close_events};

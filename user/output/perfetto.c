@@ -42,7 +42,8 @@ static void put_packet(struct perfetto *writer, Perfetto__Packet *packet)
     trace.n_packet = 1;
     trace.packet = &packet;
     vec_reserve(&writer->packed, perfetto__trace__get_packed_size(&trace));
-    fwrite_unlocked(writer->packed.items, 1, perfetto__trace__pack(&trace, writer->packed.items), writer->out);
+    fwrite_unlocked(writer->packed.items, 1, perfetto__trace__pack(&trace, writer->packed.items),
+                    writer->out);
 }
 
 static Perfetto__TrackDescriptor descriptor(uint64_t own, uint64_t parent, const char *name)
@@ -65,7 +66,8 @@ static void put_descriptor(struct perfetto *writer, Perfetto__TrackDescriptor *t
 }
 
 /* Without a name it is the thread's CPU time, which fills the slices' thread_dur. */
-static void put_counter_track(struct perfetto *writer, uint64_t own, uint64_t parent, const char *name)
+static void put_counter_track(struct perfetto *writer, uint64_t own, uint64_t parent,
+                              const char *name)
 {
     Perfetto__TrackDescriptor track = descriptor(own, parent, name);
     Perfetto__Counter counter = PERFETTO__COUNTER__INIT;
@@ -162,7 +164,8 @@ static Perfetto__Annotation annotation(const struct slice_arg *note)
     return out;
 }
 
-static void put_named(struct perfetto *writer, const struct slice *slice, Perfetto__TrackEvent event)
+static void put_named(struct perfetto *writer, const struct slice *slice,
+                      Perfetto__TrackEvent event)
 {
     Perfetto__Annotation annotations[SLICE_MAX_NOTES], *pointers[SLICE_MAX_NOTES];
     Perfetto__InternedText name = PERFETTO__INTERNED_TEXT__INIT, category = name;
@@ -226,8 +229,9 @@ static void put_counter_totals(struct perfetto *writer, const struct slice *slic
 static void put_edge(struct perfetto *writer, const struct placed *placed, bool end)
 {
     const struct slice *slice = placed->slice;
-    Perfetto__TrackEvent event = track_event(
-        end ? PERFETTO__TRACK_EVENT__TYPE__SLICE_END : PERFETTO__TRACK_EVENT__TYPE__SLICE_BEGIN, placed->track);
+    Perfetto__TrackEvent event = track_event(end ? PERFETTO__TRACK_EVENT__TYPE__SLICE_END
+                                                 : PERFETTO__TRACK_EVENT__TYPE__SLICE_BEGIN,
+                                             placed->track);
     uint64_t clock = uuid(SPACE_THREAD_TIME, placed->track);
     int64_t thread_ns = (int64_t)(slice->thread_ns + (end ? slice->end.cpu_ns : 0));
 

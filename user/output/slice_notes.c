@@ -19,7 +19,8 @@ void slice_notes(const struct slice *slice, struct slice_notes *notes)
         add(notes, "outcome", (struct arg){ARG_STRING, .text = slice_outcome(slice)});
     for (uint32_t i = 0; i < slice->run->counter_count; i++)
         if (slice->end.counters_known & (1U << i))
-            add(notes, slice->run->counter_names[i], (struct arg){ARG_UNSIGNED, .u = slice->counters[i]});
+            add(notes, slice->run->counter_names[i],
+                (struct arg){ARG_UNSIGNED, .u = slice->counters[i]});
     if (slice->end.counters_estimated)
         add(notes, "counters", (struct arg){ARG_STRING, .text = "estimated"});
 }

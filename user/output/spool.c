@@ -97,10 +97,11 @@ static const struct slice_name *name_of(struct spool *spool, const struct label 
     struct slice_name **name = &spool->names.items[label->id];
     if (!*name) {
         *name = own(spool, mem_alloc(1, sizeof **name));
-        **name = (struct slice_name){
-            FIXED_NAMES + spool->name_count++, own_text(spool, label->name ? label->name : ""),
-            own_text(spool, label->group),
-            label->category ? own_text(spool, label->category) : scope_kind_name(label->info->kind)};
+        **name = (struct slice_name){FIXED_NAMES + spool->name_count++,
+                                     own_text(spool, label->name ? label->name : ""),
+                                     own_text(spool, label->group),
+                                     label->category ? own_text(spool, label->category)
+                                                     : scope_kind_name(label->info->kind)};
     }
     return *name;
 }
@@ -182,7 +183,8 @@ static uint64_t append(struct spool *spool, struct slice slice, const struct cal
     if (slice.type != SLICE_TICK && slice.begin_ns < spool->summary.first_ns)
         spool->summary.first_ns = slice.begin_ns;
 
-    size_t start = add_bytes(spool, sizeof(struct record) + slice.run->counter_count * sizeof(uint64_t));
+    size_t start =
+        add_bytes(spool, sizeof(struct record) + slice.run->counter_count * sizeof(uint64_t));
     if (slice.arg_count)
         add_args(spool, start, call);
     struct record record = {spool->buffer.count - start, slice};
@@ -193,31 +195,34 @@ static uint64_t append(struct spool *spool, struct slice slice, const struct cal
 static uint64_t append_call(struct spool *spool, enum slice_type type, const struct call *call,
                             uint64_t parent)
 {
-    struct spool_thread *thread = thread_at(spool, call->thread, call->detached ? 0 : call->begin_ns);
+    struct spool_thread *thread =
+        thread_at(spool, call->thread, call->detached ? 0 : call->begin_ns);
     uint64_t idle_ns = thread->first_ns + thread->off_cpu_ns;
 
-    return append(spool,
-                  (struct slice){.type = type,
-                                 .name = name_of(spool, call->label),
-                                 .thread = &thread->shown,
-                                 .parent = parent,
-                                 .begin_ns = call->begin_ns,
-                                 .thread_ns = call->begin_ns > idle_ns ? call->begin_ns - idle_ns : 0,
-                                 .key = call->key,
-                                 .end.outcome = type == SLICE_UNMATCHED ? CALL_UNMATCHED : CALL_ENDED},
-                  call);
+    return append(
+        spool,
+        (struct slice){.type = type,
+                       .name = name_of(spool, call->label),
+                       .thread = &thread->shown,
+                       .parent = parent,
+                       .begin_ns = call->begin_ns,
+                       .thread_ns = call->begin_ns > idle_ns ? call->begin_ns - idle_ns : 0,
+                       .key = call->key,
+                       .end.outcome = type == SLICE_UNMATCHED ? CALL_UNMATCHED : CALL_ENDED},
+        call);
 }
 
 static uintptr_t on_begin(void *context, const struct call *call, uintptr_t parent_token)
 {
-    enum slice_type type = !call->detached                     ? SLICE_CALL
+    enum slice_type type = !call->detached                    ? SLICE_CALL
                            : call->info->kind == SCOPE_MARKER ? SLICE_REPORTED
-                                                               : SLICE_ASYNC;
+                                                              : SLICE_ASYNC;
 
     return append_call(context, type, call, parent_token);
 }
 
-static void patch(struct spool *spool, uint64_t token, size_t offset, const void *bytes, size_t size)
+static void patch(struct spool *spool, uint64_t token, size_t offset, const void *bytes,
+                  size_t size)
 {
     uint64_t at = token - FIRST_POSITION + offset;
 
@@ -237,12 +242,14 @@ static void patch_counters(struct spool *spool, const struct call *call, struct 
 
         if (!spool->run->counter_names[i] || (!whole && !sum->running_ns))
             continue;
-        counts[i] = whole ? sum->count
-                          : (uint64_t)((unsigned __int128)sum->count * sum->enabled_ns / sum->running_ns);
+        counts[i] =
+            whole ? sum->count
+                  : (uint64_t)((unsigned __int128)sum->count * sum->enabled_ns / sum->running_ns);
         end->counters_known |= 1U << i;
         end->counters_estimated |= (unsigned)!whole << i;
     }
-    patch(spool, call->token, sizeof(struct record), counts, spool->run->counter_count * sizeof *counts);
+    patch(spool, call->token, sizeof(struct record), counts,
+          spool->run->counter_count * sizeof *counts);
 }
 
 static void on_end(void *context, const struct call *call)
@@ -255,9 +262,10 @@ static void on_end(void *context, const struct call *call)
         return;
     }
 
-    const struct spool_thread *thread =
-        thread_at(spool, call->thread, call->outcome == CALL_ENDED && !call->detached ? call->end_ns : 0);
-    struct slice_end end = {.outcome = call->outcome, .ns = call->end_ns, .position = position(spool)};
+    const struct spool_thread *thread = thread_at(
+        spool, call->thread, call->outcome == CALL_ENDED && !call->detached ? call->end_ns : 0);
+    struct slice_end end = {
+        .outcome = call->outcome, .ns = call->end_ns, .position = position(spool)};
     if (!timed && (call->detached || thread->last_ns < call->begin_ns))
         end.ns = call->begin_ns;
     else if (!timed && thread->last_ns < end.ns)
@@ -305,7 +313,8 @@ static void start_run(struct spool *spool, const struct event *event)
         summary->first_ns = event->time_ns;
 }
 
-static void add_off_cpu(struct spool *spool, const struct event *event, const struct thread_info *info)
+static void add_off_cpu(struct spool *spool, const struct event *event,
+                        const struct thread_info *info)
 {
     const uint64_t lengths_ns[] = {event->off_cpu.blocked_ns, event->off_cpu.runqueue_ns};
     struct spool_thread *thread = thread_at(spool, info, 0);
@@ -396,10 +405,11 @@ int spool_check(const struct spool *spool, struct error *err)
 {
     if (!spool->failure)
         return 0;
-    return error_set(err, -spool->failure,
-                     "cannot use a temporary file in %s: %s; set TMPDIR to a directory with room, or "
-                     "export less with --from and --to",
-                     spool->directory, strerror(spool->failure));
+    return error_set(
+        err, -spool->failure,
+        "cannot use a temporary file in %s: %s; set TMPDIR to a directory with room, or "
+        "export less with --from and --to",
+        spool->directory, strerror(spool->failure));
 }
 
 int spool_new(bool states, struct spool **out, struct error *err)

@@ -27,7 +27,7 @@ struct slice_run {
 };
 
 enum slice_type {
-    SLICE_CALL,     /* on a stack */
+    SLICE_CALL, /* on a stack */
     SLICE_ASYNC,
     SLICE_REPORTED, /* a duration reported afterwards */
     SLICE_STATE,    /* a thread was off the CPU */
@@ -35,7 +35,8 @@ enum slice_type {
     SLICE_VALUE,
     SLICE_LOSS,
     SLICE_UNMATCHED,
-    SLICE_TICK, /* all that follows begins at `begin_ns` or later, unless it is reported afterwards */
+    SLICE_TICK, /* all that follows begins at `begin_ns` or later, unless it is reported afterwards
+                 */
 };
 
 struct slice_end {

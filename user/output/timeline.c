@@ -91,7 +91,8 @@ static char *lane_name(enum slice_type type, const struct slice *slice, uint32_t
         return number ? mem_printf("%s (overlapping %u)", slice->thread->name, number)
                       : mem_strdup(slice->thread->name);
     if (type == SLICE_STATE || type == SLICE_REPORTED)
-        return mem_printf("%s (%s)", slice->thread->name, type == SLICE_STATE ? "state" : "reported");
+        return mem_printf("%s (%s)", slice->thread->name,
+                          type == SLICE_STATE ? "state" : "reported");
     return name->group ? mem_printf("%s [%s]", name->name, name->group) : mem_strdup(name->name);
 }
 
@@ -105,8 +106,8 @@ static struct lane *add_lane(struct timeline *timeline, struct lanes *family, en
     if (timeline->format->track) {
         AUTO_FREE char *name = lane_name(type, slice, lane->number);
 
-        timeline->format->track(timeline->writer,
-                                &(struct track){lane->track, type, lane->number, slice->thread, name});
+        timeline->format->track(timeline->writer, &(struct track){lane->track, type, lane->number,
+                                                                  slice->thread, name});
     }
     return lane;
 }
@@ -173,7 +174,8 @@ static void begin(struct timeline *timeline, struct slice *slice)
     struct open_slice *open = mem_alloc(1, sizeof *open);
     struct lane *lane = choose_lane(timeline, slice, parent);
 
-    open->placed = (struct placed){slice, lane->track, lane->number, parent ? parent->placed.depth + 1 : 0};
+    open->placed =
+        (struct placed){slice, lane->track, lane->number, parent ? parent->placed.depth + 1 : 0};
     open->lane = lane;
     open->below = lane->top;
     open->height = open->below ? open->below->height + 1 : 0;

@@ -19,7 +19,7 @@ struct excerpt {
     const struct excerpt_filter *filter;
     struct pair_observer inner;
     struct pairer *pairer;
-    struct event_sink paired;
+    struct event_sink paired, remarks;
     bool filters, any_seen;
     VEC(uint8_t) labels; /* enum choice, by id; the capacity is the count */
     struct map threads;  /* tid to enum choice */
@@ -86,8 +86,9 @@ static bool is_chosen_thread(struct excerpt *excerpt, const struct thread_info *
 
 static bool is_seen(struct excerpt *excerpt, const struct call *call)
 {
-    bool seen = call->begin_ns >= excerpt->from_ns && is_chosen_label(excerpt, call->label) &&
-                is_chosen_thread(excerpt, call->thread);
+    bool seen = !excerpt->filters ||
+                (call->begin_ns >= excerpt->from_ns && is_chosen_label(excerpt, call->label) &&
+                 is_chosen_thread(excerpt, call->thread));
 
     excerpt->any_seen |= seen;
     return seen;
@@ -130,12 +131,19 @@ static void on_sample(void *context, const struct label *label, const struct thr
         excerpt->inner.sample(excerpt->inner.context, label, thread, function);
 }
 
+static void tell(struct excerpt *excerpt, const struct event *event,
+                 const struct thread_info *thread)
+{
+    if (event->type == EVENT_WARNING || event->type == EVENT_NOTICE || event->type == EVENT_LOSS)
+        event_put(&excerpt->remarks, event);
+    excerpt->inner.other(excerpt->inner.context, event, thread);
+}
+
 /* A loss has no time, so one from before the range is known to be so only at the next tick. */
 static void settle_loss(struct excerpt *excerpt, uint64_t tick_ns)
 {
     if (excerpt->loss_held && tick_ns > excerpt->from_ns)
-        excerpt->inner.other(excerpt->inner.context,
-                             &(struct event){.type = EVENT_LOSS, .lost = excerpt->held_lost}, NULL);
+        tell(excerpt, &(struct event){.type = EVENT_LOSS, .lost = excerpt->held_lost}, NULL);
     excerpt->loss_held = false;
     excerpt->held_lost = 0;
     excerpt->tick_ns = tick_ns;
@@ -159,7 +167,7 @@ static void on_other(void *context, const struct event *event, const struct thre
         excerpt->held_lost += event->lost;
         return;
     }
-    excerpt->inner.other(excerpt->inner.context, event, thread);
+    tell(excerpt, event, thread);
 }
 
 static void put_start(struct excerpt *excerpt, struct event *event)
@@ -181,7 +189,8 @@ static void put_thread(struct excerpt *excerpt, struct event event)
     const char *host = excerpt->place.host;
     const char *own = event.thread.name, *own_process = event.thread.process_name;
     AUTO_FREE char *name = host ? mem_printf("%s/%s", host, own ? own : "") : NULL;
-    AUTO_FREE char *process = host ? mem_printf("%s/%s", host, own_process ? own_process : "") : NULL;
+    AUTO_FREE char *process =
+        host ? mem_printf("%s/%s", host, own_process ? own_process : "") : NULL;
 
     event.thread.pid += excerpt->place.index * EXCERPT_ID_STEP;
     if (host) {
@@ -230,16 +239,23 @@ static void put(void *context, const struct event *original)
     event_put(&excerpt->paired, &event);
 }
 
-struct excerpt *excerpt_new(const struct excerpt_filter *filter, struct pair_observer observer)
+bool excerpt_filters(const struct excerpt_filter *filter)
+{
+    return filter->scopes.count || filter->categories.count || filter->threads.count ||
+           filter->from_ns || filter->to_ns;
+}
+
+struct excerpt *excerpt_new(const struct excerpt_filter *filter, struct pair_observer observer,
+                            struct event_sink remarks)
 {
     struct excerpt *excerpt = mem_alloc(1, sizeof *excerpt);
     struct pair_observer own = {excerpt, on_begin, on_end, on_point, on_sample, on_other};
 
     excerpt->filter = filter;
     excerpt->inner = observer;
-    excerpt->filters = filter->scopes.count || filter->categories.count || filter->threads.count ||
-                       filter->from_ns || filter->to_ns;
-    excerpt->pairer = pair_new(excerpt->filters ? own : observer);
+    excerpt->remarks = remarks;
+    excerpt->filters = excerpt_filters(filter);
+    excerpt->pairer = pair_new(own);
     excerpt->paired = pair_sink(excerpt->pairer);
     return excerpt;
 }
@@ -271,5 +287,5 @@ bool excerpt_is_done(const struct excerpt *excerpt)
 
 bool excerpt_is_empty(const struct excerpt *excerpt)
 {
-    return excerpt->filters && !excerpt->any_seen;
+    return !excerpt->any_seen;
 }

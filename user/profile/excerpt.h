@@ -31,7 +31,11 @@ struct excerpt_place {
 
 struct excerpt;
 
-struct excerpt *excerpt_new(const struct excerpt_filter *filter, struct pair_observer observer);
+bool excerpt_filters(const struct excerpt_filter *filter);
+
+/* `remarks` gets the warnings, notices and losses, as the observer does. */
+struct excerpt *excerpt_new(const struct excerpt_filter *filter, struct pair_observer observer,
+                            struct event_sink remarks);
 /* The labels that the observer was given end here. */
 void excerpt_free(struct excerpt *excerpt);
 
@@ -41,5 +45,5 @@ struct event_sink excerpt_sink(struct excerpt *excerpt, struct excerpt_place pla
 /* Whether the stream has been stopped at `to_ns`, so that the rest need not be read. */
 bool excerpt_is_done(const struct excerpt *excerpt);
 
-/* Whether there is a filter and no call, instant or value has passed it. */
+/* Whether the observer has seen no call, instant or value. */
 bool excerpt_is_empty(const struct excerpt *excerpt);

@@ -155,7 +155,8 @@ static uintptr_t on_begin(void *context, const struct event *event, const struct
                           uintptr_t parent_token)
 {
     struct slow_filter *filter = context;
-    struct group *group = parent_token ? (struct group *)parent_token : group_new(filter, event, call);
+    struct group *group =
+        parent_token ? (struct group *)parent_token : group_new(filter, event, call);
 
     /* This begin is all that shows a kept call to have been unwound. */
     if (filter->unwound_kept)
@@ -226,7 +227,8 @@ static void enqueue(struct slow_filter *filter, struct queue *queue, const struc
 
         vec_reserve(&grown, 2 * (queue->count + size));
         for (size_t at = 0; at < queue->count; at += ((struct entry *)(queue->items + at))->size) {
-            struct entry *old = (struct entry *)(queue->items + at), *moved = (void *)(grown.items + at);
+            struct entry *old = (struct entry *)(queue->items + at),
+                         *moved = (void *)(grown.items + at);
 
             *moved = *old;
             event_copy_to(moved + 1, (struct event *)(old + 1), filter->counter_count);
@@ -281,10 +283,11 @@ static void make_room(struct slow_filter *filter)
         return;
     sweep(filter, KEEP);
     if (!filter->warned)
-        pass_on(filter, &(struct event){.type = EVENT_WARNING,
-                                        .text = "too much happened inside some calls to hold until "
-                                                "they proved slow, so they were kept whatever they "
-                                                "took; lower --slower-than, or trace fewer scopes"});
+        pass_on(filter,
+                &(struct event){.type = EVENT_WARNING,
+                                .text = "too much happened inside some calls to hold until "
+                                        "they proved slow, so they were kept whatever they "
+                                        "took; lower --slower-than, or trace fewer scopes"});
     filter->warned = true;
 }
 

@@ -51,8 +51,9 @@ static void on_point(void *context, const struct call *call)
 
 static bool crosses_threads(const struct event *event)
 {
-    return event->type == EVENT_PROBE && (event->probe.goroutine || event->role == ROLE_ASYNC_BEGIN ||
-                                          event->role == ROLE_ASYNC_END);
+    return event->type == EVENT_PROBE &&
+           (event->probe.goroutine || event->role == ROLE_ASYNC_BEGIN ||
+            event->role == ROLE_ASYNC_END);
 }
 
 /* Whether this hit, which did nothing, is a hidden begin or the end of one. */
@@ -85,7 +86,8 @@ static void pass(struct tracker *tracker, const struct event *event)
     if (event->type != EVENT_STOP)
         event_put(&tracker->paired, event);
     if (crosses_threads(event))
-        event_put(&tracker->paired, &(struct event){.type = EVENT_TICK, .time_ns = event->time_ns + 1});
+        event_put(&tracker->paired,
+                  &(struct event){.type = EVENT_TICK, .time_ns = event->time_ns + 1});
     if (probe && !tracker->acted && (guarded || count_hidden(tracker, event))) {
         *rewritten = *event;
         rewritten->role = ROLE_NONE;
@@ -135,8 +137,8 @@ static void hold(struct tracker *tracker, const struct event *event)
     if (tracker->latest_ns < time_ns)
         tracker->latest_ns = time_ns;
     map_put(&tracker->thread_times, event->tid, 0, (void *)(time_ns + 1));
-    vec_push(&tracker->waiting,
-             (struct waiting){time_ns, tracker->order++, event_copy(event, tracker->counter_count)});
+    vec_push(&tracker->waiting, (struct waiting){time_ns, tracker->order++,
+                                                 event_copy(event, tracker->counter_count)});
     if (tracker->waiting.count == MAX_WAITING)
         release(tracker, 0, MAX_WAITING / 2);
 }

@@ -173,7 +173,8 @@ static void note_if_older(void *context, const struct call *call)
 
 static int compare_carried(const void *a, const void *b)
 {
-    return COMPARE(((const struct carried *)a)->slot->order, ((const struct carried *)b)->slot->order);
+    return COMPARE(((const struct carried *)a)->slot->order,
+                   ((const struct carried *)b)->slot->order);
 }
 
 static void put_older_open_calls(const struct window *window, struct event_sink sink)
@@ -185,9 +186,10 @@ static void put_older_open_calls(const struct window *window, struct event_sink 
     vec_each (call, &found.calls) {
         const struct thread_info *thread = &call->thread;
 
-        event_put(&sink, &(struct event){.type = EVENT_THREAD,
-                                         .tid = thread->tid,
-                                         .thread = {thread->pid, thread->name, thread->process_name}});
+        event_put(&sink,
+                  &(struct event){.type = EVENT_THREAD,
+                                  .tid = thread->tid,
+                                  .thread = {thread->pid, thread->name, thread->process_name}});
         event_put(&sink, call->slot->copy ? call->slot->copy : &call->slot->event);
     }
     vec_free(&found.calls);
@@ -195,11 +197,11 @@ static void put_older_open_calls(const struct window *window, struct event_sink 
 
 static void warn_shortened(const struct window *window, struct event_sink sink)
 {
-    AUTO_FREE char *text = mem_printf(
-        "the window holds %s, not the %s of --last, because it filled its %zu MB; raise "
-        "--last-memory, or trace fewer scopes",
-        text_duration((double)(window->latest_ns - window->oldest->chunk.begin_ns)).text,
-        text_duration((double)window->length_ns).text, window->max_bytes >> 20);
+    AUTO_FREE char *text =
+        mem_printf("the window holds %s, not the %s of --last, because it filled its %zu MB; raise "
+                   "--last-memory, or trace fewer scopes",
+                   text_duration((double)(window->latest_ns - window->oldest->chunk.begin_ns)).text,
+                   text_duration((double)window->length_ns).text, window->max_bytes >> 20);
 
     event_put(&sink, &(struct event){.type = EVENT_WARNING, .text = text});
 }
@@ -227,7 +229,8 @@ struct window *window_new(uint64_t length_ns, size_t max_bytes)
 
     window->length_ns = length_ns;
     window->max_bytes = max_bytes;
-    window->encoder = encoder_new((struct chunk_sink){keep_chunk, window}, length_ns / STEPS_PER_WINDOW);
+    window->encoder =
+        encoder_new((struct chunk_sink){keep_chunk, window}, length_ns / STEPS_PER_WINDOW);
     window->tracker = tracker_new((struct tracker_client){window, on_begin, on_end, put});
     return window;
 }

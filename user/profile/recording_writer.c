@@ -1,7 +1,7 @@
 #include "profile/recording_writer.h"
 
 #include "base/clock.h"
-#include "base/mem.h"
+#include "base/vec.h"
 #include "profile/recording_format.h"
 
 #include <errno.h>
@@ -16,10 +16,17 @@ struct recording_writer {
     uint64_t chunks;
     uint32_t spliced;
     struct recording_size size;
+    VEC(char) held; /* while there is no file */
 };
 
 static void write_all(struct recording_writer *writer, const void *bytes, size_t size)
 {
+    if (writer->fd < 0 && size) {
+        vec_reserve(&writer->held, writer->held.count + size);
+        memcpy(writer->held.items + writer->held.count, bytes, size);
+        writer->held.count += size;
+        return;
+    }
     for (size_t done = 0; done < size && !writer->failure;) {
         ssize_t written = write(writer->fd, (const char *)bytes + done, size - done);
 
@@ -66,8 +73,16 @@ void recording_writer_free(struct recording_writer *writer)
     if (!writer)
         return;
     encoder_free(writer->encoder);
+    vec_free(&writer->held);
     free(writer->name);
     free(writer);
+}
+
+void recording_writer_attach(struct recording_writer *writer, int fd)
+{
+    writer->fd = fd;
+    write_all(writer, writer->held.items, writer->held.count);
+    vec_free(&writer->held);
 }
 
 struct event_sink recording_writer_sink(struct recording_writer *writer)
@@ -95,7 +110,7 @@ int recording_writer_check(const struct recording_writer *writer, struct error *
         return 0;
     return error_set(err, -writer->failure, "cannot write %s: %s%s", writer->name,
                      strerror(writer->failure),
-                     full ? "; make room, or keep less with --slower-than or --last" : "");
+                     full ? "; free some space, or keep less with --slower-than or --last" : "");
 }
 
 struct recording_size recording_writer_size(const struct recording_writer *writer)

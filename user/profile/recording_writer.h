@@ -8,9 +8,11 @@
 
 struct recording_writer;
 
-/* Writes nothing before the first chunk is complete. Does not own `fd`; `name` is for errors. */
+/* Does not own `fd`; `name` is for errors. With -1, it holds everything until it is given one. */
 struct recording_writer *recording_writer_new(int fd, const char *name);
 void recording_writer_free(struct recording_writer *writer);
+
+void recording_writer_attach(struct recording_writer *writer, int fd);
 
 /* The file is complete once this has had EVENT_STOP. */
 struct event_sink recording_writer_sink(struct recording_writer *writer);
