@@ -148,6 +148,7 @@ static int write_profile(struct report *report, struct error *err)
                             view->split ? APART_HOSTS : APART_NONE, err);
     if (failure || (failure = outfile_begin(&report->out, err)))
         return failure;
+    view_warn_of_sort(view, report->profile);
     view_fit(view, report->out.file);
     if (report->format->summary)
         report->format->summary(report->out.file, report->profile, view);
