@@ -59,6 +59,24 @@ def test_a_cast_stands_in_for_debug_information(lab):
     assert report.calls() == {"-2": 18}
 
 
+def test_a_span_ends_at_a_tail_callees_exit_only_for_its_own_calls(lab):
+    report = lab.stat("--span", "s=jumps..jumps%return", "--", binaries.program(lab))
+    assert report.calls() == {"s": 4}
+
+
+def test_86000_functions_and_a_6000_character_name(lab):
+    names = [f"_ZN4shop6f{i:05}Ev" for i in range(86000)] + [f"_Z6000{'x' * 6000}v"]
+    text = [f".type {n},%function\n{n}: nop\nret\n.size {n},.-{n}\n" for n in names]
+    text += [f".globl {n}\n" for n in names[-2:]] + ['.section .note.GNU-stack,""\n']
+    (lab.dir / "many.s").write_text("".join(text))
+    first, second = names[-2:]
+    calls = f"{first}(); {second}(); {second}();"
+    (lab.dir / "main.c").write_text(f"void {first}(), {second}(); int main() {{ {calls} }}")
+    binary = lab.build([lab.dir / "main.c", lab.dir / "many.s"], "-g0")
+    report = lab.stat("-f", "shop::f8599?", "-f", "xxxx*", "--", binary)
+    assert report.calls() == {"shop::f85999": 1, "x" * 6000: 2}
+
+
 def test_symbols_by_debug_link(lab):
     binary = binaries.program(lab)
     binaries.split_debug(binary, lab.dir / "names.debug")

@@ -53,6 +53,16 @@ def test_the_table(lab):
     assert (done.returncode, done.stderr) == (0, "")
 
 
+def test_an_arm64_library_on_any_host(lab):
+    source = lab.dir / "arm.c"
+    source.write_text(
+        '#include "scopetop.h"\nint f(int x) { SCOPETOP_SCOPE("arm", "block", "x", x); return x; }'
+    )
+    flags = ("--target=aarch64-linux-gnu", "-shared", "-fPIC", "-nostdlib", "-fuse-ld=lld")
+    scopes, _ = listing(lab, lab.build(source, *flags, cc="clang"))
+    assert scopes["block"]["keys"] == ["x"] and scopes["f"]["sites"][0]["role"] == "enter"
+
+
 def test_markers_and_usdt_probes(lab):
     scopes, _ = listing(lab, lab.build("selectors.c"))
     assert (scopes["marked"]["category"], scopes["marked"]["option"]) == ("db", "-m")

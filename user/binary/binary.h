@@ -61,6 +61,9 @@ char *binary_function_name(const struct binary *binary, const struct binary_func
 /* Every named function by address. Of several aliases the best known comes first. */
 const struct binary_function *binary_functions(const struct binary *binary, size_t *count);
 
+/* A process that runs this file has a shadow stack: from now on no site is put on a call. */
+void binary_assume_shadow_stack(struct binary *binary);
+
 /* Why the kernel's return probe could harm a process that runs this file, or NULL. */
 const char *binary_return_hazard(struct binary *binary);
 

@@ -46,7 +46,7 @@ struct binary {
     struct overloads *overloads;
 
     /* image.c */
-    bool unwind_loaded;
+    bool unwind_loaded, shadow_stack;
     Dwarf_CFI *cfi;
     VEC(struct extent) unwind_ranges; /* by address */
 };
@@ -62,6 +62,8 @@ const char *file_name(const struct binary *binary);
 bool file_is_dynamic_linker(const struct binary *binary);
 /* Gives back the pages of the file that reading has brought in; they return when touched. */
 void file_drop_pages(const struct binary *binary);
+/* A walk over all the names does so this often, as they may take tens of megabytes. */
+#define NAMES_PER_DROP 8192
 
 struct symbol_table {
     Elf_Data *symbols;

@@ -227,10 +227,16 @@ static bool get_frame(void *context, uint64_t vaddr, uint8_t *reg, int64_t *offs
     return *reg != REGISTER_NONE;
 }
 
+void binary_assume_shadow_stack(struct binary *binary)
+{
+    binary->shadow_stack = true;
+}
+
 struct code_image image_of(struct binary *binary)
 {
     binary_load_functions(binary);
     return (struct code_image){.arch = binary->arch,
+                               .shadow_stack = binary->shadow_stack,
                                .context = binary,
                                .bytes = get_bytes,
                                .extent = get_extent,

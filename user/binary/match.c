@@ -138,6 +138,8 @@ struct function_matches match_functions(struct binary *binary, const char *patte
     vec_each (function, &binary->functions) {
         enum fit fit = fit_function(&matcher, binary, function);
 
+        if ((function - binary->functions.items) % NAMES_PER_DROP == NAMES_PER_DROP - 1)
+            file_drop_pages(binary);
         if (fit == FIT_EXACT && !matches.exact) {
             matches.exact = true;
             matches.functions.count = 0;

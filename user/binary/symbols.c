@@ -81,6 +81,8 @@ static bool add_table(struct binary *binary, Elf *elf, uint32_t type)
         const char *name = file_symbol(&table, i, &symbol);
         int kind = name ? GELF_ST_TYPE(symbol.st_info) : STT_NOTYPE;
 
+        if (i % NAMES_PER_DROP == NAMES_PER_DROP - 1)
+            file_drop_pages(binary);
         /* .symtab spells some versions into the name; .dynsym has those symbols too. */
         if ((kind != STT_FUNC && kind != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF || !*name ||
             !file_is_code(binary, symbol.st_value) || (type == SHT_SYMTAB && strchr(name, '@')) ||
