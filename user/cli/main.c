@@ -1,7 +1,7 @@
+#include "base/near.h"
 #include "cli/command.h"
 #include "cli/help.h"
 #include "cli/message.h"
-#include "cli/suggest.h"
 
 #include <locale.h>
 #include <signal.h>
@@ -15,11 +15,11 @@ static bool is_one_of(const char *word, const char *name, const char *letter)
 
 static int refuse_command(const char *word)
 {
-    struct suggestion near = {.typed = word};
+    struct near near = {.wanted = word};
 
     for (size_t i = 0; i < 8; i++)
         if (commands[i])
-            suggest_consider(&near, commands[i]->name);
+            near_offer(&near, commands[i]->name);
     if (near.best)
         return message_usage(&program_command, "unknown command '%s'; did you mean '%s'?", word,
                              near.best);

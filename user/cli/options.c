@@ -1,8 +1,8 @@
 #include "cli/options.h"
 
+#include "base/near.h"
 #include "cli/help.h"
 #include "cli/message.h"
-#include "cli/suggest.h"
 
 #include <getopt.h>
 #include <string.h>
@@ -54,7 +54,8 @@ static void bind_options(struct parser *parser, char *settings)
 }
 
 /* An abbreviation finds nothing: a script that used one would break when an option is added. */
-static const struct bound_option *find_option(struct parser *parser, int code, const char *typed)
+static const struct bound_option *find_option(const struct parser *parser, int code,
+                                              const char *typed)
 {
     vec_each (option, &parser->options) {
         if (typed[1] == '-' ? strcmp(option->spec->name, typed + 2) == 0
@@ -64,20 +65,27 @@ static const struct bound_option *find_option(struct parser *parser, int code, c
     return NULL;
 }
 
-static int refuse_unknown(struct parser *parser, const char *typed)
+static int refuse_unknown(const struct parser *parser, const char *typed)
 {
-    struct suggestion near = {.typed = typed + strspn(typed, "-")};
+    struct near near = {.wanted = typed + strspn(typed, "-")};
 
     vec_each (option, &parser->options)
-        suggest_consider(&near, option->spec->name);
+        near_offer(&near, option->spec->name);
+    vec_each (option, &parser->options) {
+        if (!near.best && strlen(near.wanted) > 2 &&
+            strncmp(option->spec->name, near.wanted, strlen(near.wanted)) == 0)
+            near.best = option->spec->name;
+    }
+    if (strlen(near.wanted) < 2)
+        near.best = NULL;
     if (near.best)
         return message_usage(parser->command, "unknown option '%s'; did you mean '--%s'?", typed,
                              near.best);
     return message_usage(parser->command, "unknown option '%s'", typed);
 }
 
-static int take_option(struct parser *parser, const struct bound_option *option, const char *typed,
-                       char **argv)
+static int take_option(const struct parser *parser, const struct bound_option *option,
+                       const char *typed, char **argv)
 {
     const struct option_spec *spec = option->spec;
     const char *text = spec->value ? optarg : NULL;
@@ -97,7 +105,7 @@ static int take_option(struct parser *parser, const struct bound_option *option,
 }
 
 /* `code` is getopt_long()'s answer for `word`. */
-static int take_word(struct parser *parser, int code, const char *word, char **argv)
+static int take_word(const struct parser *parser, int code, const char *word, char **argv)
 {
     int letter = code == '?' || code == ':' ? optopt : code;
     AUTO_FREE char *typed = word[1] == '-' ? mem_printf("%.*s", (int)strcspn(word, "="), word)

@@ -93,8 +93,9 @@ static int run_serve(int argc, char **argv)
 
     run.profile = profile_new(SPLIT_NONE);
     run.pairer = pair_new(profile_observer(run.profile));
-    return trace_run(&run.trace, &(struct trace_hooks){pair_sink(run.pairer), &run, start_serving,
-                                                       publish, .report = stop_serving});
+    return trace_run(&run.trace,
+                     &(struct trace_hooks){pair_sink(run.pairer), &run, start_serving, publish,
+                                           .report = stop_serving, .profile = run.profile});
 }
 
 const struct command serve_command = {

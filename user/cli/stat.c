@@ -43,6 +43,7 @@ static int write_summary(void *context, struct error *err)
         return code;
     view_warn_of_sort(&run->view, run->profile);
     view_fit(&run->view, run->out.file);
+    run->view.warned = isatty(fileno(run->out.file)) && isatty(STDERR_FILENO);
     writers[run->format](run->out.file, run->profile, &run->view);
     return outfile_close(&run->out, err);
 }
@@ -66,7 +67,8 @@ static int run_stat(int argc, char **argv)
     run.profile = profile_new(run.view.split);
     run.pairer = pair_new(profile_observer(run.profile));
     return trace_run(&run.trace,
-                     &(struct trace_hooks){pair_sink(run.pairer), &run, .report = write_summary});
+                     &(struct trace_hooks){pair_sink(run.pairer), &run, .report = write_summary,
+                                           .profile = run.profile});
 }
 
 const struct command stat_command = {

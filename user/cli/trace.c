@@ -26,6 +26,7 @@ struct run {
     int signal_fd;
     bool interrupted, saw_event;
     uint64_t lost;
+    size_t relayed; /* of the profile's warnings */
     char *target;
     struct map warned; /* by hash */
 };
@@ -39,7 +40,8 @@ static void run_free(struct run *run)
 
 static void warn_once(struct run *run, const char *text)
 {
-    uint64_t hash = map_hash(MAP_HASH_START, text, strlen(text));
+    AUTO_FREE char *clean = text_clean(text); /* as the profile will have it */
+    uint64_t hash = map_hash(MAP_HASH_START, clean, strlen(clean));
 
     if (map_get(&run->warned, hash, 0))
         return;
@@ -47,6 +49,14 @@ static void warn_once(struct run *run, const char *text)
         map_free(&run->warned);
     map_put(&run->warned, hash, 0, run);
     message_warning("%s", text);
+}
+
+static void relay_warnings(struct run *run)
+{
+    const struct profile *profile = run->hooks->profile;
+
+    while (profile && run->relayed < profile->warnings.count)
+        warn_once(run, profile->warnings.items[run->relayed++]);
 }
 
 static void watch_event(void *context, const struct event *event)
@@ -191,6 +201,7 @@ static int drain_until_stop(struct run *run, struct error *err)
         uint32_t signal = fds[1].revents ? take_signal(run->signal_fd) : 0;
         run->interrupted = signal && signal != SIGUSR1;
         alive = session_drain(run->session);
+        relay_warnings(run);
         if (hooks->turn)
             code = hooks->turn(hooks->context, run->session, err);
         if (code >= 0 && signal == SIGUSR1 && hooks->poked)
@@ -218,13 +229,16 @@ static bool trace_and_report(struct run *run)
         fputc('\n', stderr); /* after the terminal's ^C */
     bool reported = !hooks->report || hooks->report(hooks->context, &report_err) >= 0;
 
+    /* From the first, since the one on lost events keeps count. */
+    run->relayed = 0;
+    relay_warnings(run);
     if (!traced || !reported)
         message_error("%s", traced ? report_err.text : err.text);
-    else if (run->lost)
+    else if (run->lost && !hooks->profile)
         message_warning(
             "%s events were lost, so the counts are too low; raise --buffer, or trace less",
             text_count(run->lost).text);
-    else if (!run->saw_event)
+    else if (!run->saw_event && !run->lost)
         explain_silence(run);
     return traced && reported;
 }

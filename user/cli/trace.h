@@ -7,6 +7,7 @@
 #pragma once
 
 #include "cli/request.h"
+#include "profile/profile.h"
 
 /* Each hook may be NULL. One that fails ends the run with EXIT_FAILED. */
 struct trace_hooks {
@@ -21,6 +22,8 @@ struct trace_hooks {
     /* After EVENT_STOP and before the detach, which can be slow. Also after turn() or poked() has
      * failed, but not if started() has. */
     int (*report)(void *context, struct error *err);
+    /* May be NULL. What the sink feeds; its own warnings are printed too. */
+    const struct profile *profile;
 };
 
 /* Returns the exit status. */

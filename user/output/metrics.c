@@ -79,8 +79,8 @@ static struct source *add_source(struct series_set *set, const void *row, char *
     return source;
 }
 
-/* A figure can fall: an estimate is scaled afresh, and a fiber's call that counted as unwound may
- * end after all. Prometheus would read that as a restart, so the series holds its highest. */
+/* A figure can fall, as when an estimate is scaled afresh. Prometheus would read that as a restart,
+ * so the series holds its highest. */
 static void raise_figure(struct source *source, size_t figure, bool known, uint64_t value)
 {
     if (!known) {
@@ -101,20 +101,23 @@ static void update_scope(struct metrics *metrics, struct source *source,
                          histogram_count_up_to(&row->durations, series_bucket_ns(i)));
     }
     raise_figure(source, FIGURE_SUM, true, row->sum_ns);
+    raise_figure(source, FIGURE_REVIVED, true, row->unwound_revived + row->untimed_revived);
     for (enum column_id id = 0; id < COLUMN_FIXED_COUNT; id++) {
         uint64_t value;
 
         if (id >= COLUMN_MIN && id <= COLUMN_P999)
             continue;
         bool known = column_integer(id, profile, row, &value);
-        raise_figure(source, id, known || !row->calls, value);
+        value += id == COLUMN_UNWOUND   ? row->unwound_revived
+                 : id == COLUMN_UNTIMED ? row->untimed_revived
+                                        : 0;
+        raise_figure(source, id, known, value);
     }
     for (uint32_t i = 0; i < profile->run.counter_count; i++) {
         struct figure figure = row_counter(profile, row, i, false);
         bool known = figure.certainty != FIGURE_UNKNOWN;
 
-        raise_figure(source, FIGURE_FIRST_COUNTER + i,
-                     known || (!row->calls && !profile->run.counters[i].missing),
+        raise_figure(source, FIGURE_FIRST_COUNTER + i, known,
                      known ? column_round(figure.value) : 0);
         metrics->estimated[i] |= figure.certainty == FIGURE_ESTIMATE;
     }

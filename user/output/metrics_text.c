@@ -25,6 +25,8 @@ static const struct family scope_families[] = {
     {"scope_unwound_total", "Calls left without their end.", COLUMN_UNWOUND, false},
     {"scope_unmatched_ends_total", "Ends that had no begin.", COLUMN_UNMATCHED, false},
     {"scope_untimed_total", "Calls whose end could not be seen.", COLUMN_UNTIMED, false},
+    {"scope_revived_total", "Calls counted as unwound or untimed that ended after all.",
+     FIGURE_REVIVED, false},
 };
 
 static void write_head(FILE *out, const char *name, const char *type, const char *help)

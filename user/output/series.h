@@ -12,6 +12,7 @@ uint64_t series_bucket_ns(size_t bucket);
 /* A scope's figures are its fixed columns, by enum column_id, and then these. */
 enum {
     FIGURE_SUM = COLUMN_FIXED_COUNT,
+    FIGURE_REVIVED,
     FIGURE_FIRST_BUCKET,
     FIGURE_FIRST_COUNTER = FIGURE_FIRST_BUCKET + SERIES_BUCKETS,
     FIGURE_COUNT = FIGURE_FIRST_COUNTER + EVENT_MAX_COUNTERS,

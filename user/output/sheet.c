@@ -8,6 +8,7 @@
 
 #define MOST_DETAILED 10 /* rows whose slowest calls and hot functions are shown */
 #define MOST_HOT 5
+#define MOST_OPEN 5
 #define SLOWEST_WITH_ARGUMENTS 3
 #define MOST_INDENTED 24 /* deeper levels of the tree are numbered instead */
 #define SHARE_BAR 12
@@ -173,7 +174,7 @@ char *sheet_arguments(const struct slow_call *call)
     return list;
 }
 
-/* Without arguments they would add little to the column of maximums. */
+/* Without arguments they add little to the column of maximums, unless the spread was asked for. */
 void sheet_write_slowest(const struct sheet *sheet)
 {
     AUTO(grid_free) struct grid grid = {.view = sheet->view};
@@ -187,7 +188,8 @@ void sheet_write_slowest(const struct sheet *sheet)
     for (size_t r = 0; r < sheet->row_count; r++) {
         const struct row *row = sheet->rows[r];
 
-        if (!row->slowest_count || !row->slowest[0].arg_count || ++shown > MOST_DETAILED)
+        if (!row->slowest_count || !(row->slowest[0].arg_count || sheet->view->histogram) ||
+            ++shown > MOST_DETAILED)
             continue;
         for (uint32_t i = 0; i < MIN(row->slowest_count, SLOWEST_WITH_ARGUMENTS); i++) {
             const struct slow_call *call = &row->slowest[i];
@@ -199,6 +201,23 @@ void sheet_write_slowest(const struct sheet *sheet)
             grid_take(&grid, mem_printf("%" PRIu32, call->tid));
             grid_take(&grid, sheet_arguments(call));
         }
+    }
+    grid_write(&grid, sheet->out);
+}
+
+void sheet_write_open(const struct sheet *sheet)
+{
+    AUTO(grid_free) struct grid grid = {.view = sheet->view};
+
+    grid_add_column(&grid, "OPEN LONGEST", true, 0);
+    grid_add_column(&grid, "AGE", false, 0);
+    grid_add_column(&grid, "THREAD", false, 1);
+    for (uint32_t i = 0; i < MIN(sheet->profile->open_call_count, MOST_OPEN); i++) {
+        const struct open_call *call = &sheet->profile->open_calls[i];
+
+        grid_take(&grid, sheet_name(call->row->name, call->row->category, call->row->group));
+        add_figure(sheet, &grid, UNIT_NS, (double)call->age_ns);
+        grid_take(&grid, mem_printf("%" PRIu32, call->tid));
     }
     grid_write(&grid, sheet->out);
 }

@@ -13,6 +13,7 @@ struct view {
     const char *sort;         /* a column's name; NULL, or one that the profile lacks, is total */
     uint32_t width;           /* of the terminal; 0 for no limit */
     bool colour, ascii;
+    bool warned; /* the reader sees the warnings anyway, so the table leaves them out */
 };
 
 void summary_write_table(FILE *out, const struct profile *profile, const struct view *view);

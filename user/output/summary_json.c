@@ -222,6 +222,21 @@ static void append_points(json_t *array, struct point_row *const *points, size_t
     }
 }
 
+static void put_open_calls(json_t *root, const struct profile *profile)
+{
+    json_t *array = put_array(root, "open_calls");
+
+    for (uint32_t i = 0; i < profile->open_call_count; i++) {
+        const struct open_call *call = &profile->open_calls[i];
+        json_t *object =
+            append_named(array, call->row->name, call->row->category, call->row->group);
+
+        put_count(object, "age_ns", call->age_ns);
+        put_count(object, "pid", call->pid);
+        put_count(object, "tid", call->tid);
+    }
+}
+
 void summary_write_json(FILE *out, const struct profile *profile, const struct view *view)
 {
     AUTO_FREE const struct row **rows = column_sort_rows(profile, view->sort);
@@ -240,6 +255,7 @@ void summary_write_json(FILE *out, const struct profile *profile, const struct v
     append_points(put_array(root, "instants"), profile->instants.items, profile->instants.count,
                   false);
     append_points(put_array(root, "values"), profile->values.items, profile->values.count, true);
+    put_open_calls(root, profile);
     put_hot(root, profile->hot.items, profile->hot.count);
 
     json_t *skipped = put_array(root, "skipped"), *warnings = put_array(root, "warnings");

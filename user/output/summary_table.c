@@ -222,8 +222,7 @@ static void write_caveats(const struct sheet *sheet)
     if (sheet->estimates)
         grid_write_note(view, sheet->out,
                         "~ An estimate: the counter ran for part of the time, and was scaled.");
-    if (profile->lost_events)
-        grid_write_note(view, sheet->out, "Events were lost, so counts and sums are too low.");
+
     if (!profile->events && !profile->lost_events)
         grid_write_note(view, sheet->out, "No events were seen.");
     vec_each (row, &profile->rows) {
@@ -248,8 +247,8 @@ static void write_notes(struct sheet sheet)
     write_caveats(&sheet);
     write_idle(&sheet);
     write_skipped(&sheet);
-    /* A terminal has shown them already, from standard error. */
-    for (size_t i = 0; !sheet.view->width && i < sheet.profile->warnings.count; i++)
+
+    for (size_t i = 0; !sheet.view->warned && i < sheet.profile->warnings.count; i++)
         grid_write_note(sheet.view, sheet.out, "Warning: %s", sheet.profile->warnings.items[i]);
     fclose(sheet.out);
     if (size)
@@ -276,5 +275,6 @@ void summary_write_table(FILE *out, const struct profile *profile, const struct 
     sheet_write_slowest(&sheet);
     sheet_write_points(&sheet);
     write_account(&sheet);
+    sheet_write_open(&sheet);
     write_notes(sheet);
 }
