@@ -46,22 +46,24 @@ static void add_figure(const struct sheet *sheet, struct grid *grid, enum column
     grid_add(grid, sheet_format(sheet, unit, value).text);
 }
 
-static void add_share(const struct sheet *sheet, struct grid *grid, uint64_t part, uint64_t whole,
-                      uint32_t bar_width)
+static void add_share(const struct sheet *sheet, struct grid *grid, const struct node *node,
+                      uint64_t whole_ns)
 {
-    double share = whole ? (double)part / (double)whole : 0;
+    bool known = node->calls && whole_ns && node->row->kind != SCOPE_ASYNC;
+    double share = known ? (double)node->total.wall_ns / (double)whole_ns : 0;
 
-    add_figure(sheet, grid, UNIT_SHARE, share);
-    grid_take(grid, grid_bar(sheet->view, share, bar_width));
+    grid_add(grid, known ? sheet_format(sheet, UNIT_SHARE, share).text : "-");
+    grid_take(grid, grid_bar(sheet->view, share, SHARE_BAR));
 }
 
-/* A call that never ended has no time, but those inside it have. */
+/* A call that never ended has no time, but those inside it have. An async one overlaps the others,
+ * and is no part of their whole. */
 static uint64_t time_below(const struct node *node)
 {
     uint64_t below_ns = 0;
 
     vec_each (child, &node->children)
-        below_ns += time_below(*child);
+        below_ns += (*child)->row->kind == SCOPE_ASYNC ? 0 : time_below(*child);
     return MAX(below_ns, node->total.wall_ns);
 }
 
@@ -84,14 +86,11 @@ static void add_branches(const struct sheet *sheet, struct grid *grid, const str
         else
             grid_take(grid, mem_printf("%s%" PRIu32 ": %s", stem, depth, name));
         grid_add(grid, text_count(node->calls).text);
-        if (node->calls) {
-            add_figure(sheet, grid, UNIT_NS, (double)node->total.wall_ns);
-            add_figure(sheet, grid, UNIT_NS, (double)node->self.wall_ns);
-            add_share(sheet, grid, node->total.wall_ns, whole_ns, SHARE_BAR);
-        } else {
-            for (size_t cell = 0; cell < 4; cell++)
-                grid_add(grid, cell < 3 ? "-" : "");
-        }
+        grid_add(grid, node->calls ? sheet_format(sheet, UNIT_NS, (double)node->total.wall_ns).text
+                                   : "-");
+        grid_add(grid,
+                 node->calls ? sheet_format(sheet, UNIT_NS, (double)node->self.wall_ns).text : "-");
+        add_share(sheet, grid, node, whole_ns);
         add_branches(sheet, grid, node, longer, depth + 1, whole_ns);
     }
 }

@@ -20,7 +20,6 @@ char *sheet_row_name(const struct sheet *sheet, const struct row *row);
 
 struct short_text sheet_format(const struct sheet *sheet, enum column_unit unit, double value);
 
-/* A value, and "name=value ...". The caller frees them. */
 /* "42", and `rows=42 sql="..."`. The caller frees them. */
 char *sheet_argument(struct arg arg);
 char *sheet_arguments(const struct slow_call *call);
