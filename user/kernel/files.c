@@ -22,6 +22,7 @@ struct plan_options files_plan_options(struct control *control)
     return (struct plan_options){.batch_markers = control->batch,
                                  .fast_returns = control->options->fast_returns,
                                  .resolve_ifunc = ifunc_resolve,
+                                 .unbound_ifuncs = true,
                                  .context = control};
 }
 
@@ -261,6 +262,8 @@ int file_add_mapped(struct control *control, const struct process *process,
     if (result == -ENOENT || result == -ESRCH)
         return 0;
     struct traced_file *file = add_file(control, mapping->device, mapping->inode, binary);
+    if (binary && proc_has_shadow_stack(process->maps.tid))
+        binary_assume_shadow_stack(binary);
     if (binary)
         return plan_new_file(control, file, err);
     /* A JIT compiler's code is no ELF file, and no news. */

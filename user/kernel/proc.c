@@ -66,6 +66,13 @@ bool proc_is_alive(pid_t pid)
     return text && (!strstr(text, "\nState:\tZ") || !strstr(text, "\nThreads:\t1\n"));
 }
 
+bool proc_has_shadow_stack(pid_t tid)
+{
+    AUTO_FREE char *text = proc_read(tid, "status");
+
+    return text && strstr(text, "\nx86_Thread_features:\tshstk");
+}
+
 uint64_t proc_cpu_ns(pid_t pid)
 {
     clockid_t clock;

@@ -21,6 +21,7 @@ char *proc_name(pid_t pid);
 bool proc_exists(pid_t pid);
 /* Whether any of its threads still runs; a zombie's do not. */
 bool proc_is_alive(pid_t pid);
+bool proc_has_shadow_stack(pid_t tid);
 uint64_t proc_cpu_ns(pid_t pid);
 bool proc_peek(pid_t tid, uint64_t address, void *bytes, size_t size);
 
