@@ -77,7 +77,7 @@ static __always_inline bool announce(struct thread *thread, struct task_struct *
     BPF_CORE_READ_STR_INTO(&record.process_name, task, group_leader, comm);
     if (!send(thread, &record, sizeof record))
         return false;
-    thread->announced = true;
+    thread->announced = thread->known = true;
     thread->signal_stack = record.signal_stack;
     return true;
 }
@@ -134,7 +134,7 @@ static __always_inline void send_thread_end(struct thread *thread)
     struct record_head record = {RECORD_THREAD_END, 0, thread->tid, bpf_ktime_get_ns()};
 
     thread->ended = true;
-    if (!thread->announced && !thread->gap.open)
+    if (!thread->known && !thread->gap.open)
         return;
     if (catch_up(thread, false) && send(thread, &record, sizeof record))
         return;

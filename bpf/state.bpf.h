@@ -29,7 +29,8 @@ struct thread {
     /* A uprobe program can be preempted or interrupted; the programs that then run keep out. */
     bool busy;
     bool announced, ended, sleeping;
-    bool own; /* the tracer's, measuring the cost of a hit */
+    bool known; /* it has been announced, if under an earlier name */
+    bool own;   /* the tracer's, measuring the cost of a hit */
 
     __u16 last_generation, last_file;
     __u64 last_address;

@@ -47,8 +47,8 @@ def test_longjmp_unwinds(lab, target, markers):
     target.cue("jump 9")
     report = tracer.stop()
     calls = {"calls": 9}
-    assert report.all_counts() == {"catcher": calls, "jumped": {"unwound": 9}, "inner": calls}
-    assert report.node("catcher", "inner")["calls"] == 9
+    assert report.all_counts() == {"catcher": calls, "jumped": {"unwound": 9}, "after": calls}
+    assert report.node("catcher", "after")["calls"] == 9
 
 
 def test_end_on_another_thread(lab, target, markers):

@@ -39,6 +39,7 @@ def test_a_command_without_root(lab, binary):
 
 @pytest.mark.parametrize("missing", ANY_PROCESS)
 def test_the_error_names_the_missing_capability(lab, binary, missing):
+    binary.chmod(0o700)
     target = lab.start(binary)
     prefix = as_nobody([name for name in ANY_PROCESS if name != missing])
     done = lab.run("stat", "-p", target.pid, "-f", "work", "-d", "1s", prefix=prefix)

@@ -200,14 +200,12 @@ def test_exec_in_a_thread_beside_an_outsider(lab, binary):
 def test_dlopen_after_the_attach(lab, binary, markers):
     plugin = lab.build("plugin.c", "-shared", "-fPIC", name="libplugin.so")
     target = lab.start(binary, plugin)
-    tracer = lab.trace(
-        "-p", target.pid, *markers, "-m", "plugin:*", "-f", "lifecycle:work", "-f", "plugin_work*"
-    )
+    tracer = lab.trace("-p", target.pid, *markers, "-m", "*:*", "-f", "*work")
     target.cue("load")
     wait_until(lambda: is_probed(target.pid, plugin, "plugin_work"), "the library's probes")
     target.cue("plugin 10")
     report = tracer.stop()
-    assert report.calls() == {"plugin_work": 10, "plugin mark": 10, "work": 10}
+    assert report.calls() == {"plugin_work": 10, "plugin mark": 10, **both(10)}
     assert report["warnings"]
 
 

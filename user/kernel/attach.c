@@ -14,6 +14,7 @@
 
 #define KERNEL_ENOTSUPP 524
 #define MOST_SITES_CHECKED 32
+#define PROCESS_NAME_BYTES 15
 
 /* A file's active sites, in the order of planting. */
 struct planting {
@@ -357,27 +358,43 @@ static int update_file(struct control *control, struct traced_file *file, struct
     return 0;
 }
 
-/* The files that processes outside the target map. Returns false if some could not be seen. */
-static bool list_outside_files(struct control *control, struct map *files)
+/* A process's name is the start of its program's. */
+static uint64_t hash_name(const char *name)
+{
+    return map_hash(MAP_HASH_START, name, strnlen(name, PROCESS_NAME_BYTES));
+}
+
+/* The files that processes outside the target map. Nearly every machine has a process whose maps
+ * even root may not read. Its name then stands for its program; if that guess is wrong, its first
+ * hit narrows the file. */
+static void list_outside_files(struct control *control, struct map *files)
 {
     struct pids all = {0};
-    bool complete = true;
 
     proc_list(&all);
-    for (size_t i = 0; i < all.count && complete; i++) {
+    vec_each (pid, &all) {
         struct maps maps = {0};
         struct error ignored;
 
-        if (programs_has_target(&control->programs, all.items[i]))
+        if (programs_has_target(&control->programs, *pid))
             continue;
-        int result = maps_read(all.items[i], &maps, &ignored);
-        complete = !result || result == -ESRCH;
+        int result = maps_read(*pid, &maps, &ignored);
+        if (result && result != -ESRCH) {
+            AUTO_FREE char *name = proc_name(*pid);
+
+            map_put(files, hash_name(name), 0, files);
+        }
         vec_each (mapping, &maps.mappings)
             map_put(files, mapping->device, mapping->inode, files);
         maps_free(&maps);
     }
     vec_free(&all);
-    return complete;
+}
+
+static bool is_mapped_outside(const struct map *outside, const struct traced_file *file)
+{
+    return map_get(outside, file->device, file->inode) ||
+           map_get(outside, hash_name(basename(binary_path(file->binary))), 0);
 }
 
 /* One of the machine's own libraries or everyday programs, which an outsider may start at any time.
@@ -400,7 +417,7 @@ static bool is_common(const struct traced_file *file)
 int attach_all(struct control *control, struct error *err)
 {
     struct map outside = {0};
-    bool listed = false, complete = false;
+    bool listed = false;
     size_t site_total = 0;
     int result = 0;
 
@@ -411,9 +428,10 @@ int attach_all(struct control *control, struct error *err)
             continue;
         /* A probe for all processes sees a child's first call, but would slow an outsider. */
         if (!file->placed && !control->options->no_children && !is_common(file)) {
-            complete = listed ? complete : list_outside_files(control, &outside);
+            if (!listed)
+                list_outside_files(control, &outside);
             listed = true;
-            file->everywhere = complete && !map_get(&outside, file->device, file->inode);
+            file->everywhere = !is_mapped_outside(&outside, file);
         }
         if (!file->placed && file->loaded_late)
             warn_late(control, file);

@@ -125,6 +125,9 @@ struct control {
     uint32_t timer_hz;
     uint32_t hit_ns[COST_COUNT];
     struct plan_matches matches;
+    /* The first file that we were not allowed to open: the likely reason if nothing matches. */
+    int denied_code;
+    struct error denied;
 
     VEC(struct traced_scope *) scopes;
     struct map specs; /* by hash: struct spec_row */

@@ -266,6 +266,10 @@ int file_add_mapped(struct control *control, const struct process *process,
         binary_assume_shadow_stack(binary);
     if (binary)
         return plan_new_file(control, file, err);
+    if ((result == -EACCES || result == -EPERM) && !control->denied_code) {
+        control->denied_code = result;
+        control->denied = cause;
+    }
     /* A JIT compiler's code is no ELF file, and no news. */
     if (result != -ENOEXEC)
         outbox_say(&control->outbox, EVENT_WARNING, "%s", cause.text);

@@ -53,6 +53,14 @@ static int read_through(pid_t tid, struct maps *maps)
     return *text ? 0 : -ESRCH;
 }
 
+static int refuse(pid_t pid, int code, struct error *err)
+{
+    return error_set(err, code,
+                     "may not inspect process %d, which is another user's or has more "
+                     "privileges; run as root, or add CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
+                     pid);
+}
+
 int maps_read(pid_t pid, struct maps *maps, struct error *err)
 {
     int result = read_through(pid, maps);
@@ -66,10 +74,7 @@ int maps_read(pid_t pid, struct maps *maps, struct error *err)
         vec_free(&threads);
     }
     if (result == -EACCES || result == -EPERM)
-        return error_set(err, result,
-                         "may not inspect process %d, which is another user's or has more "
-                         "privileges; run as root, or add CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
-                         pid);
+        return refuse(pid, result, err);
     if (result && proc_exists(pid))
         return error_set(err, -ESRCH,
                          "process %d runs no program: it has exited or is a kernel thread; "
@@ -140,6 +145,9 @@ int maps_open_binary(const struct maps *maps, const struct mapping *mapping, str
         fd = open_if_same(program, mapping);
     if (fd >= 0)
         return binary_open(fd, mapping->path, root, out, err);
+    /* CAP_PERFMON shows another user's maps, but not the files behind them. */
+    if (readlink(root, (char[1]){0}, 1) < 0 && errno == EACCES)
+        return refuse(maps->tid, -EACCES, err);
     if (cause == EPERM || cause == EACCES)
         return error_set(
             err, -cause,

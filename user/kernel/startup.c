@@ -145,6 +145,8 @@ int startup_plan(struct control *control, struct error *err)
     if (options->command)
         plan_command_words(control);
 
+    if (control->denied_code && !all_found(control, err))
+        return error_set(err, control->denied_code, "%s", control->denied.text);
     if (control->cgroup && !control->process_total) {
         outbox_say(&control->outbox, EVENT_WARNING,
                    "the cgroup has no process yet; waiting for one");
