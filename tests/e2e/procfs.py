@@ -4,6 +4,8 @@ from pathlib import Path
 
 from harness import check, need
 
+LONG_NOP = bytes.fromhex("662e0f1f84")
+
 
 def children(pid):
     tasks = Path(f"/proc/{pid}/task").iterdir()
@@ -18,6 +20,15 @@ def only_child(pid):
 def state(pid):
     """The main thread's letter in ps: R, S, T, Z and so on."""
     return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+
+
+def _in_spare_bytes_of_a_nop(memory, original, at):
+    """The kernel turns a marker's 10-byte nop into a call, and later puts back only the first five
+    bytes. That makes it a nop again: the rest are the address that a nop ignores."""
+    return any(
+        memory[start : start + 5] == LONG_NOP == original[start : start + 5]
+        for start in range(at - 9, at - 4)
+    )
 
 
 def patched(pid, binary):
@@ -36,7 +47,12 @@ def patched(pid, binary):
             for at in range(0, len(original), 64):
                 if memory[at : at + 64] != original[at : at + 64]:
                     near = range(at, min(at + 64, len(original)))
-                    offsets.update(offset + i for i in near if memory[i] != original[i])
+                    offsets.update(
+                        offset + i
+                        for i in near
+                        if memory[i] != original[i]
+                        and not _in_spare_bytes_of_a_nop(memory, original, i)
+                    )
     return offsets
 
 
