@@ -39,13 +39,22 @@ static __noinline bool send(struct thread *thread, void *record, __u64 size)
     return !bpf_ringbuf_output(ring, record, size, wake_flag(thread, ring, size));
 }
 
-/* The map is for a thread that never gets to send again. */
+/* The map is for a thread that never gets to send again. Its key and value go by the stack, as Linux
+ * 6.1 takes neither from memory that was passed to a global function. */
+static __always_inline bool publish_gap(const struct thread *thread)
+{
+    struct gap gap = thread->gap;
+    __u32 tid = thread->tid;
+
+    return !bpf_map_update_elem(&gaps, &tid, &gap, BPF_ANY);
+}
+
 static __always_inline void lose(struct thread *thread, __u64 count)
 {
     thread->gap.lost += count;
     thread->gap.pid = thread->pid;
     thread->gap.open = true;
-    if (bpf_map_update_elem(&gaps, &thread->tid, &thread->gap, BPF_ANY)) {
+    if (!publish_gap(thread)) {
         __sync_fetch_and_add(&switches.homeless_losses, count);
         thread->gap.lost -= count;
     }
@@ -99,7 +108,7 @@ __noinline int send_preamble(struct thread *thread, int before_batch)
         if (!send(thread, &record, sizeof record))
             return false;
         thread->gap = (struct gap){0};
-        bpf_map_delete_elem(&gaps, &thread->tid);
+        bpf_map_delete_elem(&gaps, &record.head.tid);
     }
     return send_off_cpu(thread, before_batch ? &thread->settled : &thread->off);
 }
@@ -140,6 +149,6 @@ static __always_inline void send_thread_end(struct thread *thread)
         return;
     thread->gap.pid = thread->pid;
     thread->gap.ended = true;
-    bpf_map_update_elem(&gaps, &thread->tid, &thread->gap, BPF_ANY);
+    publish_gap(thread);
     __sync_fetch_and_add(&switches.gaps_ended, 1);
 }

@@ -75,8 +75,12 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct tas
 {
     struct thread *leaving = thread_find(previous), *coming = thread_find(next);
 
-    if (!leaving && !coming)
-        return 0;
+    /* Two tests: clang would make one of `leaving | coming`, which older verifiers refuse. */
+    if (!leaving) {
+        barrier_var(coming);
+        if (!coming)
+            return 0;
+    }
     if (leaving)
         switch_out(leaving, !preempted && previous->__state);
     __u64 now_ns = bpf_ktime_get_ns();
