@@ -194,6 +194,10 @@ static void counters_are_matched_by_name_in_table_and_json(void **state)
         scene->next.probe.counters = zero;
         scene_hit(scene, 0, ROLE_ENTER, scene_scope(scene, SCOPE_FUNCTION, "f\x1b"), 900);
         scene->next.probe.counters = after;
+        scene_put(scene, (struct event){.type = EVENT_OFF_CPU,
+                                        .tid = scene->next.tid,
+                                        .time_ns = 9,
+                                        .off_cpu.runqueue_ns = scene == s.scenes ? 0 : 4});
         scene_hit(scene, 10, ROLE_LEAVE, 0, 900);
     }
     build(&s);
@@ -218,7 +222,8 @@ static void counters_are_matched_by_name_in_table_and_json(void **state)
     assert_string_equal(status, "changed");
     assert_true(change == 0.5);
     assert_string_equal(reason, "faults 10 -> 15 (+50.0%)");
-    assert_non_null(strstr(warning, "different hosts"));
+    assert_non_null(strstr(warning, "b: 40% of the scopes' time went on waiting"));
+    assert_non_null(strstr(s.diff.warnings.items[1], "different hosts"));
 }
 
 int main(void)

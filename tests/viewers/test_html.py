@@ -7,17 +7,13 @@ HOSTILE = '=a;b"\\\\x1b\\xff\\x0a</script><img src=x onerror=alert(1)>'
 NAMES = "#scopes td.text"
 
 
-def open_report(lab, *arguments):
-    recording, path = lab.dir / "recording", lab.dir / "report.html"
-    assert lab.run("record", "-o", recording, "--", lab.build("shop.c")).returncode == 0
-    done = lab.run("report", recording, "--format", "html", "-o", path, *arguments)
-    assert done.returncode == 0, done.stderr
-    return Page(lab, path), path
-
-
 @pytest.fixture
 def page(lab):
-    page, path = open_report(lab)
+    recording, path = lab.dir / "recording", lab.dir / "report.html"
+    assert lab.run("record", "-o", recording, "--", lab.build("shop.c")).returncode == 0
+    done = lab.run("report", recording, "--format", "html", "-o", path)
+    assert done.returncode == 0, done.stderr
+    page = Page(lab, path)
     yield page
     assert page.seen("Runtime.exceptionThrown", "Log.entryAdded") == []
     fetched = {sent["request"]["url"] for sent in page.seen("Network.requestWillBeSent")}
@@ -27,16 +23,16 @@ def page(lab):
 def test_sorts_and_filters(page):
     assert page.texts(NAMES)[0] == "request"
     page.click("th button", "calls")
-    assert page.texts("#scopes td.bar") == ["60", "60", "20", "20", "20"]
+    assert page.texts("#scopes td.bar") == ["60", "60", "20", "20", "20", "0", "0"]
     page.click("th button", "calls")
-    assert page.texts("#scopes td.bar") == ["20", "20", "20", "60", "60"]
+    assert page.texts("#scopes td.bar") == ["0", "0", "20", "20", "20", "60", "60"]
     page.click("th button", "scope")
-    assert page.texts(NAMES) == [HOSTILE, "fetch", "parse", "query", "request"]
+    assert page.texts(NAMES) == [HOSTILE, "commit", "fetch", "parse", "query", "request", "retry"]
     assert page.evaluate("document.images.length") == 0
 
     page.click("#filter")
     page.call("Input.insertText", text="DB:")
-    assert page.texts(NAMES) == ["fetch", "query"]
+    assert page.texts(NAMES) == ["commit", "fetch", "query", "retry"]
     page.call("Input.insertText", text="nothing")
     assert page.texts(NAMES) == []
 

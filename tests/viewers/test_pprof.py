@@ -20,6 +20,7 @@ def test_figures_agree(lab):
     assert done.returncode == 0, done.stderr
     assert lab.run("report", recording, "--format", "pprof", "-o", path).returncode == 0
     scopes = json.loads(lab.run("report", recording, "--format", "json").stdout)["scopes"]
+    scopes = [scope for scope in scopes if scope["calls"]]
     assert len(scopes) == 5
 
     wall, cpu = top(path, "wall", "-unit=ns"), top(path, "cpu", "-unit=ns")

@@ -138,6 +138,8 @@ struct short_text diff_format_share(double share)
 
     if (isinf(share))
         snprintf(out.text, sizeof out.text, "from 0");
+    else if (share >= 9)
+        snprintf(out.text, sizeof out.text, "%.*fx", share < 98.95, 1 + share);
     else
         snprintf(out.text, sizeof out.text, "%+.*f%%", fabs(share) < 0.9995, 100 * share);
     return out;
@@ -252,6 +254,22 @@ static void list_columns(struct diff *diff)
             add_column(diff, column_metric(i));
 }
 
+/* A busy machine slows all of a run's calls together, which their spread cannot show. */
+static void check_contention(struct diff *diff, enum diff_side side)
+{
+    double wall_ns = 0, runqueue_ns = 0;
+
+    vec_each (row, &diff->profiles[side]->rows) {
+        wall_ns += (double)(*row)->self.wall_ns;
+        runqueue_ns += (double)(*row)->self.runqueue_ns;
+    }
+    if (runqueue_ns > wall_ns / 10)
+        vec_push(&diff->warnings,
+                 mem_printf("%s: %.0f%% of the scopes' time went on waiting for a CPU, so other "
+                            "work on the machine may explain a change",
+                            diff->files[side], 100 * runqueue_ns / wall_ns));
+}
+
 static void list_warnings(struct diff *diff)
 {
     const struct run_info *before = &diff->profiles[DIFF_BEFORE]->run,
@@ -260,6 +278,8 @@ static void list_warnings(struct diff *diff)
     for (int side = 0; side < DIFF_SIDES; side++)
         vec_each (warning, &diff->profiles[side]->warnings)
             vec_push(&diff->warnings, mem_printf("%s: %s", diff->files[side], *warning));
+    for (int side = 0; side < DIFF_SIDES; side++)
+        check_contention(diff, side);
     if (before->host && after->host && strcmp(before->host, after->host) != 0)
         vec_push(
             &diff->warnings,
