@@ -38,6 +38,7 @@ def test_sort_filter_tree_details_and_quit(lab, desk):
     window.see(".*".join([row("serve", 40), row("query", 40), row("parse", 120)]))
     window.click("CALLS")
     window.see(".*".join(["▼CALLS", row("parse"), row("query"), row("serve")]))
+    window.type("\033[200;3~")  # unknown, and not the keys that spell it
     window.press("I")
     window.see(".*".join(["▲CALLS", row("query"), row("parse")]))
 
@@ -92,22 +93,32 @@ def test_drill_add_remove_and_the_stat_command(lab, desk):
 
 
 def test_redis_with_only_a_pid(lab, redis):
-    lab.spawn(*redis.benchmark_command("-t", "lrange_600", "-c", 2, "-l", "-q"), stdout=DEVNULL)
-    window = Window(lab, "-p", redis.pid, size=(140, 50))
+    lab.spawn(*redis.benchmark_command("-t", "get", "-l", "-q"), stdout=DEVNULL)
+    window = Window(lab, "-p", redis.pid, size=(140, 70))
     window.see(r"chose \d+ ")
-    window.see(r"^[ *]\w+ +[1-9][\d.k]* +[\d.]+% ■")
+    window.see(r"^ (call|processCommand|readQueryFromClient) +too hot: in +\d+% of samples")
     window.type("aprocessCommand")
     window.see(r"│ processCommand ")
     window.press("Enter")
-    for name, child in (("processCommand", "call"), ("call", "lrangeCommand")):
-        window.see("probing")
-        window.type(f"1/\x15{name}\r")
-        window.see(row(name, r"[1-9][\d.k]*"))
-        window.press("s", "Home", "Enter", "d")
-        window.see(rf"[├└] {child} +[1-9]")
+    window.see(row("processCommand", r"[1-9][\d.k]*"))
+    window.press("d")
+    window.see(r"[├└] call +[1-9]")
+    window.press("p")
+    window.see("PAUSED")
+    window.click(" call ")
+    window.press("p")
+    window.press("d")
+    window.see(r"[├└] getCommand +[1-9]")
     window.press("q")
     window.see_end()
     assert redis.cli("ping") == "PONG"
+
+
+def test_hot_functions_are_chosen_without_being_named(lab, desk):
+    desk.send("spin")
+    window = Window(lab, "-p", desk.pid, *QUICK)
+    window.see("chose .*query")
+    window.see(row("query", r"[1-9][\d.k]*"))
 
 
 def test_a_hang_shows_and_the_last_figures_stay(lab, desk):
@@ -261,8 +272,8 @@ def test_browsing_a_recording(lab, desk):
 @pytest.mark.parametrize(
     "args, status, said",
     [
-        (("-p", 99999999, "--interval", "1ms"), 2, "at least 100ms"),
-        (("-p", 99999999, "--sort", "speed"), 2, "no column 'speed'; choose name, rate"),
+        (("--interval", "1ms", "--", "true"), 2, "at least 100ms"),
+        (("--sort", "speed", "--", "true"), 2, "no column 'speed'; choose name, rate"),
         (("top", "99999999"), 2, "write -p 99999999"),
         (("top", "missing.rec"), 1, "missing.rec"),
     ],

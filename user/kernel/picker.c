@@ -1,6 +1,6 @@
 /* Chooses functions for a live view that was given none: samples the target, counts the calls of
  * the hottest functions for a moment, and keeps those that fit the budget. */
-#include "kernel/control.h"
+#include "kernel/trial.h"
 
 #include "base/clock.h"
 
@@ -9,17 +9,13 @@
 #define SAMPLE_HZ 1999
 #define SAMPLE_NS (300 * NS_PER_MS)
 #define LEAST_SAMPLES 20
-#define TRIAL_NS (200 * NS_PER_MS)
 #define MOST_TRIED 40
 #define MOST_CHOSEN 20
-/* Leaves room for the load to vary. */
-#define AIM (0.7 * PICK_BUDGET)
-
-struct trial {
-    struct candidate candidate;
-    struct plan plan;
-    struct site *counter;
-};
+#define MOST_UNCALLED 6
+/* Of the budget: leaves room for the load to vary. */
+#define AIM 0.6
+/* A function's probes may cost this much of its own time, or they would be most of what shows. */
+#define MOST_DISTORTION 0.25
 
 /* Stacks are scanned, not unwound: few programs keep frame pointers, and a stale return address
  * does no harm here. */
@@ -105,40 +101,22 @@ static bool gather_samples(struct control *control)
 
 static int compare_heat(const void *left, const void *right)
 {
-    const struct trial *a = left, *b = right;
+    const struct candidate *a = left, *b = right;
 
-    return COMPARE(b->candidate.samples, a->candidate.samples)
-               ?: COMPARE(a->candidate.function->vaddr, b->candidate.function->vaddr);
+    return COMPARE(b->samples, a->samples) ?: COMPARE(a->function->vaddr, b->function->vaddr);
 }
 
-/* Puts a probe on the entry alone, which only counts. */
-static bool start_trial(struct control *control, struct trial *trial)
+/* On every stack, and never seen to end. */
+static bool starts_a_thread(const char *symbol)
 {
-    struct plan_options options = files_plan_options(control);
+    static const char *const roots[] = {"main",     "_start",       "start_thread",
+                                        "clone",    "clone3",       "__clone",
+                                        "__clone3", "runtime.main", "runtime.goexit"};
 
-    plan_function_at(trial->candidate.file->binary, trial->candidate.function->vaddr, &options,
-                     &trial->plan);
-    vec_each (site, &trial->plan.sites) {
-        if (site->role != ROLE_ENTER)
-            continue;
-        struct plan_site counter = *site;
-        counter.role = ROLE_NONE;
-        trial->counter = file_add_site(control, trial->candidate.file, NULL, &counter);
-        break;
-    }
-    return trial->counter;
-}
-
-static uint64_t call_cost_ns(const struct control *control, const struct plan *plan)
-{
-    uint32_t entry_ns = 0, exit_ns = 0;
-
-    vec_each (site, &plan->sites) {
-        uint32_t *slot = site->role == ROLE_ENTER ? &entry_ns : &exit_ns;
-
-        *slot = control->hit_ns[site->cost] > *slot ? control->hit_ns[site->cost] : *slot;
-    }
-    return entry_ns + exit_ns;
+    for (size_t i = 0; i < ARRAY_LEN(roots); i++)
+        if (!strcmp(symbol, roots[i]))
+            return true;
+    return !strncmp(symbol, "__libc_start", strlen("__libc_start"));
 }
 
 static void append_name(char **list, const char *name)
@@ -149,78 +127,54 @@ static void append_name(char **list, const char *name)
     *list = longer;
 }
 
-/* Returns whether any function was called at all. */
-static bool choose(struct control *control, struct trial *trials, size_t count, uint64_t target_ns)
+static void choose(struct control *control, struct trials *trials, double budget)
 {
-    double left = control->options->max_overhead > 0 ? 0.7 * control->options->max_overhead : AIM;
     AUTO_FREE char *chosen = NULL;
-    size_t chosen_count = 0, too_hot = 0;
+    size_t chosen_count = 0, too_hot = 0, uncalled = 0;
 
-    for (struct trial *trial = trials; trial < trials + count && chosen_count < MOST_CHOSEN;
-         trial++) {
-        uint64_t calls = trial->counter ? control->decode_sites[trial->counter->id].hits : 0;
-
-        /* Such as main, which is on every stack but would never end in view. */
-        if (!calls)
+    vec_each (trial, trials) {
+        /* A function that was running but not entered has long calls, and costs nothing. */
+        if (!trial->calls && ++uncalled > MOST_UNCALLED)
             continue;
-        const char *name = trial->plan.scopes.items[0].info->name;
-        double share = (double)(calls * call_cost_ns(control, &trial->plan)) / (double)target_ns;
-        if (share > left) {
-            AUTO_FREE char *reason =
-                mem_printf("too hot to probe unasked: it would add %.0f%% to the target's time",
-                           100 * share + 0.5);
-
-            outbox_skip(&control->outbox, name, reason);
+        if (trial->share > budget || trial->share > MOST_DISTORTION * trial->heat) {
+            trial_refuse(control, trial);
             too_hot++;
-            continue;
-        }
-        left -= share;
-        append_name(&chosen, name);
-        if (file_adopt_plan(control, trial->candidate.file, &trial->plan)) {
-            (*vec_last(&control->scopes))->picked = true;
-            chosen_count++;
+        } else if (chosen_count < MOST_CHOSEN) {
+            budget -= trial->share;
+            append_name(&chosen, trial_name(trial));
+            if (file_adopt_plan(control, trial->file, &trial->plan)) {
+                (*vec_last(&control->scopes))->picked = true;
+                chosen_count++;
+            }
         }
     }
-    if (chosen_count + too_hot)
-        outbox_say(&control->outbox, EVENT_NOTICE,
-                   "chose %zu hot functions by sampling; %zu more are too hot to probe%s%s",
-                   chosen_count, too_hot, chosen ? ". Chosen: " : "", chosen ? chosen : "");
-    return chosen_count + too_hot;
+    outbox_say(&control->outbox, EVENT_NOTICE,
+               "chose %zu function%s by sampling, and %zu more %s too hot to probe%s%s",
+               chosen_count, chosen_count == 1 ? "" : "s", too_hot, too_hot == 1 ? "is" : "are",
+               chosen ? "; chosen: " : "", chosen ? chosen : "");
 }
 
+/* Returns false if there was nothing to try, or the target was idle meanwhile. */
 static bool try_candidates(struct control *control)
 {
-    VEC(struct trial) trials = {0};
-    size_t started = 0;
+    double budget =
+        AIM * (control->options->max_overhead > 0 ? control->options->max_overhead : PICK_BUDGET);
+    VEC(struct candidate) candidates = {0};
+    AUTO(trials_free) struct trials trials = {0};
 
     map_each (entry, &control->candidates)
-        vec_push(&trials, (struct trial){.candidate = *(struct candidate *)entry->value});
-    vec_sort(&trials, compare_heat);
-    vec_each (trial, &trials)
-        started += started < MOST_TRIED && start_trial(control, trial);
-
-    attach_update(control);
-    uint64_t start_ns = control_now_ns(control), trial_cost_ns = 0;
-    processes_cpu_ns(control);
-    control_wait(control, TRIAL_NS);
-    vec_each (trial, &trials)
-        if (trial->counter)
-            site_set_active(trial->counter, false);
-    uint64_t cpu_ns = processes_cpu_ns(control), elapsed_ns = control_now_ns(control) - start_ns;
-    attach_update(control);
-    control_wait(control, TRIAL_NS * 3 / 4); /* for the rings to be read */
-
-    vec_each (trial, &trials)
-        if (trial->counter)
-            trial_cost_ns += control->decode_sites[trial->counter->id].hits *
-                             control->hit_ns[trial->counter->plan.cost];
-    bool decided =
-        choose(control, trials.items, trials.count,
-               meter_target_ns(cpu_ns > trial_cost_ns ? cpu_ns - trial_cost_ns : 0, elapsed_ns));
-    vec_each (trial, &trials)
-        plan_free(&trial->plan);
-    vec_free(&trials);
-    return decided;
+        vec_push(&candidates, *(struct candidate *)entry->value);
+    vec_sort(&candidates, compare_heat);
+    vec_each (candidate, &candidates)
+        if (trials.count < MOST_TRIED && candidate->samples > 1 &&
+            !starts_a_thread(candidate->function->symbol))
+            trials_add(control, &trials, candidate->file, candidate->function->vaddr,
+                       (double)candidate->samples / (double)control->candidate_samples);
+    vec_free(&candidates);
+    if (!trials.count || !trials_run(control, &trials, budget))
+        return false;
+    choose(control, &trials, budget);
+    return true;
 }
 
 void picker_run(struct control *control)

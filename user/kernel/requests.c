@@ -1,12 +1,15 @@
 /* What the live view asks for while the session runs: add, remove, drill down. */
-#include "kernel/control.h"
+#include "kernel/trial.h"
 
 #include "base/clock.h"
+#include "binary/match.h"
 
 #include <string.h>
 
 /* How long indirect calls are watched to learn where they go. */
 #define WATCH_NS (350 * NS_PER_MS)
+/* What a drill may add for a function that is called from elsewhere too, such as malloc. */
+#define SHARED_BUDGET 0.25
 
 void view_request_free(struct view_request *request)
 {
@@ -88,20 +91,20 @@ static size_t add_function(struct control *control, struct traced_file *file, ui
 
 struct watched_calls {
     VEC(struct site *) sites;
+    VEC(char *) names; /* to be tried first */
 };
 
 static size_t add_callees(struct control *control, struct traced_file *file, uint64_t vaddr,
                           struct watched_calls *watched)
 {
     struct plan_callees callees = {0};
-    struct error ignored;
     size_t added = 0;
 
     plan_find_callees(file->binary, vaddr, &callees);
     vec_each (callee, &callees.direct)
         added += add_function(control, file, *callee);
     vec_each (symbol, &callees.imported)
-        add_pattern(control, *symbol, &added, &ignored);
+        vec_push(&watched->names, mem_strdup(*symbol));
     vec_each (call, &callees.indirect) {
         struct site *site = file_add_site(control, file, NULL, call);
 
@@ -118,12 +121,7 @@ static size_t add_watched_targets(struct control *control, struct watched_calls 
 {
     size_t added = 0;
 
-    bool kept = control->keep_files;
-
-    attach_update(control);
-    control->keep_files = true;
     control_wait(control, WATCH_NS);
-    control->keep_files = kept;
     vec_each (site, &watched->sites) {
         const struct sightings *seen = control->decode_sites[(*site)->id].sightings;
 
@@ -142,31 +140,80 @@ static size_t add_watched_targets(struct control *control, struct watched_calls 
     return added;
 }
 
+static void try_name(struct control *control, struct trials *trials, const char *name)
+{
+    map_each (entry, &control->files) {
+        struct traced_file *file = entry->value;
+
+        if (!file->binary)
+            continue;
+        struct function_matches matches = match_functions(file->binary, name);
+        /* A name such as [libc.so.6], for code without a symbol, is no pattern. */
+        vec_each (function, &matches.functions)
+            if (matches.exact)
+                trials_add(control, trials, file, (*function)->vaddr, 0);
+        vec_free(&matches.functions);
+    }
+}
+
+static size_t add_unless_hot(struct control *control, const struct watched_calls *watched,
+                             size_t *too_hot)
+{
+    AUTO(trials_free) struct trials trials = {0};
+    size_t added = 0;
+
+    vec_each (name, &watched->names)
+        try_name(control, &trials, *name);
+    if (trials.count)
+        trials_run(control, &trials, SHARED_BUDGET);
+    vec_each (trial, &trials) {
+        *too_hot += trial->share > SHARED_BUDGET;
+        if (trial->share > SHARED_BUDGET)
+            trial_refuse(control, trial);
+        else
+            added += file_adopt_plan(control, trial->file, &trial->plan);
+    }
+    return added;
+}
+
 static void serve_drill(struct control *control, const struct view_request *request)
 {
     struct watched_calls watched = {0};
-    struct error ignored;
-    size_t added = 0;
+    size_t added = 0, too_hot = 0;
+    bool kept = control->keep_files;
 
     files_load_names(control);
+    control->keep_files = true;
     /* By index, and not past the present end: the list grows meanwhile. */
     for (size_t i = 0, count = control->scopes.count; i < count; i++) {
-        const struct traced_scope *scope = control->scopes.items[i];
+        struct traced_scope *scope = control->scopes.items[i];
 
-        if (is_named(scope, request->text) && scope->file && scope->vaddr)
-            added += add_callees(control, scope->file, scope->vaddr, &watched);
+        if (!is_named(scope, request->text) || !scope->file || !scope->vaddr)
+            continue;
+        scope->picked = false; /* it is the user's choice now, and outside the picker's budget */
+        added += add_callees(control, scope->file, scope->vaddr, &watched);
     }
     vec_each (name, &request->sampled)
-        add_pattern(control, *name, &added, &ignored);
+        vec_push(&watched.names, mem_strdup(*name));
+    attach_update(control);
     if (watched.sites.count)
         added += add_watched_targets(control, &watched);
+    added += add_unless_hot(control, &watched, &too_hot);
+    vec_each (name, &watched.names)
+        free(*name);
+    vec_free(&watched.names);
     vec_free(&watched.sites);
+    control->keep_files = kept;
     attach_update(control);
+
+    AUTO_FREE char *rest =
+        too_hot ? mem_printf("; %zu too hot, listed in view 1", too_hot) : mem_strdup("");
     if (added)
-        outbox_say(&control->outbox, EVENT_NOTICE, "probing %zu more function%s under %s", added,
-                   added == 1 ? "" : "s", request->text);
+        outbox_say(&control->outbox, EVENT_NOTICE, "probing %zu more function%s under %s%s", added,
+                   added == 1 ? "" : "s", request->text, rest);
     else
-        outbox_say(&control->outbox, EVENT_NOTICE, "nothing more to probe under %s", request->text);
+        outbox_say(&control->outbox, EVENT_NOTICE, "nothing more to probe under %s%s",
+                   request->text, rest);
 }
 
 void requests_serve(struct control *control)

@@ -110,6 +110,10 @@ struct figure field_figure(const struct field *field, const struct model *model,
     const struct sums *sums = &entry->sums[window];
     struct figure figure = {0};
 
+    /* Without its probes, a scope's calls were not counted, which is not to say that it had none.
+     */
+    if (entry_is_detached(entry) && (!sums_any(sums) || field->kind == FIELD_RATE))
+        return figure;
     switch (field->kind) {
     case FIELD_NAME:
         break;

@@ -48,7 +48,7 @@ static struct line entry_line(const struct top *top, const struct field *sort,
 
 static bool is_gone(const struct top *top, const struct entry *entry)
 {
-    return entry_is_detached(entry) &&
+    return entry_is_detached(entry) && entry->scope->probe->dismissed &&
            (top->window == WINDOW_LAST || !sums_any(&entry->sums[WINDOW_ALL]));
 }
 
@@ -142,7 +142,7 @@ static void list_branch(struct top *top, const struct field *sort, const struct 
     for (struct line *line = children; line < children + count; line++) {
         const struct entry *path = line->entry;
         struct branch below = {branch.depth + 1, branch.matched || passes(top, line->name),
-                               branch.gone || is_gone(top, path)};
+                               branch.gone || entry_is_detached(path)};
         size_t at = top->lines.count;
 
         line->depth = branch.depth;

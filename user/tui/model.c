@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define TOO_HOT "too hot" /* how the reasons of kernel/picker.c start */
+#define TOO_HOT "too hot" /* how the reasons of kernel/trial.c start */
 #define FIRST_REPLAY_STEP_NS (100 * NS_PER_MS)
 
 static uint64_t hash_text(const char *text)
@@ -43,6 +43,14 @@ const struct probe *model_find_probe(const struct model *model, const char *name
     return map_get(&model->probe_of_name, hash_text(name), 0);
 }
 
+void model_dismiss(struct model *model, const char *name)
+{
+    struct probe *probe = map_get(&model->probe_of_name, hash_text(name), 0);
+
+    if (probe)
+        probe->dismissed = true;
+}
+
 static void attach(struct model *model, const struct event *event)
 {
     const struct scope_info *info = event->info;
@@ -59,6 +67,7 @@ static void attach(struct model *model, const struct event *event)
         map_put(&model->probe_of_name, hash_text(name), 0, probe);
     }
     probe->attached++;
+    probe->dismissed = false;
     while (model->probe_of_scope.count < event->scope)
         vec_push(&model->probe_of_scope, NULL);
     vec_push(&model->probe_of_scope, probe);
@@ -79,9 +88,15 @@ static void note_skipped(struct model *model, const struct event *event)
     AUTO_FREE char *text = mem_printf("%s: %s", event->skipped.name, event->skipped.reason);
 
     model_say(model, MESSAGE_SKIPPED, text);
-    if (!model->replay_step_ns && !strncmp(event->skipped.reason, TOO_HOT, strlen(TOO_HOT)))
-        vec_push(&model->too_hot, (struct too_hot){text_clean(event->skipped.name),
-                                                   text_clean(event->skipped.reason)});
+    if (model->replay_step_ns || strncmp(event->skipped.reason, TOO_HOT, strlen(TOO_HOT)) != 0)
+        return;
+
+    AUTO_FREE char *name = text_clean(event->skipped.name);
+    vec_each (function, &model->too_hot)
+        if (strcmp(function->name, name) == 0)
+            return;
+    vec_push(&model->too_hot,
+             (struct too_hot){mem_strdup(name), text_clean(event->skipped.reason)});
 }
 
 static uintptr_t on_begin(void *context, const struct call *call, uintptr_t parent_token)

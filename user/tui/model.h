@@ -31,6 +31,7 @@ struct probe {
     char *name;
     enum scope_kind kind;
     uint32_t attached; /* 0 once they have all been removed */
+    bool dismissed;    /* by the user; one that the tracer removed stays in view */
     uint64_t since_ns;
 };
 
@@ -142,6 +143,8 @@ uint64_t model_watched_ns(const struct model *model, const struct entry *entry, 
 
 /* NULL if no scope has this name. */
 const struct probe *model_find_probe(const struct model *model, const char *name);
+
+void model_dismiss(struct model *model, const char *name);
 
 static inline bool entry_is_detached(const struct entry *entry)
 {

@@ -175,10 +175,10 @@ static void drill(struct top *top)
 
     if (!name)
         return;
-    if (top_selects_function(top))
+    const struct entry *entry = top_selected(top)->entry;
+    if (!entry || entry_is_detached(entry))
         add_probe(top, name);
 
-    const struct entry *entry = top_selected(top)->entry;
     const struct row *row = entry ? entry->scope->row : &(struct row){0};
     AUTO_FREE struct hot_function *hot = column_sort_hot(row->hot.items, row->hot.count);
     for (size_t i = 0; i < row->hot.count && count < DRILL_SAMPLED; i++)
@@ -197,6 +197,7 @@ static void remove_probe(struct top *top)
 
     if (!name)
         return;
+    model_dismiss(top->model, name);
     top->actions->remove(top->actions->context, name);
     hint(top, "Removing the probes of %.200s…", name);
 }

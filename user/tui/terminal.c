@@ -21,6 +21,7 @@
 #define ESCAPE_WAIT_MS 25
 #define LEAVE_WAIT_MS 1000
 #define MAX_SIDE 2000
+#define WHEEL_BUTTON 64
 
 struct look {
     attr_t attributes;
@@ -275,6 +276,14 @@ int terminal_input_fd(const struct terminal *terminal)
     return fileno(terminal->input);
 }
 
+static int click_key(const struct screen *screen, long x, long y)
+{
+    const struct cell *cell =
+        x < MAX_SIDE && y < MAX_SIDE ? screen_at(screen, (int)x, (int)y) : NULL;
+
+    return cell ? cell->click : PRESS_NONE;
+}
+
 static int mouse_key(const struct screen *screen)
 {
     MEVENT event;
@@ -283,9 +292,42 @@ static int mouse_key(const struct screen *screen)
         return PRESS_NONE;
     if (event.bstate & (BUTTON4_PRESSED | BUTTON5_PRESSED))
         return event.bstate & BUTTON4_PRESSED ? PRESS_WHEEL_UP : PRESS_WHEEL_DOWN;
+    return event.bstate & BUTTON1_PRESSED ? click_key(screen, event.x, event.y) : PRESS_NONE;
+}
 
-    const struct cell *cell = screen_at(screen, event.x, event.y);
-    return cell && event.bstate & BUTTON1_PRESSED ? cell->click : PRESS_NONE;
+/* "<BUTTON;X;YM", which terminals send whatever their description says. */
+static int mouse_report_key(const struct screen *screen, char *text)
+{
+    long numbers[3];
+
+    for (size_t i = 0; i < ARRAY_LEN(numbers); i++)
+        numbers[i] = *text ? (long)MIN(strtoul(text + 1, &text, 10), MAX_SIDE) : 0;
+    if (numbers[0] == WHEEL_BUTTON || numbers[0] == WHEEL_BUTTON + 1)
+        return numbers[0] == WHEEL_BUTTON ? PRESS_WHEEL_UP : PRESS_WHEEL_DOWN;
+    return numbers[0] ? PRESS_NONE : click_key(screen, numbers[1] - 1, numbers[2] - 1);
+}
+
+/* ncurses passes on a sequence that it does not know byte by byte, and each would be a command. */
+static int escaped_key(const struct screen *screen)
+{
+    static const char finals[] = "ABDCHF";
+    static const int keys[] = {PRESS_UP,    PRESS_DOWN, PRESS_LEFT,
+                               PRESS_RIGHT, PRESS_HOME, PRESS_END};
+    char text[32] = "";
+    int code = getch();
+
+    if (code != '[' && code != 'O') {
+        if (code != ERR)
+            ungetch(code);
+        return PRESS_ESCAPE;
+    }
+    for (size_t length = 0; length + 1 < sizeof text && (code = getch()) >= ' ' && code < '@';)
+        text[length++] = (char)code;
+    if (code == 'M' && text[0] == '<')
+        return mouse_report_key(screen, text);
+
+    const char *final = code > 0 && code < 0x80 ? strchr(finals, code) : NULL;
+    return final ? keys[final - finals] : PRESS_NONE;
 }
 
 bool terminal_read_key(struct terminal *terminal, const struct screen *screen, int *key)
@@ -306,6 +348,8 @@ bool terminal_read_key(struct terminal *terminal, const struct screen *screen, i
     if (code == ERR)
         return false;
     *key = code < 0x100 ? code : PRESS_NONE;
+    if (code == PRESS_ESCAPE)
+        *key = escaped_key(screen);
     if (code == KEY_MOUSE)
         *key = mouse_key(screen);
     if (code >= KEY_F(1) && code <= KEY_F(12))
