@@ -30,6 +30,7 @@ static void open_shop(struct stage *stage)
     stage_function(stage, "parse");
     stage_function(stage, "query");
     stage_function(stage, "idle");
+    stage_describe(stage, (struct scope_info){.kind = SCOPE_MARKER, .name = "(end)"});
     serve_requests(stage);
     stage_tick(stage);
 }
@@ -49,6 +50,7 @@ static void test_every_main_figure_fits_in_80_columns(void **state)
     assert_string_equal(stage_line(stage, "idle"), "idle 0 0.0% 0ns 0ns - - - -");
     assert_string_equal(stage_line(stage, "scopetop"), "scopetop shop (100) last 1.0 s 0:01");
     assert_shows(stage, "Events 240/s   Lost 0   Overhead -");
+    assert_shows(stage, "Scopes 4");
     assert_shows(stage, "? Help q Quit");
 }
 

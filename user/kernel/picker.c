@@ -1,18 +1,19 @@
-/* Chooses functions for a live view that was given none: samples the target, counts the calls of
- * the hottest functions for a moment, and keeps those that fit the budget. */
+/* Chooses functions for a live view that was given none: samples the target, tries the hottest
+ * functions, and keeps those that fit the budget. */
 #include "kernel/trial.h"
 
 #include "base/clock.h"
 
 #include <string.h>
 
-#define SAMPLE_HZ 1999
+#define SAMPLE_HZ 2999
 #define SAMPLE_NS (300 * NS_PER_MS)
+#define PLENTY_OF_SAMPLES 400
 #define LEAST_SAMPLES 20
 #define MOST_TRIED 40
 #define MOST_CHOSEN 20
 #define MOST_UNCALLED 6
-/* Of the budget: leaves room for the load to vary. */
+/* Of the budget: leaves room for the load to vary. The first function may take all of it. */
 #define AIM 0.6
 /* A function's probes may cost this much of its own time, or they would be most of what shows. */
 #define MOST_DISTORTION 0.25
@@ -89,7 +90,7 @@ static bool gather_samples(struct control *control)
         requests_serve(control);
         needed &= !control->scope_total;
         pthread_mutex_lock(&control->lock);
-        enough = control->candidate_samples >= LEAST_SAMPLES;
+        enough = control->candidate_samples >= (round ? LEAST_SAMPLES : PLENTY_OF_SAMPLES);
         pthread_mutex_unlock(&control->lock);
         if (round == 1 && !enough && needed)
             outbox_say(&control->outbox, EVENT_NOTICE,
@@ -131,16 +132,18 @@ static void choose(struct control *control, struct trials *trials, double budget
 {
     AUTO_FREE char *chosen = NULL;
     size_t chosen_count = 0, too_hot = 0, uncalled = 0;
+    double spent = 0;
 
     vec_each (trial, trials) {
         /* A function that was running but not entered has long calls, and costs nothing. */
         if (!trial->calls && ++uncalled > MOST_UNCALLED)
             continue;
-        if (trial->share > budget || trial->share > MOST_DISTORTION * trial->heat) {
+        bool fits = spent + trial->share <= (spent > 0 ? AIM : 1) * budget;
+        if (trial->calls && (!fits || trial->share > MOST_DISTORTION * trial->heat)) {
             trial_refuse(control, trial);
             too_hot++;
         } else if (chosen_count < MOST_CHOSEN) {
-            budget -= trial->share;
+            spent += trial->share;
             append_name(&chosen, trial_name(trial));
             if (file_adopt_plan(control, trial->file, &trial->plan)) {
                 (*vec_last(&control->scopes))->picked = true;
@@ -158,7 +161,7 @@ static void choose(struct control *control, struct trials *trials, double budget
 static bool try_candidates(struct control *control)
 {
     double budget =
-        AIM * (control->options->max_overhead > 0 ? control->options->max_overhead : PICK_BUDGET);
+        control->options->max_overhead > 0 ? control->options->max_overhead : PICK_BUDGET;
     VEC(struct candidate) candidates = {0};
     AUTO(trials_free) struct trials trials = {0};
 

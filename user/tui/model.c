@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#define ANY_END "(end)"   /* every stream has this scope, for SCOPETOP_END */
 #define TOO_HOT "too hot" /* how the reasons of kernel/trial.c start */
 #define FIRST_REPLAY_STEP_NS (100 * NS_PER_MS)
 
@@ -57,7 +58,8 @@ static void attach(struct model *model, const struct event *event)
     AUTO_FREE char *name = text_clean(info->name ? info->name : "");
     struct probe *probe = map_get(&model->probe_of_name, hash_text(name), 0);
 
-    if (info->flags & SCOPE_HIDDEN || event->scope < model->probe_of_scope.count)
+    if (info->flags & SCOPE_HIDDEN || strcmp(name, ANY_END) == 0 ||
+        event->scope < model->probe_of_scope.count)
         return;
     if (!probe) {
         probe = mem_alloc(1, sizeof *probe);
