@@ -83,7 +83,7 @@ static json_t *value_new(struct arg value)
     case ARG_DOUBLE:
         return isfinite(value.d) ? json_real(value.d) : json_sprintf("%g", value.d);
     case ARG_UNSIGNED:
-        return value.i < 0 ? json_real((double)value.u) : json_integer(value.i);
+        return value.i < 0 ? json_sprintf("%" PRIu64, value.u) : json_integer(value.i);
     default:
         return json_integer(value.i);
     }
