@@ -3,15 +3,6 @@
 #include <stddef.h>
 #include <strings.h>
 
-#pragma weak top_command
-#pragma weak stat_command
-#pragma weak record_command
-#pragma weak report_command
-#pragma weak diff_command
-#pragma weak serve_command
-#pragma weak list_command
-#pragma weak doctor_command
-
 const struct command *const commands[] = {
     &top_command,    &stat_command,   &record_command,
     &report_command, &diff_command,   &serve_command,
@@ -39,8 +30,8 @@ const struct command program_command = {
 
 const struct command *command_find(const char *name)
 {
-    for (size_t i = 0; i < 8; i++) {
-        if (commands[i] && strcasecmp(commands[i]->name, name) == 0)
+    for (size_t i = 0; commands[i]; i++) {
+        if (strcasecmp(commands[i]->name, name) == 0)
             return commands[i];
     }
     return NULL;

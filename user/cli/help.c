@@ -67,10 +67,8 @@ static void print_help(FILE *out, const struct command *command)
     }
     if (!command->name) {
         fputs("\nCommands:\n", out);
-        for (size_t i = 0; i < 8; i++)
-            if (commands[i])
-                print_wrapped(out, commands[i]->summary, fprintf(out, "  %s", commands[i]->name),
-                              11);
+        for (size_t i = 0; commands[i]; i++)
+            print_wrapped(out, commands[i]->summary, fprintf(out, "  %s", commands[i]->name), 11);
     }
     for (const struct option_group *group = command->groups; group && group->options; group++) {
         if (group->title)

@@ -17,9 +17,8 @@ static int refuse_command(const char *word)
 {
     struct near near = {.wanted = word};
 
-    for (size_t i = 0; i < 8; i++)
-        if (commands[i])
-            near_offer(&near, commands[i]->name);
+    for (size_t i = 0; commands[i]; i++)
+        near_offer(&near, commands[i]->name);
     if (near.best)
         return message_usage(&program_command, "unknown command '%s'; did you mean '%s'?", word,
                              near.best);
@@ -59,9 +58,8 @@ int main(int argc, char **argv)
     const struct command *command = command_find(argv[1]);
     if (command)
         return command->run(argc - 1, argv + 1);
-    command = command_find("top");
-    if (!command || (argv[1][0] != '-' && access(argv[1], F_OK) != 0))
+    if (argv[1][0] != '-' && access(argv[1], F_OK) != 0)
         return refuse_command(argv[1]);
-    argv[0] = (char *)command->name;
-    return command->run(argc, argv);
+    argv[0] = (char *)top_command.name;
+    return top_command.run(argc, argv);
 }
