@@ -168,9 +168,9 @@ static const char *analyse(const struct code_image *image, uint64_t vaddr, struc
     vec_each (node, &graph->nodes) {
         if (node->exit == EXIT_NONE || node->stack.is_code)
             continue;
-        if (node->piece == 0)
+        if (node->piece == 0 && node->exit != EXIT_DIRECT)
             return "has bytes that nothing leads to, which may be data";
-        node->exit = EXIT_NONE; /* the rest of some other function */
+        node->exit = EXIT_NONE; /* a spare jump from a macro, or the rest of another function */
     }
     return NULL;
 }

@@ -176,6 +176,16 @@ static void leave(struct walk *walk, uint32_t index)
     }
 }
 
+static bool frames_differ(const struct code_image *image, uint64_t a, uint64_t b)
+{
+    uint8_t a_reg = 0, b_reg = 0;
+    int64_t a_offset = 0, b_offset = 0;
+
+    return image->frame(image->context, a, &a_reg, &a_offset) &&
+           image->frame(image->context, b, &b_reg, &b_offset) &&
+           (a_reg != b_reg || a_offset != b_offset);
+}
+
 /* A call that never returns is followed by some other block, whose stack may differ. So the way
  * from a call into a join is taken last, and changes nothing that is already known. */
 static void take_doubtful(struct walk *walk, uint32_t edge_index)
@@ -189,6 +199,14 @@ static void take_doubtful(struct walk *walk, uint32_t edge_index)
 
     if (!nodes[landing].pass || (stack.is_code && !nodes[landing].stack.is_code)) {
         arrive(walk, edge->to, &stack);
+        return;
+    }
+    if (edge->kind == EDGE_NEXT && stack.kind == STACK_KNOWN &&
+        nodes[landing].stack.kind == STACK_KNOWN &&
+        stack.sp_offset != nodes[landing].stack.sp_offset &&
+        frames_differ(graph->image, nodes[edge->from].insn.vaddr, nodes[landing].insn.vaddr)) {
+        for (uint32_t i = edge->from; i != landing; i++)
+            code_graph_unlink(graph, nodes[i].first_out);
         return;
     }
     for (uint32_t i = edge->to; i != landing; i = code_graph_next(graph, i)) {

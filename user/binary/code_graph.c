@@ -174,15 +174,28 @@ static bool jumps_back(const struct code_graph *graph, struct code_range range)
     return false;
 }
 
+/* To work round a processor's erratum, the arm64 linker moves an instruction to a veneer, which
+ * has no symbol and no unwind entry, and jumps back. */
+static bool is_veneer(const struct code_graph *graph, uint64_t vaddr)
+{
+    struct code_insn moved, back;
+
+    return graph->image->arch == ARCH_ARM64 && code_decode_at(graph->image, vaddr, &moved) &&
+           code_decode_at(graph->image, vaddr + 4, &back) && moved.flow == FLOW_NEXT &&
+           back.flow == FLOW_JUMP && code_graph_piece(graph, back.target - 4);
+}
+
 const char *code_graph_add_part(struct code_graph *graph, uint64_t vaddr)
 {
     const struct code_image *image = graph->image;
     struct code_range range;
     uint64_t end;
 
-    if (code_graph_piece(graph, vaddr) || image->is_plt(image->context, vaddr) ||
-        !image->extent(image->context, vaddr, &range) || !holds(range, vaddr))
+    if (code_graph_piece(graph, vaddr) || image->is_plt(image->context, vaddr))
         return NULL;
+    if (!image->extent(image->context, vaddr, &range) || !holds(range, vaddr))
+        return is_veneer(graph, vaddr) ? add_piece(graph, (struct code_range){vaddr, 8}, true)
+                                       : NULL;
     /* A stripped .cold part with no frame looks like a function, unless it comes back. If it does
      * not, following it as a tail call finds the same exits. */
     if (range.vaddr == vaddr && !code_is_fragment(image, vaddr) &&

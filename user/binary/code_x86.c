@@ -269,29 +269,43 @@ static bool is_special(const struct decoded *d)
 
 static bool is_slow(const struct decoded *d)
 {
-    static const char *const stems[] = {"div",    "sqrt", "fence", "gather", "scatter",
-                                        "flush",  "clwb", "pause", "rdtsc",  "rdrand",
-                                        "rdseed", "save", "rstor", "pkru",   "serialize"};
-    const char *name;
+    static const ZydisMnemonic mnemonics[] = {
+        ZYDIS_MNEMONIC_DIV,       ZYDIS_MNEMONIC_IDIV,     ZYDIS_MNEMONIC_DIVSS,
+        ZYDIS_MNEMONIC_DIVSD,     ZYDIS_MNEMONIC_DIVPS,    ZYDIS_MNEMONIC_DIVPD,
+        ZYDIS_MNEMONIC_VDIVSS,    ZYDIS_MNEMONIC_VDIVSD,   ZYDIS_MNEMONIC_VDIVPS,
+        ZYDIS_MNEMONIC_VDIVPD,    ZYDIS_MNEMONIC_SQRTSS,   ZYDIS_MNEMONIC_SQRTSD,
+        ZYDIS_MNEMONIC_SQRTPS,    ZYDIS_MNEMONIC_SQRTPD,   ZYDIS_MNEMONIC_VSQRTSS,
+        ZYDIS_MNEMONIC_VSQRTSD,   ZYDIS_MNEMONIC_VSQRTPS,  ZYDIS_MNEMONIC_VSQRTPD,
+        ZYDIS_MNEMONIC_LFENCE,    ZYDIS_MNEMONIC_SFENCE,   ZYDIS_MNEMONIC_MFENCE,
+        ZYDIS_MNEMONIC_PAUSE,     ZYDIS_MNEMONIC_RDTSC,    ZYDIS_MNEMONIC_CLFLUSH,
+        ZYDIS_MNEMONIC_FXSAVE,    ZYDIS_MNEMONIC_FXSAVE64, ZYDIS_MNEMONIC_FXRSTOR,
+        ZYDIS_MNEMONIC_FXRSTOR64,
+    };
 
     switch (d->info.meta.category) {
-    case ZYDIS_CATEGORY_DATAXFER:
+    case ZYDIS_CATEGORY_DATAXFER: /* an exchange with memory is locked */
         return d->info.mnemonic == ZYDIS_MNEMONIC_XCHG &&
                (d->operands[0].type == ZYDIS_OPERAND_TYPE_MEMORY ||
                 d->operands[1].type == ZYDIS_OPERAND_TYPE_MEMORY);
-    case ZYDIS_CATEGORY_PUSH:
-    case ZYDIS_CATEGORY_POP:
-    case ZYDIS_CATEGORY_LOGICAL:
-    case ZYDIS_CATEGORY_COND_BR:
-        return false;
     case ZYDIS_CATEGORY_X87_ALU:
+    case ZYDIS_CATEGORY_GATHER:
+    case ZYDIS_CATEGORY_AVX2GATHER:
+    case ZYDIS_CATEGORY_SCATTER:
+    case ZYDIS_CATEGORY_XSAVE:
+    case ZYDIS_CATEGORY_XSAVEOPT:
+    case ZYDIS_CATEGORY_RDRAND:
+    case ZYDIS_CATEGORY_RDSEED:
+    case ZYDIS_CATEGORY_CLFLUSHOPT:
+    case ZYDIS_CATEGORY_CLWB:
+    case ZYDIS_CATEGORY_PKU:
+    case ZYDIS_CATEGORY_SERIALIZE:
+    case ZYDIS_CATEGORY_AMX_TILE:
         return true;
     default:
         break;
     }
-    name = ZydisMnemonicGetString(d->info.mnemonic);
-    for (size_t i = 0; name && i < ARRAY_LEN(stems); i++) {
-        if (strstr(name, stems[i]))
+    for (size_t i = 0; i < ARRAY_LEN(mnemonics); i++) {
+        if (d->info.mnemonic == mnemonics[i])
             return true;
     }
     return false;

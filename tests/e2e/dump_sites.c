@@ -1,0 +1,94 @@
+/* dump_sites FILE [N]: plans every function of a file, and a return site for every Nth call.
+ *
+ *     function VADDR SYMBOL
+ *     refused REASON | note NOTE
+ *     site VADDR ROLE COST CONDITION FRAME     FRAME is how the unwind tables judge the site's
+ * frame
+ */
+#include "binary/code_insn.h"
+#include "binary/image.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+
+static const char *judge_frame(const struct code_image *image, const struct code_site *site)
+{
+    uint8_t reg = 0;
+    int64_t offset = 0;
+
+    if (!image->frame(image->context, site->vaddr, &reg, &offset) || reg != site->frame_register)
+        return "unknown";
+    return offset == site->frame_offset ? "same" : "different";
+}
+
+static void print_site(const struct code_site *site, const char *role, const char *frame)
+{
+    printf("site %" PRIx64 " %s %s %u %s\n", site->vaddr, role,
+           site->cost == COST_EMULATED ? "emulated" : "stepped", site->condition.kind, frame);
+}
+
+static void print_function(const struct code_image *image, const struct binary_function *function)
+{
+    static const char *const roles[] = {[ROLE_ENTER] = "enter",
+                                        [ROLE_LEAVE] = "leave",
+                                        [ROLE_RETURNED] = "returned",
+                                        [ROLE_REENTER] = "reenter"};
+    struct code_request request = {.vaddr = function->vaddr, .go = function->flags & FUNCTION_GO};
+    struct code_plan plan;
+    const char *refusal = code_plan_function(image, &request, &plan);
+
+    printf("function %" PRIx64 " %s\n", function->vaddr, function->symbol);
+    if (refusal)
+        printf("refused %s\n", refusal);
+    if (plan.note)
+        printf("note %s\n", plan.note);
+    vec_each (site, &plan.sites)
+        print_site(site, roles[site->role], judge_frame(image, site));
+    code_plan_free(&plan);
+}
+
+static void print_returns(const struct code_image *image, uint64_t vaddr, unsigned long every,
+                          unsigned long *seen)
+{
+    struct code_calls calls = {0};
+
+    code_find_calls(image, vaddr, &calls);
+    vec_each (call, &calls.calls) {
+        struct code_insn insn;
+        struct code_site site;
+
+        if (!code_decode_at(image, call->vaddr, &insn) || !code_is_call(&insn) || ++*seen % every)
+            continue;
+        if (code_plan_return(image, insn.vaddr + insn.size, &site))
+            print_site(&site, "caller", "unknown");
+        else
+            puts("no-caller-site");
+    }
+    vec_free(&calls.calls);
+}
+
+int main(int argc, char **argv)
+{
+    unsigned long every = argc > 2 ? strtoul(argv[2], NULL, 10) : 0, seen = 0;
+    struct binary *binary = NULL;
+    struct error err = {"usage: dump_sites FILE [N]"};
+    size_t count = 0;
+
+    if (argc < 2 || binary_open(open(argv[1], O_RDONLY), argv[1], "", &binary, &err)) {
+        fprintf(stderr, "%s\n", err.text);
+        return 1;
+    }
+    struct code_image image = image_of(binary);
+    const struct binary_function *functions = binary_functions(binary, &count);
+
+    for (size_t i = 0; i < count; i++) {
+        if ((i && functions[i].vaddr == functions[i - 1].vaddr) ||
+            functions[i].flags & FUNCTION_COLD)
+            continue;
+        print_function(&image, &functions[i]);
+        if (every)
+            print_returns(&image, functions[i].vaddr, every, &seen);
+    }
+    binary_free(binary);
+    return 0;
+}
