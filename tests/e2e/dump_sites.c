@@ -2,7 +2,7 @@
  *
  *     function VADDR SYMBOL
  *     refused REASON | note NOTE
- *     site VADDR ROLE COST CONDITION FRAME     FRAME is how the unwind tables judge the site's
+ *     site VADDR ROLE COST OFFSET FRAME     FRAME is how the unwind tables judge the site's
  * frame
  */
 #include "binary/code_insn.h"
@@ -21,10 +21,14 @@ static const char *judge_frame(const struct code_image *image, const struct code
     return offset == site->frame_offset ? "same" : "different";
 }
 
-static void print_site(const struct code_site *site, const char *role, const char *frame)
+static void print_site(const struct code_image *image, const struct code_site *site,
+                       const char *role, const char *frame)
 {
-    printf("site %" PRIx64 " %s %s %u %s\n", site->vaddr, role,
-           site->cost == COST_EMULATED ? "emulated" : "stepped", site->condition.kind, frame);
+    uint64_t offset = 0;
+
+    binary_offset_of(image->context, site->vaddr, &offset);
+    printf("site %" PRIx64 " %s %s %" PRIx64 " %s\n", site->vaddr, role,
+           site->cost == COST_EMULATED ? "emulated" : "stepped", offset, frame);
 }
 
 static void print_function(const struct code_image *image, const struct binary_function *function)
@@ -43,7 +47,7 @@ static void print_function(const struct code_image *image, const struct binary_f
     if (plan.note)
         printf("note %s\n", plan.note);
     vec_each (site, &plan.sites)
-        print_site(site, roles[site->role], judge_frame(image, site));
+        print_site(image, site, roles[site->role], judge_frame(image, site));
     code_plan_free(&plan);
 }
 
@@ -60,7 +64,7 @@ static void print_returns(const struct code_image *image, uint64_t vaddr, unsign
         if (!code_decode_at(image, call->vaddr, &insn) || !code_is_call(&insn) || ++*seen % every)
             continue;
         if (code_plan_return(image, insn.vaddr + insn.size, &site))
-            print_site(&site, "caller", "unknown");
+            print_site(image, &site, "caller", "unknown");
         else
             puts("no-caller-site");
     }

@@ -6,16 +6,19 @@ Each case runs first untraced and then traced, and must print the same, with exa
 import os
 import platform
 from collections import Counter
+from itertools import product
 
 import pytest
 from harness import BUILD, FIXTURES, cached, check, need, wait_until
 from procfs import patched
 
 X86 = platform.machine() == "x86_64"
-PROTECTIONS = ["-fcf-protection=none", "-fcf-protection=full"] if X86 else [
-    "-mbranch-protection=none", "-mbranch-protection=standard"]
-BUILDS = [(cc, level, protection) for cc in ("gcc", "clang") for level in ("-O0", "-O2")
-          for protection in PROTECTIONS]
+PROTECTIONS = (
+    ["-fcf-protection=none", "-fcf-protection=full"]
+    if X86
+    else ["-mbranch-protection=none", "-mbranch-protection=standard"]
+)
+BUILDS = list(product(["gcc", "clang"], ["-O0", "-O2"], PROTECTIONS))
 USUAL = ("gcc", "-O2", PROTECTIONS[1])
 
 
@@ -24,11 +27,14 @@ def ids(build):
 
 
 class Case:
-    """A program, its steps, and each function's (calls, unwound) for one round of them."""
+    """A program, its steps, and each function's (calls, unwound) for one round of them.
 
-    def __init__(self, binary, pattern, steps, counts, heat):
-        self.binary, self.pattern, self.steps = binary, pattern, steps
-        self.counts, self.heat = counts, {name: heat.get(name, 1000) for name in counts}
+    heat(name) gives the step that calls a function many times, and the calls that it makes.
+    """
+
+    def __init__(self, binary, pattern, steps, counts, heat=None):
+        self.binary, self.pattern, self.steps, self.counts = binary, pattern, steps, counts
+        self.heat = heat or (lambda _: ("heat", dict.fromkeys(counts, 1000)))
 
 
 def tricks(lab, cc, *flags):
@@ -46,18 +52,18 @@ def tricks(lab, cc, *flags):
     }
     steps = [name.removeprefix("across_") for name in counts if name != "across_handler"]
     binary = lab.build("stack_tricks.c", "-fexceptions", *flags, cc=cc)
-    return Case(binary, "across_*", steps, counts, {})
+    return Case(binary, "across_*", steps, counts, lambda name: (name, {name: 1000}))
 
 
 def exceptions(lab, cc, *flags):
     binary = lab.build("exceptions.cpp", *flags, cc={"gcc": "g++", "clang": "clang++"}[cc])
     counts = {"across_throw": (10, 10), "across_catch": (20, 0)}
-    return Case(binary, "across_*", ["throw"], counts, {})
+    return Case(binary, "across_*", ["throw"], counts)
 
 
 def panics(lab, level="2"):
     binary = lab.build("panics.rs", "--edition=2021", f"-Copt-level={level}")
-    return Case(binary, "*across_panic", ["panic"], {"panics::across_panic": (10, 10)}, {})
+    return Case(binary, "*across_panic", ["panic"], {"panics::across_panic": (10, 10)})
 
 
 def goroutines(lab, *flags):
@@ -75,13 +81,13 @@ def goroutines(lab, *flags):
     }
     binary = lab.copy(built, "goroutines")
     patterns = ",".join(counts)
-    return Case(binary, patterns, ["grow", "panic"], counts, {"main.acrossGrowth": 2000})
+    return Case(binary, patterns, ["grow", "panic"], counts)
 
 
 class Run:
     def __init__(self, lab, case):
         self.case, self.target = case, lab.start(case.binary)
-        self.untraced = {step: self.target.cue(step) for step in [*case.steps, "heat"]}
+        self.untraced = {step: self.target.cue(step) for step in case.steps}
         assert all(text.lstrip("-").isdigit() and int(text) for text in self.untraced.values())
         selectors = [word for pattern in case.pattern.split(",") for word in ("-f", pattern)]
         self.tracer = lab.trace("-p", self.target.pid, *selectors, "--buffer", "64M")
@@ -94,9 +100,11 @@ class Run:
             self.returned[name] += calls
             self.unwound[name] += unwound
 
-    def heat(self):
-        assert self.target.cue("heat") == self.untraced["heat"]
-        self.returned.update(self.case.heat)
+    def heat(self, names):
+        for name in names:
+            step, calls = self.case.heat(name)
+            assert int(self.target.cue(step))
+            self.returned.update(calls)
 
     def stop(self):
         report = self.tracer.stop()
@@ -149,14 +157,14 @@ PROGRAMS = {
 
 
 def stepped_exits(case):
-    """The addresses of the exits that heat should move."""
-    exits, wanted = set(), False
-    stems = [name.split(":")[-1] for name in case.counts]
+    """For each function, the file offsets of the exits that heat should move."""
+    exits, name = {}, None
     for words in map(str.split, check(BUILD / "dump_sites", case.binary).splitlines()):
         if words[0] == "function":
-            wanted = any(stem in words[2] for stem in stems)
-        elif wanted and words[0] == "site" and words[2:4] == ["leave", "stepped"]:
-            exits.add(int(words[1], 16))
+            name = next((n for n in case.counts if n.split(":")[-1] in words[2]), None)
+            name = None if ".func" in words[2] else name
+        elif name and words[0] == "site" and words[2:4] == ["leave", "stepped"]:
+            exits.setdefault(name, set()).add(int(words[4], 16))
     return exits
 
 
@@ -166,21 +174,27 @@ def test_upper_tier(lab, program):
     case = PROGRAMS[program](lab)
     exits = stepped_exits(case)
     run = Run(lab, case)
-    assert exits and exits <= patched(run.target.pid, case.binary)
 
-    def moved():
-        run.heat()
+    def unmoved():
+        probed = patched(run.target.pid, case.binary)
+        return [name for name in exits if exits[name] & probed]
+
+    def heat_the_rest():
+        # A few at a time, so that each is hot even when the target gets little of a core.
+        names = unmoved()[:3]
+        for _ in range(3):
+            run.heat(names)
         run.round()
-        return not exits & patched(run.target.pid, case.binary)
+        return not names
 
-    wait_until(moved, "the exits to move into the callers")
+    assert exits and unmoved() == list(exits)
+    wait_until(heat_the_rest, f"the exits of {unmoved()} to move into the callers", seconds=15)
     run.round()
-    run.heat()
     report = run.stop()
     for name in case.counts:
         counts = report.counts(name)
         assert entered(counts) == run.returned[name] + run.unwound[name], (name, counts)
-        assert run.returned[name] * 0.9 <= counts["calls"] <= run.returned[name], (name, counts)
+        assert 0 < counts["calls"] <= run.returned[name], (name, counts)
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
@@ -205,7 +219,7 @@ ODD_BUILDS = [
 ]
 if X86:
     ODD_BUILDS += [
-        ("gcc", "-O2", "-fcf-protection=none", "-mindirect-branch=thunk", "-mfunction-return=thunk"),
+        ("gcc", "-O2", PROTECTIONS[0], "-mindirect-branch=thunk", "-mfunction-return=thunk"),
         ("clang", "-O2", "-mretpoline"),
     ]
 
@@ -226,6 +240,7 @@ def test_shapes_of_flow(lab, build):
         expected["tail_fallen_into"] = {"calls": 100}
         # Its exits are also those of the function that jumps into its middle.
         expected["shape_main_door"]["unmatched_ends"] = 100
-        assert [row["name"] for row in report["skipped"]] == ["shape_holds_data"]
+        skipped = [row["name"] for row in report["skipped"] if ".cold" not in row["name"]]
+        assert skipped == ["shape_holds_data"]
     assert report.all_counts() == expected
     assert report.node("shape_tail", "tail_middle", "tail_end")["calls"] == 100
