@@ -13,6 +13,7 @@ from pathlib import Path
 
 import probe_cost
 import pytest
+import recording_cost
 import throughput
 import tracer_cost
 from measure import Effort, Row
@@ -23,6 +24,7 @@ SECTIONS: dict[str, Callable[[Effort], Iterator[Row]]] = {
     "reader": tracer_cost.reader,
     "attach": tracer_cost.attach,
     "scaling": tracer_cost.scaling,
+    "recording": recording_cost.recording,
     "redis": throughput.redis,
     "postgres": throughput.postgres,
 }
