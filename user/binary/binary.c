@@ -147,7 +147,8 @@ static int read_file(struct binary *binary, struct error *err)
                          memcmp(magic, "#!", 2) == 0 ? "the interpreter that runs this script"
                                                      : "a compiled program or a shared library");
     pthread_once(&once, start_libelf);
-    void *image = mmap(NULL, binary->status.st_size, PROT_READ, MAP_PRIVATE, binary->fd, 0);
+    /* Shared: a probe for all processes, ours or another's, patches every private mapping. */
+    void *image = mmap(NULL, binary->status.st_size, PROT_READ, MAP_SHARED, binary->fd, 0);
     if (image == MAP_FAILED)
         return error_set(err, -errno, "cannot map %s: %m", binary->path);
     binary->image = image;
