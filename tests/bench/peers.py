@@ -25,7 +25,8 @@ def bpftrace(lab: Lab, pairs: Sequence[tuple[str, str]], *flags: object) -> Stop
     for i, (begin, end) in enumerate(pairs):
         program += f"{begin} {{ @start{i}[tid] = nsecs; }} {end} /@start{i}[tid]/ "
         program += f"{{ @ns{i} = hist(nsecs - @start{i}[tid]); delete(@start{i}[tid]); }}"
-    process = lab.spawn(need("bpftrace"), "-q", "-B", "line", "-f", "json", *flags, "-e", program)
+    process = lab.spawn(need("bpftrace"), "-q", "-B", "line", "-f", "json", *flags, "-e", program,
+        stderr=subprocess.DEVNULL)
     assert any("armed" in line for line in process.stdout), "bpftrace did not attach"
 
     def stop() -> int:

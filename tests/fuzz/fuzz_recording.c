@@ -39,7 +39,7 @@ static void replay(FILE *file)
     struct profile *profile = profile_new(SPLIT_THREAD);
     struct pairer *pairer = pair_new(profile_observer(profile));
     struct checker checker = {.next = pair_sink(pairer)};
-    while (recording_step(recording, (struct event_sink){check, &checker}))
+    while (recording_step(recording, (struct event_sink){.put = check, .context = &checker}))
         continue;
     REQUIRE(checker.stopped);
     recording_close(recording);

@@ -89,7 +89,7 @@ static void transcribe(void *context, const struct event *e)
 struct event_sink transcript_start(struct transcript *transcript)
 {
     transcript->file = open_memstream(&transcript->text, &transcript->size);
-    return (struct event_sink){transcribe, transcript};
+    return (struct event_sink){.put = transcribe, .context = transcript};
 }
 
 const char *transcript_text(struct transcript *transcript)

@@ -57,7 +57,7 @@ static int open_rig(void **state)
     rig->decoder = decode_new(&(struct decode_options){.sites = rig->sites,
                                                        .batched_hits = &rig->batched,
                                                        .clock = &rig->clock},
-                              (struct event_sink){keep, rig});
+                              (struct event_sink){.put = keep, .context = rig});
     decode_add_marker(rig->decoder, MARKER_ID, 2, false);
     decode_add_marker(rig->decoder, DYNAMIC_ID, 3, true);
     decode_record(rig->decoder, &thread, sizeof thread);

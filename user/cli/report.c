@@ -120,7 +120,8 @@ static void remark(void *context, const struct event *event)
 static int read_into(struct report *report, struct pair_observer observer, enum replay_apart apart,
                      struct error *err)
 {
-    report->excerpt = excerpt_new(&report->filter, observer, (struct event_sink){remark, report});
+    report->excerpt = excerpt_new(&report->filter, observer,
+                                  (struct event_sink){.put = remark, .context = report});
 
     int failure = replay_run(&report->replay, apart, report->excerpt, &report->progress, err);
     progress_clear(&report->progress);

@@ -63,7 +63,7 @@ static void watch_event(void *context, const struct event *event)
 {
     struct run *run = context;
 
-    if (event->type == EVENT_PROBE)
+    if (event->type == EVENT_PROBE || event->type == EVENT_TRAIN)
         run->saw_event = true;
     else if (event->type == EVENT_LOSS)
         run->lost += event->lost;
@@ -250,8 +250,9 @@ int trace_run(const struct trace_request *request, const struct trace_hooks *hoo
     struct run run = {.request = request, .hooks = hooks, .signal_fd = trace_open_signals(&err)};
 
     if (run.signal_fd < 0 ||
-        session_start(&request->session, (struct event_sink){watch_event, &run}, &run.session,
-                      &err) < 0)
+        session_start(&request->session,
+                      (struct event_sink){watch_event, &run, hooks->sink.takes_trains},
+                      &run.session, &err) < 0)
         return message_error("%s", err.text);
     /* Were it ignored, the kernel would discard the command's status. The command has its copy. */
     signal(SIGCHLD, SIG_DFL);

@@ -2,10 +2,14 @@
  * in them is trusted. */
 #include "bpf/markers.h"
 #include "profile/decode_state.h"
+#include "profile/measures.h"
 
 #include <string.h>
 
 #define MAX_VALUES 6
+#define CALL_WORDS (2L * SCOPETOP_HEAD_WORDS_)
+#define MIN_TRAIN 3
+#define MAX_TRAIN 512
 
 static size_t record_words(uint64_t tag)
 {
@@ -153,6 +157,49 @@ static inline size_t whole_record(const uint64_t *words, size_t left)
     return size >= SCOPETOP_HEAD_WORDS_ && size <= left ? size : 0;
 }
 
+/* How many calls of one block follow each other from `record` on, with nothing inside them. */
+static inline size_t train_length(const uint64_t *record, const uint64_t *end, uint64_t until_ticks)
+{
+    const uint64_t end_tag = record[1] - SCOPETOP_OP_BLOCK_BEGIN_ + SCOPETOP_OP_BLOCK_END_;
+    size_t count = 0;
+
+    for (const uint64_t *at = record; end - at >= CALL_WORDS && count < MAX_TRAIN;
+         at += CALL_WORDS) {
+        __builtin_prefetch(at + 128);
+        if (at[4] != end_tag || at[1] != record[1] || at[2] != record[2] || at[5] != record[2] ||
+            at[3] > until_ticks)
+            break;
+        count++;
+    }
+    return count;
+}
+
+/* `begin` is the first call's. Returns false if the window cuts the train. */
+static bool deliver_train(struct decoder *decoder, struct decode_thread *thread,
+                          const struct event *begin, const uint64_t *record, size_t count)
+{
+    const struct tick_clock clock = *decoder->options.clock;
+    struct call_times calls[MAX_TRAIN];
+    uint64_t last_ns = thread->last_ns;
+
+    if (begin->time_ns < decoder->start_ns)
+        return false;
+    for (size_t i = 0; i < count; i++, record += CALL_WORDS) {
+        calls[i].begin_ns = last_ns = max_u64(last_ns, ticks_to_ns(&clock, record[0]));
+        calls[i].end_ns = last_ns = max_u64(last_ns, ticks_to_ns(&clock, record[3]));
+    }
+    if (last_ns > decoder->stop_ns)
+        return false;
+    decode_deliver(
+        decoder, thread,
+        &(struct event){.type = EVENT_TRAIN,
+                        .cost = COST_BATCHED,
+                        .scope = begin->scope,
+                        .time_ns = last_ns,
+                        .train = {begin->probe.frame, begin->probe.key, calls, (uint32_t)count}});
+    return true;
+}
+
 /* Nearly all records are the two ends of a SCOPETOP_SCOPE without arguments, and the reader has
  * some 15 ns for each. Returns the first record that is anything else. */
 static const uint64_t *deliver_plain_blocks(struct decoder *decoder, struct decode_thread *thread,
@@ -162,6 +209,7 @@ static const uint64_t *deliver_plain_blocks(struct decoder *decoder, struct deco
     const uint16_t begin_tag = SCOPETOP_HEAD_WORDS_ << 4 | SCOPETOP_OP_BLOCK_BEGIN_;
     const uint16_t end_tag = SCOPETOP_HEAD_WORDS_ << 4 | SCOPETOP_OP_BLOCK_END_;
     struct event event = {.type = EVENT_PROBE, .cost = COST_BATCHED};
+    bool trains = decoder->sink.takes_trains;
 
     for (; end - record >= SCOPETOP_HEAD_WORDS_ && record[0] <= until_ticks;
          record += SCOPETOP_HEAD_WORDS_) {
@@ -180,7 +228,12 @@ static const uint64_t *deliver_plain_blocks(struct decoder *decoder, struct deco
         place_block(thread, &event, record[2]);
         event.scope = marker->scope;
         event.time_ns = ticks_to_ns(decoder->options.clock, record[0]);
-        decode_deliver(decoder, thread, &event);
+        size_t count =
+            trains && event.role == ROLE_BLOCK_BEGIN ? train_length(record, end, until_ticks) : 0;
+        if (count >= MIN_TRAIN && (trains = deliver_train(decoder, thread, &event, record, count)))
+            record += count * CALL_WORDS - SCOPETOP_HEAD_WORDS_;
+        else
+            decode_deliver(decoder, thread, &event);
     }
     return record;
 }

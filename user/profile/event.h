@@ -31,6 +31,7 @@ enum event_type {
     EVENT_SKIPPED,        /* skipped: selected, but not traced */
     EVENT_WARNING,        /* text: something that bears on the numbers */
     EVENT_NOTICE,         /* text: the answer to a request of the live view */
+    EVENT_TRAIN,          /* tid, scope, cost, train; only for a sink that `takes_trains` */
 };
 
 enum event_flag {
@@ -77,6 +78,10 @@ struct run_info {
     struct counter_info counters[EVENT_MAX_COUNTERS];
 };
 
+struct call_times {
+    uint64_t begin_ns, end_ns;
+};
+
 struct event {
     uint8_t type;
     uint8_t role;  /* enum role */
@@ -95,6 +100,13 @@ struct event {
             const struct counter_reading *counters; /* the run's counter_count, or NULL */
             uint32_t arg_count;
         } probe;
+        /* Calls of one block, one after another with nothing between or inside them. It stands for
+         * a ROLE_BLOCK_BEGIN and a ROLE_BLOCK_END each, at a small part of their cost. */
+        struct {
+            uint64_t frame, key;
+            const struct call_times *calls;
+            uint32_t count;
+        } train;
         /* Time off the CPU since the thread's last event. It ended at time_ns. If the session was
          * asked for thread states it is one stretch: blocked, then waiting for a CPU. */
         struct {
@@ -128,6 +140,7 @@ struct event {
 struct event_sink {
     void (*put)(void *context, const struct event *event);
     void *context;
+    bool takes_trains;
 };
 
 static inline void event_put(const struct event_sink *sink, const struct event *event)

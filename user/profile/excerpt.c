@@ -249,7 +249,7 @@ struct excerpt *excerpt_new(const struct excerpt_filter *filter, struct pair_obs
                             struct event_sink remarks)
 {
     struct excerpt *excerpt = mem_alloc(1, sizeof *excerpt);
-    struct pair_observer own = {excerpt, on_begin, on_end, on_point, on_sample, on_other};
+    struct pair_observer own = {excerpt, on_begin, on_end, on_point, on_sample, on_other, NULL};
 
     excerpt->filter = filter;
     excerpt->inner = observer;
@@ -277,7 +277,7 @@ struct event_sink excerpt_sink(struct excerpt *excerpt, struct excerpt_place pla
     excerpt->tick_ns = 0;
     if (!excerpt->filters && !place.index && !place.host && !place.shift_ns)
         return excerpt->paired;
-    return (struct event_sink){put, excerpt};
+    return (struct event_sink){.put = put, .context = excerpt};
 }
 
 bool excerpt_is_done(const struct excerpt *excerpt)

@@ -314,7 +314,7 @@ void pair_free(struct pairer *pairer)
 
 struct event_sink pair_sink(struct pairer *pairer)
 {
-    return (struct event_sink){hit_put, pairer};
+    return (struct event_sink){hit_put, pairer, pairer->observer.repeat};
 }
 
 static void visit_frames(const struct pairer *pairer, const struct frame_list *frames,

@@ -79,6 +79,10 @@ struct pair_observer {
     /* Every event but EVENT_PROBE and EVENT_SAMPLE, after the pairer has acted on it. `thread` is
      * NULL if the event has none. */
     void (*other)(void *context, const struct event *event, const struct thread_info *thread);
+    /* Takes the place of begin() and end() for more calls like the one that has just ended, with no
+     * call inside them. The measures of `call` are their sums. */
+    void (*repeat)(void *context, const struct call *call, const struct call_times *calls,
+                   uint32_t count);
 };
 
 struct pairer;

@@ -88,25 +88,39 @@ static NEVER_INLINE void put_any(struct pairer *pairer, const struct event *even
         roles_apply(pairer, thread->stack, &hit);
 }
 
-/* The next two do just what put_any() would, for a function or block that nests as it should, and
- * leave the rest to it. */
+/* begin_usual() and end_usual() do just what put_any() would, for a function or block that nests as
+ * it should, and leave the rest to it. */
+
+static ALWAYS_INLINE bool is_usual(const struct pairer *pairer, const struct event *event,
+                                   const struct thread *thread, const struct scope *scope)
+{
+    return scope && !scope->hidden && !scope->detached && thread &&
+           thread->info.tid == event->tid && !thread->in_gap && !thread->arms.count &&
+           pairer->width == WORD_COUNTERS && !event->probe.goroutine &&
+           !(event->flags & EVENT_GUARDED) && event->cost < COST_COUNT;
+}
+
+static ALWAYS_INLINE bool nests_usually(const struct event *event, const struct thread *thread,
+                                        const struct scope *scope)
+{
+    const struct frame *top = thread->stack->kin_top[KIN_ORDERED];
+    uint64_t address = event->probe.frame;
+
+    return address && scope->label && !scope->identity->parked_count && !thread->reenter_address &&
+           (!top || top->address > address ||
+            (top->address == address && event->role == ROLE_ENTER && top->block));
+}
 
 static NEVER_INLINE void begin_usual(struct pairer *pairer, const struct event *event,
                                      struct thread *thread, struct scope *scope)
 {
     struct stack *stack = thread->stack;
-    const struct frame *top = stack->kin_top[KIN_ORDERED];
-    uint64_t address = event->probe.frame;
-    bool function = event->role == ROLE_ENTER;
 
-    if (unlikely(!address || !scope->label || scope->identity->parked_count ||
-                 thread->reenter_address ||
-                 (top && top->address <= address &&
-                  (top->address < address || !function || !top->block)))) {
+    if (unlikely(!nests_usually(event, thread, scope))) {
         put_any(pairer, event);
         return;
     }
-    if (function)
+    if (event->role == ROLE_ENTER)
         thread->closed_address = 0;
     stack_stamp(pairer, stack, event->time_ns, event->cost);
 
@@ -140,21 +154,81 @@ static NEVER_INLINE void end_usual(struct pairer *pairer, const struct event *ev
     stack_end_inline(pairer, stack, top, WORD_COUNTERS);
 }
 
+/* pairer->call has just ended; these are more like it. */
+static void repeat_call(struct pairer *pairer, struct stack *stack, uint8_t cost,
+                        const struct call_times *calls, uint32_t count)
+{
+    struct call *call = &pairer->call;
+    uint64_t hit_ns = (uint64_t)pairer->after_ns[cost] + pairer->before_ns[cost];
+    uint64_t last_ns = stack->now[WORD_WALL], between_ns = 0, sums[WORD_COUNTERS] = {0};
+
+    for (uint32_t i = 0; i < count; i++) {
+        uint64_t duration_ns = calls[i].end_ns - calls[i].begin_ns;
+
+        between_ns += min_u64(hit_ns, calls[i].begin_ns - last_ns);
+        sums[WORD_PROBE] += min_u64(hit_ns, duration_ns);
+        sums[WORD_WALL] += duration_ns;
+        last_ns = calls[i].end_ns;
+    }
+    stack->cpu_at_hit_ns += last_ns - stack->now[WORD_WALL];
+    stack->now[WORD_WALL] = last_ns;
+    stack->now[WORD_PROBE] += between_ns + sums[WORD_PROBE];
+
+    struct frame *outer = stack->frames.newest, *same_outer = *label_link(stack, call->label);
+    if (outer)
+        words_add(outer->words + (size_t)FRAME_CHILDREN * WORD_COUNTERS, sums, WORD_COUNTERS);
+    if (same_outer)
+        words_add(same_outer->words + (size_t)FRAME_COVERED * WORD_COUNTERS, sums, WORD_COUNTERS);
+    memcpy(&call->total, sums, sizeof sums);
+    memcpy(&call->self, sums, sizeof sums);
+    memcpy(&call->fresh, sums, sizeof sums);
+    pairer->observer.repeat(pairer->observer.context, call, calls, count);
+}
+
+/* Takes the calls one by one until one goes the usual way. The rest then would too. */
+static NEVER_INLINE void put_train(struct pairer *pairer, const struct event *train)
+{
+    const struct call_times *calls = train->train.calls;
+    struct event event = {.type = EVENT_PROBE,
+                          .cost = train->cost,
+                          .scope = train->scope,
+                          .tid = train->tid,
+                          .probe = {.frame = train->train.frame, .key = train->train.key}};
+
+    for (uint32_t left = train->train.count; left--; calls++) {
+        const struct scope *scope = labels_scope(&pairer->labels, event.scope);
+        struct thread *thread = pairer->recent_threads[event.tid % RECENT_THREADS];
+
+        event.role = ROLE_BLOCK_BEGIN;
+        event.time_ns = calls->begin_ns;
+        bool usual = is_usual(pairer, &event, thread, scope) && event.cost != COST_SHARED &&
+                     nests_usually(&event, thread, scope) &&
+                     thread->stack->now[WORD_WALL] <= event.time_ns &&
+                     pairer->open_count < PAIR_MAX_OPEN &&
+                     thread->stack->frames.count < PAIR_MAX_DEPTH;
+        hit_put(pairer, &event);
+        event.role = ROLE_BLOCK_END;
+        event.time_ns = calls->end_ns;
+        hit_put(pairer, &event);
+        if (usual && left && pairer->observer.repeat) {
+            repeat_call(pairer, thread->stack, event.cost, calls + 1, left);
+            return;
+        }
+    }
+}
+
 void hit_put(void *context, const struct event *event)
 {
     struct pairer *pairer = context;
 
     if (unlikely(event->type != EVENT_PROBE)) {
-        pair_put_other(pairer, event);
+        (event->type == EVENT_TRAIN ? put_train : pair_put_other)(pairer, event);
         return;
     }
     struct scope *scope = labels_scope(&pairer->labels, event->scope);
     struct thread *thread = pairer->recent_threads[event->tid % RECENT_THREADS];
 
-    if (unlikely(!scope || scope->hidden || scope->detached || !thread ||
-                 thread->info.tid != event->tid || thread->in_gap || thread->arms.count ||
-                 pairer->width > WORD_COUNTERS || event->probe.goroutine ||
-                 (event->flags & EVENT_GUARDED) || event->cost >= COST_COUNT)) {
+    if (unlikely(!is_usual(pairer, event, thread, scope))) {
         put_any(pairer, event);
         return;
     }

@@ -218,6 +218,7 @@ struct pair_observer profile_observer(struct profile *profile)
     return (struct pair_observer){.context = profile,
                                   .begin = calls_begin,
                                   .end = calls_end,
+                                  .repeat = calls_repeat,
                                   .point = calls_point,
                                   .sample = calls_sample,
                                   .other = put_other};

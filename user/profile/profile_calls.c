@@ -42,7 +42,7 @@ void calls_clear_slowest(struct row *row)
 }
 
 static NEVER_INLINE void keep_slow(struct profile_state *state, struct row *row,
-                                   const struct call *call)
+                                   const struct call *call, uint64_t begin_ns, uint64_t duration_ns)
 {
     static const char *const unnamed[SCOPE_MAX_ARGS] = {"arg0", "arg1", "arg2",
                                                         "arg3", "arg4", "arg5"};
@@ -51,11 +51,11 @@ static NEVER_INLINE void keep_slow(struct profile_state *state, struct row *row,
     if (row->slowest_count == PROFILE_SLOWEST)
         free_args(&row->slowest[--row->slowest_count]);
     struct slow_call *slow = &row->slowest[row->slowest_count++];
-    for (; slow > row->slowest && slow[-1].duration_ns < call->total.wall_ns; slow--)
+    for (; slow > row->slowest && slow[-1].duration_ns < duration_ns; slow--)
         slow[0] = slow[-1];
 
-    *slow = (struct slow_call){.duration_ns = call->total.wall_ns,
-                               .begin_ns = call->begin_ns,
+    *slow = (struct slow_call){.duration_ns = duration_ns,
+                               .begin_ns = begin_ns,
                                .pid = call->thread->pid,
                                .tid = call->thread->tid,
                                .arg_count = call->arg_count};
@@ -109,26 +109,38 @@ static void take_back(uint64_t *count, uint64_t *taken_back)
     *count -= *count > 0;
 }
 
-static ALWAYS_INLINE void add_call(struct profile_state *state, struct row *row, struct node *node,
-                                   const struct measures *node_total, const struct call *call)
+static ALWAYS_INLINE void add_sums(struct profile_state *state, struct row *row, struct node *node,
+                                   const struct measures *node_total, const struct call *call,
+                                   uint32_t count)
 {
-    uint64_t duration_ns = call->total.wall_ns;
-
-    state->profile.events++;
-    row->calls++;
-    row->sum_ns += duration_ns;
+    row->calls += count;
+    row->sum_ns += call->total.wall_ns;
     row->counters_lacking |= state->counters_lacking;
     add_times(&row->total, &call->fresh);
     add_times(&row->self, &call->self);
     if (node) {
-        node->calls++;
+        node->calls += count;
         add_times(&node->total, node_total);
         add_times(&node->self, &call->self);
     }
+}
+
+static ALWAYS_INLINE void add_duration(struct profile_state *state, struct row *row,
+                                       const struct call *call, uint64_t begin_ns,
+                                       uint64_t duration_ns)
+{
     if (unlikely(row->slowest_count < PROFILE_SLOWEST ||
                  duration_ns > row->slowest[PROFILE_SLOWEST - 1].duration_ns))
-        keep_slow(state, row, call);
+        keep_slow(state, row, call, begin_ns, duration_ns);
     histogram_add(&row->durations, duration_ns);
+}
+
+static ALWAYS_INLINE void add_call(struct profile_state *state, struct row *row, struct node *node,
+                                   const struct measures *node_total, const struct call *call)
+{
+    state->profile.events++;
+    add_sums(state, row, node, node_total, call, 1);
+    add_duration(state, row, call, call->begin_ns, call->total.wall_ns);
 }
 
 static void add_any_call(struct profile_state *state, struct row *row, const struct call *call)
@@ -187,6 +199,18 @@ void calls_end(void *context, const struct call *call)
         end_any(state, call);
     else
         add_call(state, (struct row *)node->row, node, &call->total, call);
+}
+
+void calls_repeat(void *context, const struct call *call, const struct call_times *calls,
+                  uint32_t count)
+{
+    struct profile_state *state = context;
+    struct row *row = &rows_find(state, call->label, call->thread)->row;
+
+    state->profile.events += 2 * (uint64_t)count;
+    add_sums(state, row, (struct node *)call->token, &call->total, call, count);
+    for (const struct call_times *one = calls; one < calls + count; one++)
+        add_duration(state, row, call, one->begin_ns, one->end_ns - one->begin_ns);
 }
 
 /* A long double holds every 64-bit integer on both architectures. NAN if it is no number. */

@@ -84,6 +84,8 @@ void rows_rename(struct profile_state *state, const struct thread_info *thread);
 /* profile_calls.c */
 uintptr_t calls_begin(void *context, const struct call *call, uintptr_t parent_token);
 void calls_end(void *context, const struct call *call);
+void calls_repeat(void *context, const struct call *call, const struct call_times *calls,
+                  uint32_t count);
 void calls_point(void *context, const struct call *call);
 void calls_sample(void *context, const struct label *label, const struct thread_info *thread,
                   const char *function);

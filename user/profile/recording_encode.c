@@ -321,6 +321,7 @@ static void put_other(struct encoder *encoder, const struct event *event)
         put_text(out, event->skipped.reason);
         break;
     case EVENT_PROBE:
+    case EVENT_TRAIN:
     case EVENT_THREAD_END:
     case EVENT_TICK:
     case EVENT_STOP:
@@ -463,7 +464,7 @@ static void put(void *context, const struct event *event)
 
 struct event_sink encoder_sink(struct encoder *encoder)
 {
-    return (struct event_sink){put, encoder};
+    return (struct event_sink){.put = put, .context = encoder};
 }
 
 struct encoder *encoder_new(struct chunk_sink sink, uint64_t flush_ns)

@@ -187,7 +187,7 @@ void tracker_free(struct tracker *tracker)
 
 struct event_sink tracker_sink(struct tracker *tracker)
 {
-    return (struct event_sink){put, tracker};
+    return (struct event_sink){.put = put, .context = tracker};
 }
 
 const struct pairer *tracker_pairer(const struct tracker *tracker)

@@ -114,7 +114,16 @@ static void on_end(void *context, const struct call *call)
 
     model->inner.end(model->inner.context, call);
     if (call->outcome == CALL_ENDED)
-        entries_add_call(model, call);
+        sums_add_call(entries_pending(model, call), call, model->profile->run.counter_count);
+}
+
+static void on_repeat(void *context, const struct call *call, const struct call_times *calls,
+                      uint32_t count)
+{
+    struct model *model = context;
+
+    model->inner.repeat(model->inner.context, call, calls, count);
+    sums_add_repeats(entries_pending(model, call), call, calls, count);
 }
 
 static void on_point(void *context, const struct call *call)
@@ -200,7 +209,7 @@ static void put(void *context, const struct event *event)
 
 struct event_sink model_sink(struct model *model)
 {
-    return (struct event_sink){put, model};
+    return (struct event_sink){put, model, .takes_trains = true};
 }
 
 struct model *model_new(bool replay)
@@ -210,8 +219,8 @@ struct model *model_new(bool replay)
     /* Not split by thread: a server that forks for each client would soon use up the tree. */
     model->profile = profile_new(SPLIT_NONE);
     model->inner = profile_observer(model->profile);
-    model->pairer =
-        pair_new((struct pair_observer){model, on_begin, on_end, on_point, on_sample, on_other});
+    model->pairer = pair_new(
+        (struct pair_observer){model, on_begin, on_end, on_point, on_sample, on_other, on_repeat});
     model->paired = pair_sink(model->pairer);
     model->overhead = -1;
     model->replay_step_ns = replay ? FIRST_REPLAY_STEP_NS : 0;

@@ -81,7 +81,7 @@ static struct entry *thread_entry(struct model *model, uint32_t label_id, uint32
     return entry;
 }
 
-void entries_add_call(struct model *model, const struct call *call)
+struct sums *entries_pending(struct model *model, const struct call *call)
 {
     uint32_t label_id = call->label->id;
     struct entry *entry = map_get(&model->thread_entries, label_id, call->thread->tid);
@@ -90,7 +90,7 @@ void entries_add_call(struct model *model, const struct call *call)
         entry = thread_entry(model, label_id, call->thread->tid, call->thread->name);
     else if (!entry)
         entry = thread_entry(model, label_id, 0, PAIR_OTHER);
-    sums_add_call(&entry->pending, call, model->profile->run.counter_count);
+    return &entry->pending;
 }
 
 /* Makes room for new threads, as a server that forks for each client needs. */

@@ -4,7 +4,8 @@
 #include "tui/model.h"
 
 /* model_entries.c */
-void entries_add_call(struct model *model, const struct call *call);
+/* The running interval's sums for the call's scope and thread. */
+struct sums *entries_pending(struct model *model, const struct call *call);
 void entries_advance(struct model *model);
 void entries_reset(struct model *model);
 void entries_free(struct model *model);

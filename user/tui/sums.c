@@ -26,6 +26,17 @@ void sums_add_call(struct sums *sums, const struct call *call, uint32_t counter_
     histogram_add(&sums->durations, call->total.wall_ns);
 }
 
+void sums_add_repeats(struct sums *sums, const struct call *call, const struct call_times *calls,
+                      uint32_t count)
+{
+    sums->calls += count;
+    sums->sum_ns += call->total.wall_ns;
+    sums->self_ns += call->total.wall_ns;
+    words_add(words_of(&sums->total), const_words_of(&call->total), WORD_COUNTERS);
+    for (uint32_t i = 0; i < count; i++)
+        histogram_add(&sums->durations, calls[i].end_ns - calls[i].begin_ns);
+}
+
 void sums_add(struct sums *sums, const struct sums *more)
 {
     sums->calls += more->calls;

@@ -17,6 +17,8 @@ struct sums sums_of_node(const struct node *node);
 
 /* `call` has ended. */
 void sums_add_call(struct sums *sums, const struct call *call, uint32_t counter_count);
+void sums_add_repeats(struct sums *sums, const struct call *call, const struct call_times *calls,
+                      uint32_t count);
 void sums_add(struct sums *sums, const struct sums *more);
 /* `all` is an earlier copy of `now`. Brings it up to date, and makes `fresh` the difference. */
 void sums_catch_up(struct sums *all, const struct sums *now, struct sums *fresh);
