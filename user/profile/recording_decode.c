@@ -37,7 +37,7 @@ struct chunk_decoder {
     struct event *start, stop;
 };
 
-static inline uint64_t get_number(struct cursor *in)
+static uint64_t get_long_number(struct cursor *in)
 {
     uint64_t number = 0;
 
@@ -50,6 +50,19 @@ static inline uint64_t get_number(struct cursor *in)
     }
     in->bad = true;
     return 0;
+}
+
+/* Whether a time step takes one byte or two is a toss-up, so no branch may depend on it. */
+static inline uint64_t get_number(struct cursor *in)
+{
+    const uint8_t *at = in->at;
+
+    if (in->end - at < 2 || (at[0] & at[1] & 0x80))
+        return get_long_number(in);
+
+    uint64_t second = at[0] >> 7;
+    in->at = at + 1 + second;
+    return (at[0] & 0x7fU) | (((uint64_t)at[1] << 7) & (0 - second));
 }
 
 static inline uint32_t get_at_most(struct cursor *in, uint32_t most)
