@@ -44,10 +44,15 @@ class Window:
     def type(self, text):
         self.tmux("send-keys", "-l", text)
 
-    def click(self, text):
+    def click(self, text, sgr=None):
+        """Reports it in the form that the program has asked for, unless `sgr` says which."""
         lines = self.text().splitlines()
         y, x = next((y, line.index(text)) for y, line in enumerate(lines) if text in line)
-        self.type(f"\033[<0;{x + 1};{y + 1}M\033[<0;{x + 1};{y + 1}m")
+        if self.state("#{mouse_sgr_flag}") == "1" if sgr is None else sgr:
+            self.type(f"\033[<0;{x + 1};{y + 1}M\033[<0;{x + 1};{y + 1}m")
+            return
+        for button in b" #":  # down, up
+            self.press("-H", *(f"{byte:x}" for byte in (*b"\033[M", button, 33 + x, 33 + y)))
 
     def resize(self, width, height):
         self.tmux("resize-window", "-x", width, "-y", height)

@@ -39,7 +39,7 @@ def test_sort_filter_tree_details_and_quit(lab, desk):
     window.click("CALLS")
     window.see(".*".join(["▼CALLS", row("parse"), row("query"), row("serve")]))
     window.type("\033[200;3~")  # unknown, and not the keys that spell it
-    window.press("I")
+    window.click("CALLS", sgr=True)
     window.see(".*".join(["▲CALLS", row("query"), row("parse")]))
 
     window.type("/PAR")

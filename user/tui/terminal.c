@@ -300,8 +300,11 @@ static int mouse_report_key(const struct screen *screen, char *text)
 {
     long numbers[3];
 
-    for (size_t i = 0; i < ARRAY_LEN(numbers); i++)
-        numbers[i] = *text ? (long)MIN(strtoul(text + 1, &text, 10), MAX_SIDE) : 0;
+    for (size_t i = 0; i < ARRAY_LEN(numbers); i++) {
+        unsigned long number = *text ? strtoul(text + 1, &text, 10) : 0;
+
+        numbers[i] = (long)MIN(number, MAX_SIDE);
+    }
     if (numbers[0] == WHEEL_BUTTON || numbers[0] == WHEEL_BUTTON + 1)
         return numbers[0] == WHEEL_BUTTON ? PRESS_WHEEL_UP : PRESS_WHEEL_DOWN;
     return numbers[0] ? PRESS_NONE : click_key(screen, numbers[1] - 1, numbers[2] - 1);
