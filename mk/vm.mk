@@ -52,7 +52,7 @@ $(VM_DIR)/%/scopetop: $(VM_DIR)/root-%.stamp vm-always
 	$(Q)PKG_CONFIG_SYSROOT_DIR=$(call vm_root,$*) \
 		PKG_CONFIG_LIBDIR=$(call vm_root,$*)/usr/lib/$(vm_machine_$*)-linux-gnu/pkgconfig \
 		$(MAKE) --no-print-directory BUILD=$(@D) \
-		ARCH=$(vm_machine_$*) CC='$(call vm_cc,$*)' all
+		ARCH=$(vm_machine_$*) CC='$(call vm_cc,$*)' $@
 
 VM_FIXTURE_FLAGS := -O2 -g -Wall -Wextra -Werror -D_GNU_SOURCE -pthread -Iusdt -Itests/fixtures
 
