@@ -2,14 +2,32 @@
  *
  *     function VADDR SYMBOL
  *     refused REASON | note NOTE
- *     site VADDR ROLE COST OFFSET FRAME     FRAME is how the unwind tables judge the site's
- * frame
+ *     site VADDR ROLE COST OFFSET FRAME    FRAME is how the unwind tables judge its frame
  */
 #include "binary/code_insn.h"
 #include "binary/image.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
+
+/* Whether the tables overlook a move of the stack pointer in the code around `vaddr`, as they do in
+ * some of libc's assembly and in the epilogues of some compilers. */
+static bool tables_are_wrong(const struct code_image *image, uint64_t vaddr)
+{
+    uint8_t sp = code_machine_of(image)->stack_pointer, reg[2];
+    int64_t offset[2];
+    struct code_range range = {0};
+    struct code_insn insn;
+
+    image->extent(image->context, vaddr, &range);
+    for (uint64_t at = range.vaddr; at < vaddr && code_decode_at(image, at, &insn); at += insn.size)
+        if (insn.flow == FLOW_NEXT && insn.writes & code_register_bit(sp) &&
+            image->frame(image->context, at, &reg[0], &offset[0]) &&
+            image->frame(image->context, at + insn.size, &reg[1], &offset[1]) && reg[0] == sp &&
+            reg[1] == sp && offset[0] == offset[1])
+            return true;
+    return false;
+}
 
 static const char *judge_frame(const struct code_image *image, const struct code_site *site)
 {
@@ -18,7 +36,9 @@ static const char *judge_frame(const struct code_image *image, const struct code
 
     if (!image->frame(image->context, site->vaddr, &reg, &offset) || reg != site->frame_register)
         return "unknown";
-    return offset == site->frame_offset ? "same" : "different";
+    if (offset == site->frame_offset)
+        return "same";
+    return tables_are_wrong(image, site->vaddr) ? "wrong-tables" : "different";
 }
 
 static void print_site(const struct code_image *image, const struct code_site *site,

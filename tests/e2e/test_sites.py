@@ -71,4 +71,5 @@ def test_every_site_is_on_a_safe_instruction(name):
 
     entries = Counter(cost for _, role, cost, *_ in sites if role == "enter")
     assert entries["emulated"] > entries["stepped"]
-    assert sum(site[-1] == "same" for site in sites) > len(sites) / 2
+    frames = Counter(site[-1] for site in sites)
+    assert frames["same"] > len(sites) / 2 and frames["wrong-tables"] < len(sites) / 100, frames
