@@ -21,8 +21,9 @@ static long add_one(long number)
 
 static long (*volatile operation)(long) = add_one;
 
-/* The indirect call leaves no cheap place for a probe before the return. */
-WHOLE static long hot(long number)
+/* The indirect call leaves no cheap place for a probe before the return. It is not static, since
+ * -fcf-protection leaves alone a function that only direct calls can reach. */
+WHOLE long hot(long number)
 {
 #ifdef WITHOUT_PUSH
     return operation(number) * 3;
