@@ -1,9 +1,8 @@
 """Builds the programs of tests/fixtures/binaries/ in the shapes that they are shipped in."""
 
 import json
-import os
 
-from harness import BUILD, FIXTURES, cached, check, need
+from harness import FIXTURES, check
 
 SOURCES = FIXTURES / "binaries"
 
@@ -16,16 +15,6 @@ def library(lab, *flags):
 def program(lab, *flags):
     """names.c with its library's code inside it."""
     return lab.build(["binaries/names.c", "binaries/library.c"], "-DALONE", *flags)
-
-
-def go(lab, *flags):
-    source = SOURCES / "names.go"
-    environment = {**os.environ, "GOCACHE": str(BUILD / "go-cache"), "GOPATH": str(BUILD / "go")}
-
-    def make(path):
-        check(need("go"), "build", *flags, "-o", path, source, env=environment, cwd=lab.dir)
-
-    return lab.copy(cached((source.read_bytes(), flags, "go"), make), "names")
 
 
 def split_debug(binary, debug, *flags):

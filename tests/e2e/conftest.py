@@ -1,6 +1,7 @@
 """Fixtures for every end-to-end test. A test needs root unless it is marked `rootless`."""
 
 import os
+from pathlib import Path
 
 import pytest
 
@@ -40,3 +41,20 @@ def postgres(lab):
 @pytest.fixture
 def nginx(lab):
     return servers.Nginx(lab)
+
+
+@pytest.fixture
+def cgroup(lab):
+    mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
+    roots = [mount[1] for mount in mounts if mount[2] == "cgroup2" and "rw" in mount[3].split(",")]
+    if not roots:
+        pytest.skip("no writable cgroup2 file system is mounted")
+    path = Path(roots[0]) / lab.dir.name
+    path.mkdir()
+    lab.cleanup.callback(remove_cgroup, path)
+    return path
+
+
+def remove_cgroup(path):
+    for directory, _, _ in os.walk(path, topdown=False):
+        os.rmdir(directory)

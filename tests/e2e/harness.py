@@ -207,6 +207,16 @@ class Lab:
         built = cached(key, lambda path: check(*command, "-o", path))
         return self.copy(built, name or sources[0].stem)
 
+    def build_go(self, source, *flags):
+        source = FIXTURES / source
+        places = {"GOCACHE": str(BUILD / "go-cache"), "GOPATH": str(BUILD / "go")}
+        options = {"env": {**os.environ, **places, "CGO_ENABLED": "0"}, "cwd": self.dir}
+        built = cached(
+            (source.read_bytes(), flags),
+            lambda path: check(need("go"), "build", *flags, "-o", path, source, **options),
+        )
+        return self.copy(built, source.stem)
+
     def spawn(self, *command, kind=Target, **options):
         """Starts a process with pipes for input and output, in a process group of its own."""
         options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": self.dir, **options}

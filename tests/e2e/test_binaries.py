@@ -116,7 +116,7 @@ def test_rust_names(lab, flags, generic):
 @pytest.mark.parametrize("flags", [(), ("-ldflags=-s -w",)], ids=["whole", "stripped"])
 def test_go_names_and_arguments(lab, flags):
     selectors = ("-f", "main.(*Cart).Add", "--by", "str(arg1)", "-f", "main.c*")
-    report = lab.stat(*selectors, "--", binaries.go(lab, *flags))
+    report = lab.stat(*selectors, "--", lab.build_go("binaries/names.go", *flags))
     assert report.calls() == {"apple": 5, "pear": 4, "main.count": 9}
 
 

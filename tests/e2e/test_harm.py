@@ -3,13 +3,12 @@
 Each case runs first untraced and then traced, and must print the same, with exact counts.
 """
 
-import os
 import platform
 from collections import Counter
 from itertools import product
 
 import pytest
-from harness import BUILD, FIXTURES, cached, check, need, wait_until
+from harness import BUILD, check, wait_until
 from procfs import patched
 
 X86 = platform.machine() == "x86_64"
@@ -67,19 +66,13 @@ def panics(lab, level="2"):
 
 
 def goroutines(lab, *flags):
-    source = FIXTURES / "goroutines.go"
-    environment = {**os.environ, "GOCACHE": str(BUILD / "go-cache"), "CGO_ENABLED": "0"}
-    built = cached(
-        (source.read_bytes(), flags),
-        lambda path: check(need("go"), "build", *flags, "-o", path, source, env=environment),
-    )
     counts = {
         "main.acrossGrowth": (1600, 0),
         "main.acrossLargeFrame": (8, 0),
         "main.acrossPanic": (10, 10),
         "main.acrossRecover": (20, 0),
     }
-    binary = lab.copy(built, "goroutines")
+    binary = lab.build_go("goroutines.go", *flags)
     patterns = ",".join(counts)
     return Case(binary, patterns, ["grow", "panic"], counts)
 

@@ -157,8 +157,8 @@ def test_mini_debug_info(lab):
 
 @pytest.mark.parametrize("text_pointer", ["kept", "zero"])
 def test_stripped_go(lab, text_pointer):
-    symbols = check("nm", "-S", binaries.go(lab))
-    binary = binaries.go(lab)
+    symbols = check("nm", "-S", lab.build_go("binaries/names.go"))
+    binary = lab.build_go("binaries/names.go")
     check("strip", binary)
     if text_pointer == "zero":
         at = int(re.search(r"\.gopclntab +\S+ +\S+ +(\S+)", check("readelf", "-SW", binary))[1], 16)

@@ -224,23 +224,6 @@ def test_a_reused_pid(lab, binary, markers):
     }
 
 
-@pytest.fixture
-def cgroup(lab):
-    mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
-    roots = [mount[1] for mount in mounts if mount[2] == "cgroup2" and "rw" in mount[3].split(",")]
-    if not roots:
-        pytest.skip("no writable cgroup2 file system is mounted")
-    path = Path(roots[0]) / lab.dir.name
-    path.mkdir()
-    lab.cleanup.callback(remove_cgroup, path)
-    return path
-
-
-def remove_cgroup(path):
-    for directory, _, _ in os.walk(path, topdown=False):
-        os.rmdir(directory)
-
-
 def start_in(lab, cgroup, binary):
     cgroup.mkdir(exist_ok=True)
     return lab.start("sh", "-c", 'echo $$ > "$1/cgroup.procs" && exec "$2"', "sh", cgroup, binary)

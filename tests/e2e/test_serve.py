@@ -7,7 +7,7 @@ import urllib.error
 import pytest
 from harness import ROOT, check, need, wait_until
 from serving import Server, fetch
-from test_processes import cgroup, start_in  # noqa: F401
+from test_processes import start_in
 
 OUTER = '{scope="outer",category="app"}'
 
