@@ -115,10 +115,11 @@ struct reading {
  * RECORD_MARKER, the marker's record from word 3 on. */
 struct hit_record {
     struct record_head head;
-    __u32 site;
-    __u32 unread; /* bit N: operand N could not be read */
-    __u64 frame;  /* a marker's word 2 */
-    __u64 extra;  /* the goroutine; the return address less the site's; a marker's word 1 */
+    __u32 site : 24;
+    __u32 unread : 8; /* bit N: operand N could not be read */
+    __s32 go_caller;  /* for Go, where `extra` is taken: the return address less the site's, or 0 */
+    __u64 frame;      /* a marker's word 2 */
+    __u64 extra;      /* the goroutine; the return address less the site's; a marker's word 1 */
 };
 
 /* Followed by marker records. */

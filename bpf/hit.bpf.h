@@ -157,16 +157,18 @@ static __always_inline bool send_plain(struct thread *thread, struct hit_record 
     hit->frame = (spec->frame_register == WORD_FP ? fp : sp) + spec->frame_offset;
     if (!condition_holds(registers, &spec->condition, sleepable))
         hit->head.flags = RECORD_MISSED;
+    if (spec->flags & PROBE_CALLER) {
+        bpf_probe_read_user(&hit->extra, sizeof hit->extra, (__u64 *)hit->frame - 1);
+        hit->extra -= registers->words[WORD_IP];
+    }
     if (spec->flags & PROBE_GO) {
         __u64 stack_top = 0; /* g.stack.hi */
 
+        hit->go_caller = (__s32)hit->extra == (__s64)hit->extra ? (__s32)hit->extra : 0;
         hit->extra = registers->words[WORD_G];
         if (!read_user(&stack_top, sizeof stack_top, hit->extra + 8, sleepable))
             return false;
         hit->frame += GO_STACK_TOP - stack_top;
-    } else if (spec->flags & PROBE_CALLER) {
-        bpf_probe_read_user(&hit->extra, sizeof hit->extra, (__u64 *)hit->frame - 1);
-        hit->extra -= registers->words[WORD_IP];
     }
     if (!spec->operand_count && !settings.counter_count)
         return send_hit(thread, hit);

@@ -39,8 +39,8 @@ static __noinline bool send(struct thread *thread, void *record, __u64 size)
     return !bpf_ringbuf_output(ring, record, size, wake_flag(thread, ring, size));
 }
 
-/* The map is for a thread that never gets to send again. Its key and value go by the stack, as Linux
- * 6.1 takes neither from memory that was passed to a global function. */
+/* The map is for a thread that never gets to send again. Its key and value go by the stack, as
+ * Linux 6.1 takes neither from memory that was passed to a global function. */
 static __always_inline bool publish_gap(const struct thread *thread)
 {
     struct gap gap = thread->gap;

@@ -52,6 +52,16 @@ def test_counts_stay_exact_through_the_move(lab, flag):
     assert not patched(hot.pid, hot.binary)
 
 
+def test_another_callee_does_not_end_an_abandoned_call(lab):
+    hot = Hot(lab)
+    tracer = lab.trace("-p", hot.pid, "-f", "hot", "--buffer", "128M")
+    first_tier = patched(hot.pid, hot.binary)
+    hot.run_until("pointer", lambda: first_tier - patched(hot.pid, hot.binary), "the move")
+    assert hot.target.cue("abandon 1") == "3"
+    counts = tracer.stop().counts("hot")
+    assert counts.pop("unwound") == 1 and sum(counts.values()) == hot.calls
+
+
 def test_fast_returns(lab):
     hot = Hot(lab)
     tracer = lab.trace("-p", hot.pid, "-f", "hot", "-f", "first_caller", "--returns", "fast")

@@ -53,6 +53,12 @@ static const char *get_symbol(void *context, uint64_t vaddr)
     return piece < PLT && vaddr % STRIDE == 0 ? file->names[piece] : NULL;
 }
 
+static const char *get_import(void *context, uint64_t vaddr)
+{
+    (void)context, (void)vaddr;
+    return NULL;
+}
+
 static bool get_is_plt(void *context, uint64_t vaddr)
 {
     (void)context;
@@ -85,6 +91,7 @@ static struct code_image load(struct file *file)
                                .bytes = get_bytes,
                                .extent = get_extent,
                                .symbol = get_symbol,
+                               .import = get_import,
                                .is_plt = get_is_plt,
                                .frame = get_frame};
 }
@@ -95,7 +102,8 @@ static void describe(FILE *out, const struct code_site *site)
     static const char *const roles[] = {[ROLE_ENTER] = "enter",
                                         [ROLE_LEAVE] = "leave",
                                         [ROLE_RETURNED] = "returned",
-                                        [ROLE_REENTER] = "reenter"};
+                                        [ROLE_REENTER] = "reenter",
+                                        [ROLE_CALLING] = "calling"};
     const struct condition *condition = &site->condition;
     bool sp = site->frame_register == X86_RSP || site->frame_register == ARM64_SP;
 
@@ -144,6 +152,27 @@ static void expect_return(struct file *file, unsigned offset, const char *expect
     if (code_plan_return(&image, BASE + offset, &site))
         describe(out, &site);
     fclose(out);
+    assert_string_equal(text, expected);
+}
+
+/* The callee is the second piece. */
+static void expect_approach(struct file *file, unsigned offset, const char *expected)
+{
+    struct code_image image = load(file);
+    struct code_plan plan = {0};
+    char text[128] = "";
+    FILE *out = fmemopen(text, sizeof text, "w");
+
+    if (!code_plan_approach(&image, BASE + offset, (struct code_callee){BASE + STRIDE, NULL},
+                            &plan))
+        fputs("refused", out);
+    else
+        vec_each (site, &plan.sites) {
+            fputs(site == plan.sites.items ? "" : ", ", out);
+            describe(out, site);
+        }
+    fclose(out);
+    code_plan_free(&plan);
     assert_string_equal(text, expected);
 }
 
@@ -348,6 +377,28 @@ static void sites_in_callers(void **state)
     expect_return(X86({CALL_RAX "90 0f 0b"}, .names = {"f.cold"}), 2, "");
 }
 
+static void calls_that_may_lead_elsewhere_are_announced(void **state)
+{
+    (void)state;
+    /* push; call the callee, or another function; nop; pop; ret */
+    expect_approach(X86({"53 e8 fa 00 00 00 90 5b c3", "c3", "c3"}), 6, "");
+    expect_approach(X86({"53 e8 fa 01 00 00 90 5b c3", "c3", "c3"}), 6, "calling@1 sp+0");
+    /* push; jne 1f; call *%rbx; 1: call *%rax */
+    expect_approach(X86({"53 75 02 ff d3 " CALL_RAX "90 5b c3"}), 7, "calling@1 sp+0");
+    /* push; 1: call *%rax; jne 1b */
+    expect_approach(X86({"53 " CALL_RAX "75 fc 5b c3"}), 3, "calling@3 sp+0, calling@0 sp-8");
+    /* push; 1: dec %edi; jne 1b; call *%rax */
+    expect_approach(X86({"53 ff cf 75 fc " CALL_RAX "90 5b c3"}), 7, "refused");
+    /* sub $8,%rsp; call *%rax */
+    expect_approach(X86({"48 83 ec 08 " CALL_RAX "90 5b c3"}), 6, "refused");
+    /* push; call another function; call *%rax */
+    expect_approach(X86({"53 e8 fa 01 00 00 " CALL_RAX "90 5b c3", "c3", "c3"}), 8,
+                    "calling@1 sp+0");
+    expect_approach(
+        X86({"53 e8 fa 01 00 00 " CALL_RAX "90 5b c3", "c3", "c3"}, .names = {[2] = "_setjmp"}), 8,
+        "refused");
+}
+
 static void arm64_functions(void **state)
 {
     (void)state;
@@ -500,6 +551,7 @@ static void random_bytes_get_no_unsafe_site(void **state)
         code_plan_function(&image, &file.request, &plan);
         if (code_plan_return(&image, BASE + 4, &in_caller))
             vec_push(&plan.sites, in_caller);
+        code_plan_approach(&image, BASE + 4, (struct code_callee){0}, &plan);
         vec_each (site, &plan.sites) {
             assert_true(code_decode_at(&image, site->vaddr, &insn));
             assert_int_not_equal(insn.handling, HANDLING_UNSAFE);
@@ -524,6 +576,7 @@ int main(void)
         cmocka_unit_test(jumps_to_the_entry),
         cmocka_unit_test(odd_functions_are_refused),
         cmocka_unit_test(sites_in_callers),
+        cmocka_unit_test(calls_that_may_lead_elsewhere_are_announced),
         cmocka_unit_test(arm64_functions),
         cmocka_unit_test(calls_are_found),
         cmocka_unit_test(every_path_enters_once_and_leaves_once),

@@ -15,12 +15,18 @@ static void quantities_as_people_type_them(void **state)
         const char *text;
         uint64_t wanted;
     } cases[] = {
-        {QUANTITY_DURATION, "10s", 10 * NS_PER_S}, {QUANTITY_DURATION, " 10 S ", 10 * NS_PER_S},
-        {QUANTITY_DURATION, ".5ms", 500000}, {QUANTITY_DURATION, "3µs", 3000},
-        {QUANTITY_DURATION, "1m30s", 90 * NS_PER_S}, {QUANTITY_DURATION, "2 minutes", 120 * NS_PER_S},
-        {QUANTITY_DURATION, "0", 0}, {QUANTITY_SECONDS, "0.1", 100 * NS_PER_MS},
-        {QUANTITY_SIZE, "1.5MB", 3 << 19}, {QUANTITY_SIZE, "4 kib", 4096},
-        {QUANTITY_RATE, "4kHz", 4000}, {QUANTITY_COUNT, "20", 20},
+        {QUANTITY_DURATION, "10s", 10 * NS_PER_S},
+        {QUANTITY_DURATION, " 10 S ", 10 * NS_PER_S},
+        {QUANTITY_DURATION, ".5ms", 500000},
+        {QUANTITY_DURATION, "3µs", 3000},
+        {QUANTITY_DURATION, "1m30s", 90 * NS_PER_S},
+        {QUANTITY_DURATION, "2 minutes", 120 * NS_PER_S},
+        {QUANTITY_DURATION, "0", 0},
+        {QUANTITY_SECONDS, "0.1", 100 * NS_PER_MS},
+        {QUANTITY_SIZE, "1.5MB", 3 << 19},
+        {QUANTITY_SIZE, "4 kib", 4096},
+        {QUANTITY_RATE, "4kHz", 4000},
+        {QUANTITY_COUNT, "20", 20},
     };
     struct error err;
     uint64_t value;
@@ -34,7 +40,8 @@ static void quantities_as_people_type_them(void **state)
 
 static void bad_quantities_are_quoted_back(void **state)
 {
-    static const char *const texts[] = {"", "5", "-1s", "s", "1.2.3s", "1m30", "nan", "0x10s", "1e3s", "1,5s", "5 s s", "999999999d"};
+    static const char *const texts[] = {"",    "5",     "-1s",  "s",    "1.2.3s", "1m30",
+                                        "nan", "0x10s", "1e3s", "1,5s", "5 s s",  "999999999d"};
     struct error err;
     uint64_t value;
     double share;
@@ -58,7 +65,8 @@ static void any_duration_reads_back_exactly(void **state)
     (void)state;
     for (int i = 0; i < 2000; i++) {
         uint64_t ns = scene_random(&seed, 1000000) * NS_PER_S + scene_random(&seed, NS_PER_S);
-        AUTO_FREE char *text = mem_printf("%" PRIu64 ".%09" PRIu64 "s", ns / NS_PER_S, ns % NS_PER_S);
+        AUTO_FREE char *text =
+            mem_printf("%" PRIu64 ".%09" PRIu64 "s", ns / NS_PER_S, ns % NS_PER_S);
 
         assert_int_equal(units_parse(QUANTITY_DURATION, text, &value, &err), 0);
         assert_int_equal(value, ns);
@@ -70,7 +78,9 @@ struct settings {
     struct trace_request trace;
 };
 
-static const struct command command = {.name = "try", .groups = (const struct option_group[]){TRACE_GROUPS(struct settings, trace), {0}}};
+static const struct command command = {
+    .name = "try",
+    .groups = (const struct option_group[]){TRACE_GROUPS(struct settings, trace), {0}}};
 
 static void parse(struct settings *settings, char **argv, int argc)
 {
@@ -82,8 +92,26 @@ static void parse(struct settings *settings, char **argv, int argc)
 
 static void values_may_span_words(void **state)
 {
-    char *argv[] = {"try", "-p", "1,2", "3\n2", "-d", "10", "s", "-p4", "--buffer=2", "MB", "-e", "a,b", "-ec",
-                    "--markers", "TRAP", "--max-overhead", "5", "%", "--returns=fast", NULL};
+    char *argv[] = {"try",
+                    "-p",
+                    "1,2",
+                    "3\n2",
+                    "-d",
+                    "10",
+                    "s",
+                    "-p4",
+                    "--buffer=2",
+                    "MB",
+                    "-e",
+                    "a,b",
+                    "-ec",
+                    "--markers",
+                    "TRAP",
+                    "--max-overhead",
+                    "5",
+                    "%",
+                    "--returns=fast",
+                    NULL};
     struct settings settings = {0};
     const struct session_options *session = &settings.trace.session;
 
@@ -108,7 +136,8 @@ static void a_commands_options_are_its_own(void **state)
     (void)state;
     parse(&settings, argv, ARRAY_LEN(argv) - 1);
     assert_ptr_equal(settings.trace.session.command, argv + 4);
-    assert_string_equal(settings.trace.session.command_line, "scopetop try -f 'a*' -- app --help -- 'it'\\''s'");
+    assert_string_equal(settings.trace.session.command_line,
+                        "scopetop try -f 'a*' -- app --help -- 'it'\\''s'");
     request_free(&settings.trace);
 }
 
@@ -136,9 +165,10 @@ static void an_address_is_loopback_unless_given(void **state)
 {
     static const char *const good[][3] = {
         {"9100", "127.0.0.1", "9100"}, {":0", "127.0.0.1", "0"}, {"0.0.0.0:80", "0.0.0.0", "80"},
-        {"[::1]:9", "::1", "9"}, {"[::1]", "::1", "9747"}, {"localhost", "localhost", "9747"},
+        {"[::1]:9", "::1", "9"},       {"[::1]", "::1", "9747"}, {"localhost", "localhost", "9747"},
     };
-    static const char *const bad[] = {"", ":", "::1", "[::1", "[::1]x", "a:b", "a:65536", "http://a:1"};
+    static const char *const bad[] = {"",       ":",   "::1",     "[::1",
+                                      "[::1]x", "a:b", "a:65536", "http://a:1"};
     struct listen_address address;
     struct error err;
 

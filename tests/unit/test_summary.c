@@ -11,13 +11,14 @@
 
 #define HOSTILE "=\"q\\\033[2J\xff\n;</script>\xe2\x82"
 
-#define assert_has(text, part) \
-    do { \
-        if (!strstr(text, part)) \
-            fail_msg("no '%s' in:\n%s", part, text); \
+#define assert_has(text, part)                                                                     \
+    do {                                                                                           \
+        if (!strstr(text, part))                                                                   \
+            fail_msg("no '%s' in:\n%s", part, text);                                               \
     } while (0)
 
-static char *render(void (*write)(FILE *, const struct profile *, const struct view *), const struct scene *scene, struct view view)
+static char *render(void (*write)(FILE *, const struct profile *, const struct view *),
+                    const struct scene *scene, struct view view)
 {
     char *text;
     size_t size;
@@ -43,7 +44,8 @@ static char *scrape(struct metrics *metrics, const struct scene *scene)
 /* `name` for 1 ms with "inner" in it for 250 us; "idle" never; "stuck" is open at the stop. */
 static void play(struct scene *scene, const char *name)
 {
-    uint32_t outer = scene_scope(scene, SCOPE_FUNCTION, name), inner = scene_scope(scene, SCOPE_FUNCTION, "inner");
+    uint32_t outer = scene_scope(scene, SCOPE_FUNCTION, name),
+             inner = scene_scope(scene, SCOPE_FUNCTION, "inner");
 
     scene_scope(scene, SCOPE_FUNCTION, "idle");
     scene_hit(scene, 1000, ROLE_ENTER, outer, 900);
@@ -59,7 +61,8 @@ static void the_table_accounts_for_everything(void **state)
 
     (void)state;
     play(&scene, "outer");
-    AUTO_FREE char *text = render(summary_write_table, &scene, (struct view){.tree = true, .width = 50, .ascii = true});
+    AUTO_FREE char *text = render(summary_write_table, &scene,
+                                  (struct view){.tree = true, .width = 50, .ascii = true});
     assert_has(text, "5 events in 5.00 ms, none lost\n");
     assert_has(text, "SCOPE  CALLS    TOTAL    SELF      P99      CPU\n"
                      "outer      1  1.00 ms  750 us  1.00 ms  1.00 ms\n"
@@ -82,7 +85,8 @@ static void no_line_is_wider_than_the_terminal(void **state)
         at = stpcpy(at, "名前::a b_");
     play(&scene, name);
     for (uint32_t width = 1; width < 140; width++) {
-        AUTO_FREE char *text = render(summary_write_table, &scene, (struct view){true, true, .width = width});
+        AUTO_FREE char *text =
+            render(summary_write_table, &scene, (struct view){true, true, .width = width});
         wchar_t wide[200];
 
         for (char *rest = text, *line; width >= 40 && (line = strsep(&rest, "\n"));) {
@@ -103,12 +107,15 @@ static void a_targets_text_is_inert(void **state)
 
     (void)state;
     play(&scene, HOSTILE);
-    AUTO_FREE char *table = render(summary_write_table, &scene, (struct view){true, true, .width = 0});
+    AUTO_FREE char *table =
+        render(summary_write_table, &scene, (struct view){true, true, .width = 0});
     AUTO_FREE char *csv = render(summary_write_csv, &scene, (struct view){0});
     AUTO_FREE char *exported = scrape(metrics, &scene);
     assert_null(strpbrk(table, "\033\xff"));
-    assert_has(csv, "\n\"'=\"\"q\\\\x1b[2J\\xff\\x0a;</script>\\xe2\\x82\",,,function,1,0,0,0,0,1000000,750000,");
-    assert_has(exported, "_count{scope=\"=\\\"q\\\\\\\\x1b[2J\\\\xff\\\\x0a;</script>\\\\xe2\\\\x82\"} 1\n");
+    assert_has(csv, "\n\"'=\"\"q\\\\x1b[2J\\xff\\x0a;</"
+                    "script>\\xe2\\x82\",,,function,1,0,0,0,0,1000000,750000,");
+    assert_has(exported,
+               "_count{scope=\"=\\\"q\\\\\\\\x1b[2J\\\\xff\\\\x0a;</script>\\\\xe2\\\\x82\"} 1\n");
     metrics_free(metrics);
 }
 
@@ -122,14 +129,18 @@ static void json_has_null_for_what_was_not_measured(void **state)
     play(&scene, "outer");
     AUTO_FREE char *text = render(summary_write_json, &scene, (struct view){.sort = "NAME"});
     json_auto_t *root = json_loads(text, JSON_REJECT_DUPLICATES, NULL);
-    assert_int_equal(json_unpack(root, "{s:[{s:s, s:n, s:n, s:n, s:{s:n}}], s:[{s:I, s:[{s:I}]}]}", "scopes", "name", &first, "group",
-                                 "p99_ns", "probe_cost_ns", "metrics", "ipc", "tree", "total_ns", &total_ns, "children", "total_ns", &child_ns), 0);
+    assert_int_equal(json_unpack(root, "{s:[{s:s, s:n, s:n, s:n, s:{s:n}}], s:[{s:I, s:[{s:I}]}]}",
+                                 "scopes", "name", &first, "group", "p99_ns", "probe_cost_ns",
+                                 "metrics", "ipc", "tree", "total_ns", &total_ns, "children",
+                                 "total_ns", &child_ns),
+                     0);
     assert_string_equal(first, "idle");
     assert_int_equal(total_ns, 1000000);
     assert_int_equal(child_ns, 250000);
 }
 
-static void count_in_call(struct scene *scene, uint32_t scope, uint64_t time_ns, struct counter_reading reading)
+static void count_in_call(struct scene *scene, uint32_t scope, uint64_t time_ns,
+                          struct counter_reading reading)
 {
     scene->next.probe.counters = (struct counter_reading[2]){{0}};
     scene_hit(scene, time_ns, ROLE_ENTER, scope, 900);
@@ -140,7 +151,8 @@ static void count_in_call(struct scene *scene, uint32_t scope, uint64_t time_ns,
 
 static void estimates_are_marked_and_never_fall(void **state)
 {
-    struct run_info run = {.counter_count = 2, .counters = {{"cycles", NULL}, {"instructions", "no PMU"}}};
+    struct run_info run = {.counter_count = 2,
+                           .counters = {{"cycles", NULL}, {"instructions", "no PMU"}}};
     AUTO(scene_free) struct scene scene = scene_new(SPLIT_NONE, &run);
     uint32_t scope = scene_scope(&scene, SCOPE_FUNCTION, "f");
     struct metrics *metrics = metrics_new();
@@ -201,7 +213,8 @@ static void bins_add_up(void **state)
         uint64_t calls = 0;
 
         for (uint64_t left = scene_random(&seed, 20); left; left--)
-            histogram_add(&histogram, UINT64_MAX >> scene_random(&seed, 64) >> scene_random(&seed, 2));
+            histogram_add(&histogram,
+                          UINT64_MAX >> scene_random(&seed, 64) >> scene_random(&seed, 2));
         struct bins bins = bins_of(&histogram);
         vec_each (bin, &bins) {
             assert_true(bin->from_ns < bin->to_ns);

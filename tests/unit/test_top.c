@@ -362,7 +362,8 @@ static void test_values_losses_and_overhead(void **state)
 
 static void test_counters_get_columns(void **state)
 {
-    struct run_info run = {.counter_count = 2, .counters = {{"page-faults", NULL}, {"cycles", "no PMU"}}};
+    struct run_info run = {.counter_count = 2,
+                           .counters = {{"page-faults", NULL}, {"cycles", "no PMU"}}};
     AUTO(stage_free) struct stage *stage = stage_new(false, &run);
     uint32_t scope = stage_function(stage, "touch");
 

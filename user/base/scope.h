@@ -52,6 +52,10 @@ enum role {
     /* Entry of a function whose return is a span's point and which leaves by a tail call. The
      * callee's exits are guarded: they count only for a frame armed here. */
     ROLE_ARM,
+
+    /* On a caller's way to a call that may lead to other functions too. The frame is the
+     * callee's: a call still open there was left, and the next return is not its own. */
+    ROLE_CALLING,
     ROLE_COUNT,
 };
 

@@ -26,6 +26,8 @@ struct code_image {
     bool (*extent)(void *context, uint64_t vaddr, struct code_range *range);
     /* The symbol that starts at `vaddr`, or NULL. */
     const char *(*symbol)(void *context, uint64_t vaddr);
+    /* The symbol that the dynamic linker binds the slot at `vaddr` to, or NULL. */
+    const char *(*import)(void *context, uint64_t vaddr);
     /* Whether `vaddr` is in a PLT section. */
     bool (*is_plt)(void *context, uint64_t vaddr);
     /* From the unwind tables: at `vaddr` the frame is register + offset (see bpf/probe.h). */
@@ -34,16 +36,15 @@ struct code_image {
 
 struct code_request {
     uint64_t vaddr;
-    uint64_t
-        keep_registers; /* bit N: register N must still hold its first value at the entry site */
-    bool exact_entry;   /* do not slide the entry */
-    bool exact_exits;   /* exits only where the return value is final */
+    uint64_t keep_registers; /* bit N: register N still holds its first value at the entry site */
+    bool exact_entry;        /* do not slide the entry */
+    bool exact_exits;        /* exits only where the return value is final */
     bool go;
 };
 
 struct code_site {
     uint64_t vaddr;
-    enum role role; /* ROLE_ENTER, ROLE_LEAVE, ROLE_RETURNED or ROLE_REENTER */
+    enum role role;
     enum cost cost; /* COST_EMULATED or COST_STEPPED */
     uint8_t frame_register;
     int32_t frame_offset;
@@ -65,6 +66,17 @@ void code_plan_free(struct code_plan *plan);
  * `return_vaddr` has returned. Its frame is the callee's. Emulated if one is near, else stepped. */
 bool code_plan_return(const struct code_image *image, uint64_t return_vaddr,
                       struct code_site *site);
+
+/* A function as its callers name it. `vaddr` is 0 for one in another file. */
+struct code_callee {
+    uint64_t vaddr;
+    const char *symbol;
+};
+
+/* If that call can lead anywhere but to `callee`, adds an emulated ROLE_CALLING site to each way
+ * there. False if one way has no place for it. */
+bool code_plan_approach(const struct code_image *image, uint64_t return_vaddr,
+                        struct code_callee callee, struct code_plan *plan);
 
 struct code_call {
     uint64_t vaddr;        /* of the call or tail jump */

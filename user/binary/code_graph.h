@@ -89,7 +89,7 @@ const char *code_graph_build(struct code_graph *graph, const struct code_image *
                              uint64_t vaddr);
 /* Adds the edges of jump tables. May add a piece, which leaves the edges out of date. */
 const char *code_graph_read_tables(struct code_graph *graph);
-/* Fills in stacks, exits, open nodes and loops. */
+/* Fills in stacks, exits and open nodes. */
 const char *code_graph_analyse(struct code_graph *graph);
 /* Adds the piece that holds `vaddr`, if that is no function's start. */
 const char *code_graph_add_part(struct code_graph *graph, uint64_t vaddr);

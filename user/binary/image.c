@@ -178,6 +178,11 @@ static const char *get_symbol(void *context, uint64_t vaddr)
     return function && function->vaddr == vaddr ? function->symbol : NULL;
 }
 
+static const char *get_import(void *context, uint64_t vaddr)
+{
+    return binary_slot_symbol(context, vaddr);
+}
+
 static bool get_is_plt(void *context, uint64_t vaddr)
 {
     return binary_is_plt(context, vaddr);
@@ -241,6 +246,7 @@ struct code_image image_of(struct binary *binary)
                                .bytes = get_bytes,
                                .extent = get_extent,
                                .symbol = get_symbol,
+                               .import = get_import,
                                .is_plt = get_is_plt,
                                .frame = get_frame};
 }

@@ -74,8 +74,10 @@ int plan_check_matches(const struct selection *selection, const struct plan_matc
 void plan_function_at(struct binary *binary, uint64_t vaddr, const struct plan_options *options,
                       struct plan *plan);
 
-/* See code_plan_return(). */
-bool plan_return_site(struct binary *binary, uint64_t return_vaddr, struct plan_site *site);
+/* Adds the sites that show, in a caller, when a function of `callee_binary` returns to
+ * `return_vaddr`. False if there is no place for one. See code_plan_return(). */
+bool plan_caller_sites(struct binary *binary, uint64_t return_vaddr, struct binary *callee_binary,
+                       uint64_t callee_vaddr, struct plan *plan);
 
 struct plan_callees {
     VEC(uint64_t) direct;           /* functions of this file */

@@ -10,16 +10,30 @@ static uint32_t flags_at(const struct binary *binary, uint64_t vaddr)
     return function ? function->flags : 0;
 }
 
-bool plan_return_site(struct binary *binary, uint64_t return_vaddr, struct plan_site *site)
+bool plan_caller_sites(struct binary *binary, uint64_t return_vaddr, struct binary *callee_binary,
+                       uint64_t callee_vaddr, struct plan *plan)
 {
+    AUTO(code_plan_free) struct code_plan code = {0};
     struct code_image image = image_of(binary);
     uint32_t flags = flags_at(binary, return_vaddr - 1);
-    struct code_site found;
+    const struct binary_function *function = binary_function_at(callee_binary, callee_vaddr);
+    struct code_callee callee = {callee_binary == binary ? callee_vaddr : 0,
+                                 function ? function->symbol : NULL};
+    struct code_site returned;
 
-    if ((flags & FUNCTION_GO_NO_G) || !code_plan_return(&image, return_vaddr, &found))
+    if ((flags & FUNCTION_GO_NO_G) || !code_plan_return(&image, return_vaddr, &returned))
         return false;
-    *site = planner_code_site(&found, PLAN_NO_SCOPE, flags & FUNCTION_GO);
-    return binary_offset_of(binary, site->vaddr, &site->file_offset);
+    vec_push(&code.sites, returned);
+    if (!code_plan_approach(&image, return_vaddr, callee, &code))
+        return false;
+    vec_each (found, &code.sites) {
+        struct plan_site site = planner_code_site(found, PLAN_NO_SCOPE, flags & FUNCTION_GO);
+
+        if (!binary_offset_of(binary, site.vaddr, &site.file_offset))
+            return false;
+        vec_push(&plan->sites, site);
+    }
+    return true;
 }
 
 static void add_direct(struct plan_callees *out, uint64_t vaddr)

@@ -29,7 +29,7 @@ static int firing_rank(const struct site *site)
 {
     enum role role = site->plan.role;
 
-    if (site->in_caller)
+    if (site->in_caller && role == ROLE_RETURNED)
         return 0;
     return role == ROLE_ENTER || role == ROLE_ARM || role == ROLE_PAIR_BEGIN ||
                    role == ROLE_ASYNC_BEGIN

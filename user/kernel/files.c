@@ -161,14 +161,13 @@ static struct traced_scope *add_scope(struct control *control, struct traced_fil
 }
 
 /* A note means that the scope ends before the function returns, which its callers would not show.
- * Go moves its stacks, and arm64 emulates `ret` anyway. */
+ * arm64 emulates `ret` anyway. */
 static bool could_move_up(const struct control *control, const struct traced_scope *scope,
                           const struct plan_site *site)
 {
     return control->tiers && scope->info->kind == SCOPE_FUNCTION && !scope->info->note &&
            site->role != ROLE_ENTER && site->cost == COST_STEPPED &&
-           !(site->spec.flags & PROBE_GO) && !(site->flags & PLAN_RETURN_PROBE) &&
-           binary_arch(scope->file->binary) == ARCH_X86_64;
+           !(site->flags & PLAN_RETURN_PROBE) && binary_arch(scope->file->binary) == ARCH_X86_64;
 }
 
 size_t file_adopt_plan(struct control *control, struct traced_file *file, struct plan *plan)

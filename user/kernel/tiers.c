@@ -29,35 +29,34 @@ static struct traced_file *locate_caller(struct control *control, const struct t
                  : NULL;
 }
 
-static bool is_direct_call(const struct binary *binary, uint64_t return_vaddr)
+static bool add_caller_site(struct control *control, struct traced_file *file,
+                            struct traced_scope *scope, const struct plan_site *plan)
 {
-    size_t size;
-    const uint8_t *call = binary_bytes(binary, return_vaddr - 5, &size);
-
-    return call && *call == 0xe8;
-}
-
-static bool add_caller_site(struct control *control, struct traced_scope *scope,
-                            const struct sighting *caller)
-{
-    struct plan_site plan;
-    uint64_t vaddr;
-    struct traced_file *file = locate_caller(control, scope, caller, &vaddr);
-
-    if (!file || !plan_return_site(file->binary, vaddr, &plan))
-        return false;
-    /* An indirect call that was left by an exception may next return from another function. */
-    if (!is_direct_call(file->binary, vaddr) && binary_return_hazard(file->binary))
-        return false;
     /* Processes with different layouts see one caller in another file at different distances. */
     vec_each (site, &file->sites)
-        if ((*site)->scope == scope && (*site)->in_caller && (*site)->plan.vaddr == plan.vaddr)
+        if ((*site)->scope == scope && (*site)->in_caller && (*site)->plan.role == plan->role &&
+            (*site)->plan.vaddr == plan->vaddr)
             return true;
 
-    struct site *site = file_add_site(control, file, scope, &plan);
+    struct site *site = file_add_site(control, file, scope, plan);
     if (site)
         site->in_caller = true;
     return site;
+}
+
+static bool cover_caller(struct control *control, struct traced_scope *scope,
+                         const struct sighting *caller)
+{
+    AUTO(plan_free) struct plan plan = {0};
+    uint64_t vaddr;
+    struct traced_file *file = locate_caller(control, scope, caller, &vaddr);
+
+    if (!file || !plan_caller_sites(file->binary, vaddr, scope->file->binary, scope->vaddr, &plan))
+        return false;
+    vec_each (site, &plan.sites)
+        if (!add_caller_site(control, file, scope, site))
+            return false;
+    return true;
 }
 
 static void use_exits(struct control *control, const struct traced_scope *scope, bool in_callers)
@@ -66,8 +65,8 @@ static void use_exits(struct control *control, const struct traced_scope *scope,
         vec_each (each, &((struct traced_file *)entry->value)->sites) {
             struct site *site = *each;
 
-            if (site->scope == scope &&
-                (site->plan.role == ROLE_LEAVE || site->plan.role == ROLE_RETURNED))
+            if (site->scope == scope && site->plan.role != ROLE_ENTER &&
+                site->plan.role != ROLE_REENTER)
                 site_set_active(site, site->in_caller == in_callers);
         }
     }
@@ -81,7 +80,7 @@ static bool cover_callers(struct control *control, struct traced_scope *scope)
     if (callers->overflowed)
         return false;
     for (uint32_t count = callers->count; scope->callers_planned < count; scope->callers_planned++)
-        if (!add_caller_site(control, scope, &callers->items[scope->callers_planned]))
+        if (!cover_caller(control, scope, &callers->items[scope->callers_planned]))
             return false;
     return true;
 }

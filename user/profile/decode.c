@@ -191,12 +191,12 @@ static const struct sighting *sight(struct sightings *seen, uint64_t address, ui
 }
 
 /* For the entry of a function that can move up a tier. */
-static void check_caller(struct sightings *seen, const struct hit_record *hit, uint32_t pid,
+static void check_caller(struct sightings *seen, uint64_t distance, uint32_t pid,
                          struct event *event)
 {
     if (seen && seen->all_covered)
         return;
-    const struct sighting *caller = seen ? sight(seen, hit->extra, pid) : NULL;
+    const struct sighting *caller = seen ? sight(seen, distance, pid) : NULL;
     uint64_t covered_ns = caller ? caller->covered_ns : 0, blind_ns = seen ? seen->blind_ns : 0;
 
     if (covered_ns && covered_ns <= event->time_ns)
@@ -243,7 +243,9 @@ static void decode_hit(struct decoder *decoder, struct decode_thread *thread,
     event.probe.frame = spec->flags & PROBE_GO ? hit->frame : decode_frame(thread, hit->frame);
     event.probe.goroutine = spec->flags & PROBE_GO ? hit->extra : 0;
     if (spec->flags & PROBE_CALLER)
-        check_caller(site->sightings, hit, thread->pid, &event);
+        check_caller(site->sightings,
+                     spec->flags & PROBE_GO ? (uint64_t)hit->go_caller : hit->extra, thread->pid,
+                     &event);
     if (spec->operand_count) {
         event.probe.args = args;
         event.probe.arg_count = read_args(spec, hit->unread, words, word_count, args);

@@ -275,6 +275,10 @@ void roles_apply(struct pairer *pairer, struct stack *stack, const struct hit *h
     case ROLE_REENTER:
         reenter_function(pairer, stack, hit);
         break;
+    case ROLE_CALLING:
+        unwind_below(pairer, stack, hit->address, true);
+        parked_expire(pairer, hit);
+        break;
     case ROLE_BLOCK_BEGIN:
         begin_block(pairer, stack, hit);
         break;
