@@ -45,7 +45,7 @@ def test_sort_filter_tree_details_and_quit(lab, desk):
     window.type("/PAR")
     window.see_no(row("query"))
     window.press("Enter", "t")
-    window.see(r"^ serve +40 [^\n]*\n[ *]└ parse +120 ")
+    window.see(r"^[ *]serve +40 [^\n]*\n[ *]└ parse +120 ")
     window.press("Escape")
     window.see("├ query")
     window.press("Home", "Enter")

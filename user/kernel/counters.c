@@ -1,12 +1,12 @@
 #include "kernel/counters_event.h"
 
 #include "kernel/features.h"
+#include "kernel/links.h"
 
 #include <errno.h>
 #include <linux/perf_event.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/syscall.h>
 
 #define NO_PMU "this machine has no hardware PMU, as is usual in a virtual machine"
 
@@ -123,8 +123,7 @@ static int open_on_cpu(const struct counter_host *host, const struct pmus *pmus,
         (attr.type == PERF_TYPE_HARDWARE || attr.type == PERF_TYPE_HW_CACHE)) {
         struct perf_event_attr extended = attr;
 
-        /* Hybrid x86 must be told the PMU. arm64 refused that until 6.6, and finds it by the CPU.
-         */
+        /* Hybrid x86 must be told the PMU. arm64 refused that until 6.6, and goes by the CPU. */
         extended.config |= (uint64_t)pmu->type << PERF_PMU_TYPE_SHIFT;
 
         int fd = host->open(host->context, &extended, cpu);
@@ -259,8 +258,7 @@ static int open_perf_event(void *context, const struct perf_event_attr *attr, in
     if (attr->type != PERF_TYPE_SOFTWARE && feature_forced_off(FEATURE_PMU))
         return -ENOENT;
 
-    int fd = (int)syscall(SYS_perf_event_open, &copy, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
-    return fd < 0 ? -errno : fd;
+    return perf_open(&copy, -1, cpu);
 }
 
 int counters_open(const char *list, struct counters **out, struct error *err)

@@ -1,6 +1,7 @@
 #include "kernel/features.h"
 
 #include "base/mem.h"
+#include "kernel/links.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -86,8 +87,8 @@ static int try_perf_event(struct perf_event_attr attr)
     attr.size = sizeof attr;
     attr.disabled = 1;
 
-    AUTO_CLOSE int fd = (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
-    return fd < 0 ? errno : 0;
+    AUTO_CLOSE int fd = perf_open(&attr, 0, -1);
+    return fd < 0 ? -fd : 0;
 }
 
 /* The errno. A directory cannot be probed, so this never attaches anything. */

@@ -21,8 +21,13 @@ static void parse_line(char *line, struct maps *maps)
                &mapping.end, permissions, &mapping.file_offset, &major_number, &minor_number,
                &mapping.inode, &path_at) != 7)
         return;
-    if (permissions[2] != 'x' || !mapping.inode || line[path_at] != '/' ||
-        mapping.start >= mapping.end)
+    if (permissions[2] != 'x' || mapping.start >= mapping.end)
+        return;
+    if (line[path_at] == '[') {
+        mapping.path = mem_strdup(line + path_at);
+        vec_push(&maps->special, mapping);
+    }
+    if (!mapping.inode || line[path_at] != '/')
         return;
 
     size_t length = strlen(line + path_at);
@@ -91,6 +96,9 @@ void maps_free(struct maps *maps)
     vec_each (mapping, &maps->mappings)
         free(mapping->path);
     vec_free(&maps->mappings);
+    vec_each (mapping, &maps->special)
+        free(mapping->path);
+    vec_free(&maps->special);
 }
 
 const struct mapping *maps_find_address(const struct maps *maps, uint64_t address)
@@ -98,6 +106,14 @@ const struct mapping *maps_find_address(const struct maps *maps, uint64_t addres
     vec_each (mapping, &maps->mappings)
         if (address >= mapping->start && address < mapping->end)
             return mapping;
+    return NULL;
+}
+
+const char *maps_special_at(const struct maps *maps, uint64_t address)
+{
+    vec_each (mapping, &maps->special)
+        if (address >= mapping->start && address < mapping->end)
+            return mapping->path;
     return NULL;
 }
 

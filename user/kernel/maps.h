@@ -6,6 +6,9 @@
 
 #include <sys/types.h>
 
+/* How the names begin of the pages where the kernel runs probed instructions. */
+#define MAPS_PROBES "[uprobes"
+
 struct mapping {
     uint64_t start, end, file_offset;
     uint64_t device, inode; /* together they identify the file */
@@ -15,6 +18,7 @@ struct mapping {
 /* All zeroes is empty. */
 struct maps {
     VEC(struct mapping) mappings; /* by address; a file may have several */
+    VEC(struct mapping) special;  /* the kernel's own code, with paths such as "[vdso]" */
     pid_t tid;                    /* the live thread through which they were read */
 };
 
@@ -27,6 +31,8 @@ int maps_read(pid_t pid, struct maps *maps, struct error *err);
 void maps_free(struct maps *maps);
 
 const struct mapping *maps_find_address(const struct maps *maps, uint64_t address);
+/* The name of the special mapping there, or NULL. */
+const char *maps_special_at(const struct maps *maps, uint64_t address);
 /* The first mapping of that file, or NULL. */
 const struct mapping *maps_find_file(const struct maps *maps, uint64_t device, uint64_t inode);
 /* Where a byte of that file's code is in memory, or 0. */

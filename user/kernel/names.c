@@ -4,14 +4,34 @@
 
 #define MOST_KNOWN 65536
 
+#define PROBES "[probes]"
+
+static const char *name_outside_files(const struct control *control, uint32_t pid, uint64_t address)
+{
+    const struct process *process = map_get(&control->processes, pid, 0);
+    const char *special = process ? maps_special_at(&process->maps, address) : NULL;
+
+    if (special && !strncmp(special, MAPS_PROBES, strlen(MAPS_PROBES)))
+        return PROBES;
+    return special && !strcmp(special, "[vdso]") ? "[vdso]" : "[unknown]";
+}
+
+/* The header's own functions, such as scopetop_emit_1_, which C++ may mangle. */
+static bool is_marker_code(const char *symbol)
+{
+    return strstr(symbol, "scopetop_emit_") || strstr(symbol, "scopetop_mark_");
+}
+
 static const char *name_at(struct names *names, uint32_t pid, uint64_t address)
 {
     uint64_t vaddr;
     const struct traced_file *file = process_locate(names->control, (pid_t)pid, address, &vaddr);
 
     if (!file || !file->named)
-        return "[unknown]";
+        return name_outside_files(names->control, pid, address);
     const struct binary_function *function = binary_function_at(file->binary, vaddr);
+    if (function && is_marker_code(function->symbol))
+        return PROBES;
     uint64_t identity = file->inode ^ file->device << 40, start = function ? function->vaddr : 0;
     char *name = map_get(&names->known, identity, start);
 

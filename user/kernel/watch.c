@@ -1,5 +1,7 @@
 #include "kernel/watch.h"
 
+#include "kernel/maps.h"
+
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
@@ -14,7 +16,9 @@ struct mmap2_record {
     uint32_t pid, tid;
     uint64_t address, size, file_offset;
     uint32_t major, minor;
-    uint64_t inode;
+    uint64_t inode, inode_generation;
+    uint32_t protection, flags;
+    char path[];
 };
 
 static enum bpf_perf_event_ret on_record(void *context, int cpu, struct perf_event_header *header)
@@ -25,7 +29,8 @@ static enum bpf_perf_event_ret on_record(void *context, int cpu, struct perf_eve
     (void)cpu;
     if (header->type == PERF_RECORD_LOST)
         watch->overflowed = true;
-    else if (header->type == PERF_RECORD_MMAP2 && record->inode)
+    else if (header->type == PERF_RECORD_MMAP2 &&
+             (record->inode || !strncmp(record->path, MAPS_PROBES, strlen(MAPS_PROBES))))
         vec_push(&watch->seen,
                  (struct new_mapping){(pid_t)record->pid, record->address,
                                       makedev(record->major, record->minor), record->inode});

@@ -125,28 +125,36 @@ static void write_counter_tables(struct sheet *sheet, const char *title, const s
     }
 }
 
+static bool metric_is_known(const struct sheet *sheet, uint32_t metric)
+{
+    for (size_t i = 0; i < sheet->row_count; i++)
+        if (row_metric(sheet->profile, sheet->rows[i], metric).certainty != FIGURE_UNKNOWN)
+            return true;
+    return false;
+}
+
+/* An event that the machine lacks has a warning, and no column. */
 static void write_counters(struct sheet *sheet)
 {
     const struct profile *profile = sheet->profile;
     struct shown total[EVENT_MAX_COUNTERS + PROFILE_METRIC_COUNT], self[EVENT_MAX_COUNTERS];
-    size_t count = 0;
-    bool any = false, nested = false;
+    size_t counters = 0, metrics = 0;
+    bool nested = false;
 
-    for (uint32_t i = 0; i < profile->run.counter_count; i++, count++) {
-        total[i] = (struct shown){column_counter(profile, i, false), 0};
-        self[i] = (struct shown){column_counter(profile, i, true), 0};
-        any |= !profile->run.counters[i].missing;
+    for (uint32_t i = 0; i < profile->run.counter_count; i++) {
+        if (profile->run.counters[i].missing)
+            continue;
+        total[counters] = (struct shown){column_counter(profile, i, false), 0};
+        self[counters++] = (struct shown){column_counter(profile, i, true), 0};
     }
-    for (uint32_t i = 0; i < PROFILE_METRIC_COUNT; i++) {
-        if (profile_has_metric(profile, i))
-            total[count++] = (struct shown){column_metric(i), 0};
-    }
+    for (uint32_t i = 0; i < PROFILE_METRIC_COUNT; i++)
+        if (metric_is_known(sheet, i))
+            total[counters + metrics++] = (struct shown){column_metric(i), 0};
     for (size_t i = 0; i < sheet->row_count; i++)
         nested |= sheet->rows[i]->self.wall_ns != sheet->rows[i]->total.wall_ns;
-    if (any)
-        write_counter_tables(sheet, "COUNTERS", total, count);
-    if (any && nested)
-        write_counter_tables(sheet, "COUNTERS, SELF", self, profile->run.counter_count);
+    write_counter_tables(sheet, "COUNTERS", total, counters + metrics);
+    if (nested)
+        write_counter_tables(sheet, "COUNTERS, SELF", self, counters);
 }
 
 static void write_account(struct sheet *sheet)

@@ -46,17 +46,18 @@ void profile_warn_limit(struct profile_state *state, enum profile_limit limit)
 }
 
 /* One warning, rewritten as the count grows, and exempt from the limit. */
-static void note_loss(struct profile_state *state, uint64_t lost)
+static void note_loss(struct profile_state *state, const struct event *loss)
 {
     struct profile *profile = &state->profile;
     bool first = !state->loss_text[0];
 
-    profile->lost_events += lost;
+    profile->lost_events += loss->lost;
+    state->ring_overflowed |= loss->tid != 0;
     snprintf(state->loss_text, sizeof state->loss_text,
-             "%s %s lost, so counts are too low and calls across a gap are untimed; raise "
-             "--buffer, or trace fewer or colder scopes",
+             "%s %s lost, so counts are too low and calls across a gap are untimed%s",
              profile->lost_events ? text_count(profile->lost_events).text : "some",
-             profile->lost_events == 1 ? "event was" : "events were");
+             profile->lost_events == 1 ? "event was" : "events were",
+             state->ring_overflowed ? "; raise --buffer, or trace fewer or colder scopes" : "");
     if (first)
         vec_push(&profile->warnings, state->loss_text);
 }
@@ -179,7 +180,7 @@ static void put_other(void *context, const struct event *event, const struct thr
             rows_rename(state, thread);
         break;
     case EVENT_LOSS:
-        note_loss(state, event->lost);
+        note_loss(state, event);
         break;
     case EVENT_COSTS:
         state->costs_seen = true;
