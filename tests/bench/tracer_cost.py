@@ -51,6 +51,12 @@ def reader(effort: Effort) -> Iterator[Row]:
     work = "reader, scopes a second of its CPU time"
     yield Row(work, f"{rate:.1f} million", "10 million or more", rate >= 10, result.lost)
 
+    scopes //= 4
+    result = run(f"nested {scopes}", scopes, effort)
+    rate = scopes / result.tracer_seconds / 1e6
+    work = "... of nested scopes, offered at 10 million a second"
+    yield Row(work, f"{rate:.1f} million", "10 million or more", rate >= 10, result.lost)
+
 
 def attach(effort: Effort) -> Iterator[Row]:
     body = "{ for (int i = 0; i < n; i++) step(i); return n; }"

@@ -12,6 +12,7 @@
 enum {
     MOST_NAMES = 10000,
     THREAD_SCOPES = 20000,
+    NESTED_PACE_NS = 100,
 };
 
 static long add_one(long number)
@@ -48,6 +49,25 @@ static void scopes(long count)
 #else
         SCOPETOP_SCOPE("bench", "scope");
 #endif
+    }
+}
+
+/* Four scopes a round, none of them twice in a row, at a steady rate. */
+static void nested(long count)
+{
+    long start_ns = clock_ns(CLOCK_MONOTONIC);
+
+    for (long done = 0; done < count; done += 4) {
+        while (done % 1024 == 0 && clock_ns(CLOCK_MONOTONIC) - start_ns < done * NESTED_PACE_NS)
+            continue;
+        SCOPETOP_SCOPE("bench", "request");
+        {
+            SCOPETOP_SCOPE("bench", "parse");
+        }
+        {
+            SCOPETOP_SCOPE("bench", "query");
+            SCOPETOP_SCOPE("bench", "fetch");
+        }
     }
 }
 
@@ -90,6 +110,7 @@ static void names(long count)
 
 TIMED(calls)
 TIMED(scopes)
+TIMED(nested)
 TIMED(ticks)
 TIMED(threads)
 TIMED(names)
@@ -97,8 +118,13 @@ TIMED(names)
 int main(void)
 {
     static const struct step steps[] = {
-        {"calls", timed_calls},     {"scopes", timed_scopes}, {"ticks", timed_ticks},
-        {"threads", timed_threads}, {"names", timed_names},   {NULL, NULL},
+        {"calls", timed_calls},
+        {"scopes", timed_scopes},
+        {"ticks", timed_ticks},
+        {"nested", timed_nested},
+        {"threads", timed_threads},
+        {"names", timed_names},
+        {NULL, NULL},
     };
 
     return run_steps(steps);

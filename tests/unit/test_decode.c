@@ -1,7 +1,7 @@
 /* Ring records in, events out. */
 #include "base/vec.h"
 #include "bpf/markers.h"
-#include "profile/decode.h"
+#include "profile/decode_state.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -138,6 +138,26 @@ static void a_block_has_a_frame_and_a_key(void **state)
     /* On the signal stack, which lies higher, it is deeper all the same. */
     assert_in_range(event_at(rig, 3)->probe.frame, 1, 0x1000);
     assert_int_equal(rig->batched, 4);
+}
+
+static void repeated_calls_go_as_a_train_unless_the_window_cuts_them(void **state)
+{
+    struct rig *rig = *state;
+
+    rig->decoder->sink.takes_trains = true;
+    decode_set_window(rig->decoder, 0, 235);
+    for (uint64_t ns = 100; ns <= 200; ns += 100) {
+        for (uint64_t at = ns; at < ns + 50; at += 10) {
+            append(rig, at, MARKER_ID, SCOPETOP_OP_BLOCK_BEGIN_, 0x7000, NULL, 0);
+            append(rig, at + 4, MARKER_ID, SCOPETOP_OP_BLOCK_END_, 0x7000, NULL, 0);
+        }
+        send_batch(rig, 0);
+    }
+    assert_int_equal(event_at(rig, 0)->type, EVENT_TRAIN);
+    assert_int_equal(event_at(rig, 0)->train.count, 5);
+    assert_int_equal(event_at(rig, 0)->time_ns, 144);
+    assert_int_equal(rig->seen.count, 1 + 2 * 4);
+    assert_int_equal(event_at(rig, 8)->role, ROLE_BLOCK_END);
 }
 
 static void a_name_is_no_argument(void **state)
@@ -319,6 +339,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIGGED(a_block_has_a_frame_and_a_key),
+        RIGGED(repeated_calls_go_as_a_train_unless_the_window_cuts_them),
         RIGGED(a_name_is_no_argument),
         RIGGED(an_unselected_begin_stays_to_take_its_end),
         RIGGED(buffers_merge_by_time),

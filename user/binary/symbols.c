@@ -108,7 +108,8 @@ static size_t obscurity(const struct binary_function *function)
     size_t underscores = name_is_mangled(function->symbol) ? 0 : strspn(function->symbol, "_");
 
     return (function->flags & FUNCTION_OLD_VERSION ? 4000 : 0) +
-           (function->flags & FUNCTION_LOCAL ? 2000 : 0) + underscores;
+           (function->flags & FUNCTION_LOCAL ? 2000 : 0) +
+           (strncmp(function->symbol, "__GI_", strlen("__GI_")) ? 0 : 1000) + underscores;
 }
 
 static int compare_functions(const void *left, const void *right)
