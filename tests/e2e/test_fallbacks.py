@@ -1,6 +1,7 @@
 """What older kernels lack, taken away by SCOPETOP_WITHOUT."""
 
 import pytest
+from harness import need
 from harness import wait_until
 from procfs import patched, state
 
@@ -31,6 +32,13 @@ def test_perf_links_beside_an_outsider(lab, binary):
     assert not patched(outsider.pid, binary)
     assert tracer.stop().calls() == {"work": 20, "mark": 20}
     assert not patched(target.pid, binary)
+
+
+def test_more_perf_links_than_descriptors_are_refused(lab, redis):
+    args = ("stat", "-p", redis.pid, "-f", "redis:*", "-d", "1s")
+    done = lab.run(*args, without="uprobe_multi", prefix=(need("prlimit"), "--nofile=1024"))
+    assert done.returncode == 1 and "ulimit -n" in done.stderr, done.stderr
+    assert not patched(redis.pid, redis.binary)
 
 
 @pytest.mark.parametrize("without", ["sleepable", "tsc", "tiers", "uprobe_multi,sleepable,tsc"])

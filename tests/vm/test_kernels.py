@@ -83,7 +83,9 @@ def test_threads_that_exit(guest, mode):
 @every_guest
 @both_modes
 def test_forks(guest, mode):
-    report = guest.attach(f"{mode} -m 'vm:*' -f leaf", "work forks")
+    # A program in /bin is the machine's own, and its children are picked up late.
+    guest.run("mkdir -p /private && cp /bin/work /private")
+    report = guest.attach(f"{mode} -m 'vm:*' -f leaf", "/private/work forks")
     assert report.calls() == {"request": 1200, "step": 1200, "leaf": 1200}
 
 
@@ -115,6 +117,6 @@ def test_faults_beside_a_rival(guest, event):
     "guest", [pytest.param("6.1-amd64", marks=pytest.mark.xdist_group("6.1-amd64"))], indirect=True
 )
 def test_the_report_precedes_a_slow_detach(guest):
-    done = guest.run("scopetop stat -f '*' -m 'vm:*' --markers trap -- work markers 2>&1")
+    done = guest.run("scopetop stat -f 'work:*' -m 'vm:*' --markers trap -- work markers 2>&1")
     assert done.returncode == 0, done.stdout
     assert 0 < done.stdout.index("request") < done.stdout.lower().rindex("remov"), done.stdout

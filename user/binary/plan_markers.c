@@ -48,6 +48,9 @@ static void add_shared_sites(struct planner *planner)
             continue;
         const char *reason = planner_note_site(planner, note, &site);
         site.spec.kind = flush ? PROBE_FLUSH : retire ? PROBE_RETIRE : PROBE_MARKER;
+        /* Planted last, so that a process that is picked up late shows no begin without its end. */
+        if (strstr(note->name, "begin"))
+            site.role = ROLE_PAIR_BEGIN;
         if (reason) {
             AUTO_FREE char *name = mem_printf("scopetop:%s", note->name);
             planner_skip(planner, name, reason);

@@ -188,6 +188,9 @@ static int plant_perf(struct control *control, struct planting *planting, struct
     }
     set->links.count = kept;
 
+    /* Refused now, since planting up to the limit and undoing that would take minutes. */
+    if (control->perf_links + planting->sites.count > (size_t)sysconf(_SC_OPEN_MAX))
+        result = -EMFILE;
     stamp(planting, set->generation);
     for (size_t i = 0; i < planting->sites.count && (!result || is_refusal(result)); i++) {
         struct site *site = planting->sites.items[i];
@@ -348,7 +351,8 @@ static int update_file(struct control *control, struct traced_file *file, struct
 
     if (result == -EMFILE)
         return error_set(err, result,
-                         "out of descriptors for the probes of %s; raise ulimit -n, or select less",
+                         "out of descriptors for the probes of %s, as this kernel takes one for "
+                         "each; raise ulimit -n, or select less",
                          binary_path(file->binary));
     if (result)
         return error_set(err, result, "cannot attach probes to %s: %s; %s",
