@@ -1,8 +1,7 @@
 """What older kernels lack, taken away by SCOPETOP_WITHOUT."""
 
 import pytest
-from harness import need
-from harness import wait_until
+from harness import need, wait_until
 from procfs import patched, state
 
 BOTH = ("-m", "*:*", "-f", "work")
