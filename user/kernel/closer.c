@@ -60,6 +60,14 @@ void closer_add(struct closer *closer, int fd)
     pthread_mutex_unlock(&closer->lock);
 }
 
+size_t closer_pending(struct closer *closer)
+{
+    pthread_mutex_lock(&closer->lock);
+    size_t count = closer->fds.count + closer->busy;
+    pthread_mutex_unlock(&closer->lock);
+    return count;
+}
+
 void closer_free(struct closer *closer)
 {
     if (!closer)

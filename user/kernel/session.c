@@ -222,7 +222,8 @@ void session_stop(struct session *session)
     programs_set_timer(&control->programs, 0, &ignored);
 
     /* The target is relieved now; only the wait comes after the report. */
-    session->detach_ns = control->perf_links * PERF_CLOSE_NS;
+    size_t closing = control->programs.multi_fd < 0 ? closer_pending(control->closer) : 0;
+    session->detach_ns = (control->perf_links + closing) * PERF_CLOSE_NS;
     release_links(control);
     reader_finish(reader);
     event_put(&reader->sink, &(struct event){.type = EVENT_STOP, .time_ns = stop_ns});
