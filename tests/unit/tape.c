@@ -225,15 +225,8 @@ static void describe(struct event_sink sink)
     static const uint64_t tails[] = {7, UINT64_MAX};
     static const struct scope_info scopes[] = {
         [MAIN] = {SCOPE_FUNCTION, .name = "main", .code = 1, .tail_codes = tails, .tail_count = 2},
-        [REQUEST] = {SCOPE_MARKER,
-                     0,
-                     "request",
-                     "web",
-                     "web.c",
-                     12,
-                     "a note",
-                     6,
-                     {"n", "s", "d", "p", "u", NULL}},
+        [REQUEST] = {SCOPE_MARKER, 0, "request", "web", "web.c", 12, "a note", 6,
+                     .arg_names = {"n", "s", "d", "p", "u", NULL}},
         [STEP] = {SCOPE_FUNCTION, .name = "step", .code = 2},
         [NOTE] = {SCOPE_INSTANT, .name = "note", .category = "web"},
         [DEPTH] = {SCOPE_VALUE, SCOPE_DYNAMIC, .name = "", .category = "web", .arg_count = 1},

@@ -422,8 +422,8 @@ static void arm64_functions(void **state)
                 "refused: cannot be probed safely");
     /* cmp w0,#1; b.hi 2f; adr x1,table; ldrb w0,[x1,w0,uxtw]; adr x1,1f; add x0,x1,w0,sxtb #2;
      * br x0; 1: ret; 2: ret */
-    expect_plan(ARM({"7100041f 540000e8 100037c1 38604820 10000061 8b208820 d61f0000 d65f03c0 "
-                     "d65f03c0",
+    expect_plan(ARM({("7100041f 540000e8 100037c1 38604820 10000061 8b208820 d61f0000 d65f03c0 "
+                      "d65f03c0"),
                      [DATA] = "00 01"}),
                 "enter@4 sp+0, leave@1c sp+0, leave@20 sp+0");
 }
@@ -432,7 +432,7 @@ static void calls_are_found(void **state)
 {
     /* push; call 0x100; call plt; call *8(%rbx); notrack call *%rax; pop; ret */
     struct file *x86 = X86({"53 e8 fa 00 00 00 e8 f5 05 00 00 ff 53 08 3e ff d0 5b c3",
-                            "c3", [PLT] = ENDBR "ff 25 f6 00 00 00"});
+                            "c3", [PLT] = (ENDBR "ff 25 f6 00 00 00")});
     /* b plt.  plt: adrp x16,.; ldr x17,[x16,#0x700]; br x17 */
     struct file *arm = ARM({"14000180", [PLT] = "90000010 f9438211 d61f0220"});
     struct code_image x86_image = load(x86), arm_image = load(arm);

@@ -54,10 +54,11 @@ static void keeps_slow_calls_whole_and_no_others(void **state)
 static void put_hit(struct event_sink sink, uint64_t time_ns, enum role role, uint32_t scope,
                     uint64_t place)
 {
-    event_put(
-        &sink,
-        &(struct event){
-            .role = role, .scope = scope, .tid = 1, .time_ns = time_ns, .probe = {place, place}});
+    event_put(&sink, &(struct event){.role = role,
+                                     .scope = scope,
+                                     .tid = 1,
+                                     .time_ns = time_ns,
+                                     .probe = {.frame = place, .key = place}});
 }
 
 static void put_time(struct event_sink sink, enum event_type type, uint64_t time_ns)

@@ -80,7 +80,7 @@ static void name_probes(const struct usdt_notes *notes, struct catalog_entry *en
                 continue;
             vec_each (note, &notes->all) {
                 if (note->vaddr != entry->sites[i].vaddr ||
-                    strncmp(note->name, provider_end + 1, strlen(provider_end + 1)) != 0)
+                    strstr(note->name, provider_end + 1) != note->name)
                     continue;
                 add_text(&entry->probes, note->name);
                 entry->operands = entry->operands ? entry->operands : note->operands;
@@ -153,7 +153,8 @@ static void visit_function(struct binary *binary, const struct binary_function *
     } else {
         struct source_place place = source_find(source, function->vaddr);
 
-        bare.name = name = planner_skipped_name(binary, function);
+        name = planner_skipped_name(binary, function);
+        bare.name = name;
         bare.source_file = place.file;
         bare.source_line = place.line;
         entry.info = &bare;

@@ -57,7 +57,7 @@ static int load_program(int helper, uint32_t flags, int attach_type)
     const struct bpf_insn nothing = {.code = BPF_JMP | BPF_JA};
     const struct bpf_insn code[] = {
         {.code = BPF_ALU64 | BPF_MOV | BPF_X, .dst_reg = BPF_REG_4, .src_reg = BPF_REG_10},
-        {.code = BPF_ALU64 | BPF_ADD | BPF_K, .dst_reg = BPF_REG_4, .imm = -8},
+        {.code = BPF_ALU64 | BPF_ADD, .dst_reg = BPF_REG_4, .imm = -8},
         {.code = BPF_ALU64 | BPF_MOV | BPF_X,
          .dst_reg = BPF_REG_1,
          .src_reg = helper == BPF_FUNC_probe_read_kernel ? BPF_REG_4 : BPF_REG_1},

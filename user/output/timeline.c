@@ -80,7 +80,7 @@ static void *heap_pop(struct heap *heap)
         heap->items[at] = heap->items[child];
     }
     heap->items[at] = last;
-    return first;
+    return first; /* NOLINT(clang-analyzer-unix.Malloc): no item is in the heap twice */
 }
 
 static char *lane_name(enum slice_type type, const struct slice *slice, uint32_t number)

@@ -223,9 +223,9 @@ static void enqueue(struct slow_filter *filter, struct queue *queue, const struc
 
     /* Entries point into themselves, so a queue that grows copies them one by one. */
     if (queue->count + size > queue->capacity) {
-        struct queue grown = {0};
+        struct queue grown = {.capacity = 2 * (queue->count + size)};
 
-        vec_reserve(&grown, 2 * (queue->count + size));
+        grown.items = mem_alloc(grown.capacity, 1);
         for (size_t at = 0; at < queue->count; at += ((struct entry *)(queue->items + at))->size) {
             struct entry *old = (struct entry *)(queue->items + at),
                          *moved = (void *)(grown.items + at);
