@@ -136,7 +136,12 @@ struct off_cpu_record {
 
 #define SAMPLE_STACK_WORDS 256
 
-/* With SAMPLE_STACK, followed by the top of the stack. */
+struct sampled_stack {
+    __u64 sp, fp;
+    __u64 words[SAMPLE_STACK_WORDS]; /* from sp up */
+};
+
+/* With SAMPLE_STACK, followed by a struct sampled_stack if that could be read. */
 struct sample_record {
     struct record_head head;
     __u64 address;

@@ -111,17 +111,21 @@ static __always_inline void send_sample(struct thread *thread, struct task_struc
     struct sample_record record = {{RECORD_SAMPLE, 0, thread->tid, bpf_ktime_get_ns()},
                                    read_register(registers, WORD_IP)};
     struct sample_record *with_stack = switches.sampling == SAMPLE_STACK ? scratch_get() : NULL;
-    const __u32 stack_size = SAMPLE_STACK_WORDS * sizeof(__u64);
 
     if (!catch_up(thread, false))
         return;
-    if (with_stack && !bpf_probe_read_user(with_stack + 1, stack_size,
-                                           (void *)read_register(registers, WORD_SP))) {
+    if (with_stack) {
+        struct sampled_stack *stack = (void *)(with_stack + 1);
+
         *with_stack = record;
-        send(thread, with_stack, sizeof record + stack_size);
-    } else {
-        send(thread, &record, sizeof record);
+        stack->sp = read_register(registers, WORD_SP);
+        stack->fp = read_register(registers, WORD_FP);
+        if (!bpf_probe_read_user(stack->words, sizeof stack->words, (void *)stack->sp)) {
+            send(thread, with_stack, sizeof record + sizeof *stack);
+            return;
+        }
     }
+    send(thread, &record, sizeof record);
 }
 
 SEC("perf_event")

@@ -102,11 +102,10 @@ struct view_request {
     VEC(char *) sampled;
 };
 
-/* A function that the picker has seen in samples. */
-struct candidate {
-    struct traced_file *file;
-    const struct binary_function *function;
-    uint64_t samples, last_sample;
+struct stack_sample {
+    pid_t pid;
+    uint64_t address;
+    struct sampled_stack stack; /* all zeroes if it could not be read */
 };
 
 struct control {
@@ -149,10 +148,9 @@ struct control {
 
     /* Shared. The control thread takes the lock to change them, the other to use them. */
     pthread_mutex_t lock;
-    struct map processes;  /* by pid */
-    struct map files;      /* by device and inode */
-    struct map candidates; /* by address of the function */
-    uint64_t candidate_samples;
+    struct map processes;            /* by pid */
+    struct map files;                /* by device and inode */
+    VEC(struct stack_sample) stacks; /* while picking */
     bool picking;
     VEC(struct view_request) requests;
 };
@@ -236,7 +234,7 @@ struct traced_file *process_locate(const struct control *control, pid_t pid, uin
 
 void picker_run(struct control *control);
 /* Called with the lock held. */
-void picker_note_sample(struct control *control, pid_t pid, uint64_t address, const uint64_t *stack,
-                        size_t stack_words);
+void picker_note_sample(struct control *control, pid_t pid, uint64_t address,
+                        const struct sampled_stack *stack);
 void requests_serve(struct control *control);
 void view_request_free(struct view_request *request);

@@ -45,15 +45,15 @@ static const char *name_at(struct names *names, uint32_t pid, uint64_t address)
     return name;
 }
 
-const char *names_of_sample(void *context, uint32_t pid, uint64_t address, const uint64_t *stack,
-                            size_t stack_words)
+const char *names_of_sample(void *context, uint32_t pid, uint64_t address,
+                            const struct sampled_stack *stack)
 {
     struct names *names = context;
     struct control *control = names->control;
 
     pthread_mutex_lock(&control->lock);
     if (control->picking)
-        picker_note_sample(control, (pid_t)pid, address, stack, stack_words);
+        picker_note_sample(control, (pid_t)pid, address, stack);
     const char *name = control->options->sample_hz ? name_at(names, pid, address) : NULL;
     pthread_mutex_unlock(&control->lock);
     return name;

@@ -10,8 +10,8 @@ struct names {
 };
 
 /* For decode_options.sample. */
-const char *names_of_sample(void *context, uint32_t pid, uint64_t address, const uint64_t *stack,
-                            size_t stack_words);
+const char *names_of_sample(void *context, uint32_t pid, uint64_t address,
+                            const struct sampled_stack *stack);
 
 /* See session_search(). */
 size_t names_search(struct control *control, const char *text, char **found, size_t most);

@@ -3,6 +3,7 @@
 #include "kernel/trial.h"
 
 #include "base/clock.h"
+#include "kernel/walk.h"
 
 #include <string.h>
 
@@ -10,6 +11,7 @@
 #define SAMPLE_NS (300 * NS_PER_MS)
 #define PLENTY_OF_SAMPLES 400
 #define LEAST_SAMPLES 20
+#define MOST_SAMPLES 2000
 #define MOST_TRIED 40
 #define MOST_CHOSEN 20
 #define MOST_UNCALLED 6
@@ -18,49 +20,41 @@
 /* A function's probes may cost this much of its own time, or they would be most of what shows. */
 #define MOST_DISTORTION 0.25
 
-/* Stacks are scanned, not unwound: few programs keep frame pointers, and a stale return address
- * does no harm here. */
-static bool follows_call(const struct binary *binary, uint64_t vaddr)
-{
-    size_t size;
-    const uint8_t *code = binary_bytes(binary, vaddr - 8, &size);
+/* A function that was on the stack in some samples. */
+struct candidate {
+    struct traced_file *file;
+    const struct binary_function *function;
+    uint64_t samples;
+    const struct stack_sample *last_sample;
+};
 
-    if (!code || size < 8)
-        return false;
-    if (binary_arch(binary) == ARCH_ARM64)
-        return (code[7] & 0xfc) == 0x94 || (code[7] == 0xd6 && code[6] == 0x3f); /* bl, blr */
-    for (int length = 2; length <= 7; length++)
-        if (code[8 - length] == 0xff && (code[9 - length] & 0x38) == 0x10)
-            return true;
-    return code[3] == 0xe8;
+void picker_note_sample(struct control *control, pid_t pid, uint64_t address,
+                        const struct sampled_stack *stack)
+{
+    if (control->stacks.count < MOST_SAMPLES)
+        vec_push(&control->stacks,
+                 (struct stack_sample){pid, address, stack ? *stack : (struct sampled_stack){0}});
 }
 
-static void note_address(struct control *control, pid_t pid, uint64_t address, bool on_stack)
+static void count_functions(const struct control *control, const struct stack_sample *sample,
+                            struct map *candidates)
 {
+    struct walk walk = walk_start(control, sample);
     uint64_t vaddr;
-    struct traced_file *file = process_locate(control, pid, address, &vaddr);
 
-    if (!file || !file->named || (on_stack && !follows_call(file->binary, vaddr)))
-        return;
-    const struct binary_function *function = binary_function_at(file->binary, vaddr - on_stack);
-    if (!function)
-        return;
-    struct candidate *candidate = map_get(&control->candidates, (uintptr_t)function, 0);
-    if (!candidate) {
-        candidate = mem_copy(&(struct candidate){file, function, 0, 0}, sizeof *candidate);
-        map_put(&control->candidates, (uintptr_t)function, 0, candidate);
+    for (struct traced_file *file; (file = walk_next(&walk, &vaddr));) {
+        const struct binary_function *function = binary_function_at(file->binary, vaddr);
+
+        if (!function)
+            continue;
+        struct candidate *candidate = map_get(candidates, (uintptr_t)function, 0);
+        if (!candidate) {
+            candidate = mem_copy(&(struct candidate){file, function, 0, NULL}, sizeof *candidate);
+            map_put(candidates, (uintptr_t)function, 0, candidate);
+        }
+        candidate->samples += candidate->last_sample != sample;
+        candidate->last_sample = sample;
     }
-    candidate->samples += candidate->last_sample != control->candidate_samples;
-    candidate->last_sample = control->candidate_samples;
-}
-
-void picker_note_sample(struct control *control, pid_t pid, uint64_t address, const uint64_t *stack,
-                        size_t stack_words)
-{
-    control->candidate_samples++;
-    note_address(control, pid, address, false);
-    for (size_t i = 0; i < stack_words; i++)
-        note_address(control, pid, stack[i], true);
 }
 
 static void set_picking(struct control *control, bool picking)
@@ -83,14 +77,13 @@ static bool gather_samples(struct control *control)
 {
     bool enough = false, needed = true;
 
-    control->candidate_samples = 0;
     set_picking(control, true);
     for (int round = 0; !enough && needed; round++) {
         needed = control_wait(control, SAMPLE_NS);
         requests_serve(control);
         needed &= !control->scope_total;
         pthread_mutex_lock(&control->lock);
-        enough = control->candidate_samples >= (round ? LEAST_SAMPLES : PLENTY_OF_SAMPLES);
+        enough = control->stacks.count >= (round ? LEAST_SAMPLES : PLENTY_OF_SAMPLES);
         pthread_mutex_unlock(&control->lock);
         if (round == 1 && !enough && needed)
             outbox_say(&control->outbox, EVENT_NOTICE,
@@ -162,17 +155,21 @@ static bool try_candidates(struct control *control)
 {
     double budget =
         control->options->max_overhead > 0 ? control->options->max_overhead : PICK_BUDGET;
+    struct map counted = {0};
     VEC(struct candidate) candidates = {0};
     AUTO(trials_free) struct trials trials = {0};
 
-    map_each (entry, &control->candidates)
+    vec_each (sample, &control->stacks)
+        count_functions(control, sample, &counted);
+    map_each (entry, &counted)
         vec_push(&candidates, *(struct candidate *)entry->value);
+    map_free_values(&counted);
     vec_sort(&candidates, compare_heat);
     vec_each (candidate, &candidates)
         if (trials.count < MOST_TRIED && candidate->samples > 1 &&
             !starts_a_thread(candidate->function->symbol))
             trials_add(control, &trials, candidate->file, candidate->function->vaddr,
-                       (double)candidate->samples / (double)control->candidate_samples);
+                       (double)candidate->samples / (double)control->stacks.count);
     vec_free(&candidates);
     if (!trials.count || !trials_run(control, &trials, budget))
         return false;
@@ -191,12 +188,12 @@ void picker_run(struct control *control)
     for (int attempt = 0; attempt < 3 && !decided && gather_samples(control); attempt++) {
         decided = try_candidates(control);
         control->picked = decided;
-        map_free_values(&control->candidates);
+        vec_free(&control->stacks);
         if (!decided && attempt == 2)
             outbox_say(&control->outbox, EVENT_NOTICE,
                        "found no hot function that has a name and returns; search for one");
     }
-    map_free_values(&control->candidates);
+    vec_free(&control->stacks);
     control->keep_files = false;
     attach_update(control);
     meter_restart(control);

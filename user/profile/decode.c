@@ -270,10 +270,10 @@ static void decode_sample(struct decoder *decoder, struct decode_thread *thread,
                           const struct sample_record *sample, size_t size)
 {
     struct event event = {.type = EVENT_SAMPLE, .time_ns = sample->head.time_ns};
+    bool has_stack = size >= sizeof *sample + sizeof(struct sampled_stack);
 
     event.text = decoder->options.sample(decoder->options.context, thread->pid, sample->address,
-                                         (const uint64_t *)(sample + 1),
-                                         (size - sizeof *sample) / sizeof(uint64_t));
+                                         has_stack ? (const void *)(sample + 1) : NULL);
     if (event.text)
         decode_deliver(decoder, thread, &event);
 }
