@@ -174,7 +174,8 @@ def test_table(lab):
 
 def test_several_pids_and_a_duration_in_two_words(lab):
     targets = [lab.start(lab.build("served.c", name=name)) for name in ("one", "two")]
-    tracer = lab.trace("-p", targets[0].pid, targets[1].pid, "-d", "1", "h", "--per-process")
+    args = ("-p", targets[0].pid, targets[1].pid, "-d", "1", "h", "--per-process")
+    tracer = lab.trace(*args, prefix=("env", "--default-signal=HUP"))  # even under nohup
     targets[0].cue("work 1")
     targets[1].cue("threads 2")
     tracer.send_signal(signal.SIGUSR1)

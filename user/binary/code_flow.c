@@ -25,7 +25,7 @@ struct walk {
     VEC(uint32_t) blind_jumps;     /* may land in the function, and we do not know where */
 };
 
-struct code_stack code_stack_at_entry(const struct code_machine *machine)
+static struct code_stack code_stack_at_entry(const struct code_machine *machine)
 {
     return (struct code_stack){
         .sp_offset = machine->return_address_size,

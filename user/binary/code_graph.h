@@ -113,8 +113,7 @@ void code_graph_find_loops(struct code_graph *graph);
 /* Whether `vaddr` starts a part that was split off some function, by its name or its frame. */
 bool code_is_fragment(const struct code_image *image, uint64_t vaddr);
 
-/* The frame at a function's entry, and what one instruction makes of it. */
-struct code_stack code_stack_at_entry(const struct code_machine *machine);
+/* What one instruction makes of the frame. */
 void code_stack_step(const struct code_machine *machine, const struct code_insn *insn,
                      struct code_stack *stack);
 /* A site on `insn` with that frame. False if the frame is not known. */

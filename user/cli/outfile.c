@@ -51,7 +51,7 @@ int outfile_begin(struct outfile *out, struct error *err)
     return 0;
 }
 
-int outfile_flush(struct outfile *out, struct error *err)
+static int outfile_flush(struct outfile *out, struct error *err)
 {
     if (fflush(out->file) != 0 || ferror(out->file))
         return fail(out, errno ? errno : EIO, err);

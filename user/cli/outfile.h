@@ -23,10 +23,7 @@ bool outfile_is(const struct outfile *out, const char *path);
 /* Empties the file. Call it before the first write to `out->file`. */
 int outfile_begin(struct outfile *out, struct error *err);
 
-/* Flushes, and fails if any write has. */
-int outfile_flush(struct outfile *out, struct error *err);
-
-/* The same, and closes. */
+/* Closes, and fails if any write has. */
 int outfile_close(struct outfile *out, struct error *err);
 
 /* For AUTO(): closes if it is still open, and removes a new file that was never begun. */

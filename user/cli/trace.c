@@ -139,7 +139,8 @@ static int await_command(pid_t pid, int signal_fd, bool interrupted)
     return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
-int trace_finish(struct session *session, int signal_fd, bool interrupted)
+/* Detaches, frees the session, and returns the status of a command that was started. */
+static int trace_finish(struct session *session, int signal_fd, bool interrupted)
 {
     struct session_status status = session_status(session);
 

@@ -34,7 +34,3 @@ int trace_run(const struct trace_request *request, const struct trace_hooks *hoo
 /* Blocks SIGINT, SIGTERM, SIGHUP (unless it is ignored), SIGUSR1 and SIGPIPE, and returns a
  * signalfd for all but the last. Call it before session_start(). */
 int trace_open_signals(struct error *err);
-
-/* After session_stop(): detaches, saying so if that is slow, frees the session, and waits for a
- * started command as above. Returns the command's status, or EXIT_OK. */
-int trace_finish(struct session *session, int signal_fd, bool interrupted);

@@ -15,7 +15,7 @@ static uint64_t hash_text(const char *text)
     return map_hash(MAP_HASH_START, text, strlen(text));
 }
 
-void model_say(struct model *model, enum message_kind kind, const char *raw)
+static void model_say(struct model *model, enum message_kind kind, const char *raw)
 {
     if (model->messages.count == MODEL_MAX_MESSAGES) {
         free(model->messages.items[0].text);

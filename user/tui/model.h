@@ -135,9 +135,6 @@ struct event_sink model_sink(struct model *model);
 void model_advance(struct model *model, uint64_t now_ns);
 void model_reset(struct model *model, uint64_t now_ns);
 
-/* `raw` need not be clean. */
-void model_say(struct model *model, enum message_kind kind, const char *raw);
-
 /* The time over which `entry` could be seen in the window: less, if its probe is newer. */
 uint64_t model_watched_ns(const struct model *model, const struct entry *entry, enum window window);
 
