@@ -135,7 +135,8 @@ static int read_into(struct report *report, struct pair_observer observer, enum 
             excerpt_filters(&report->filter)
                 ? "passes the filters; report without them shows the names, and --per-thread the "
                   "threads"
-                : "was recorded; the target was idle, or none was slow or late enough to be kept");
+                : "is in the recording; unless it is damaged, the target was idle or none was slow "
+                  "or late enough to be kept");
     return failure;
 }
 

@@ -4,6 +4,8 @@
 
 #include "binary/image.h"
 
+#define LARGEST_FRAME (1 << 20)
+
 static bool follows_call(const struct binary *binary, uint64_t vaddr)
 {
     size_t size;
@@ -66,6 +68,9 @@ static bool step(struct walk *walk, struct binary *binary, uint64_t vaddr)
         walk->fp = *saved_fp;
         return true;
     }
+    /* The frame is merely larger than the sample. */
+    if (reg == X86_RBP || (walk->returns && walk->fp - walk->sp < LARGEST_FRAME))
+        return false;
     for (uint64_t slot = walk->sp; word_at(walk, slot); slot += sizeof(uint64_t))
         if (return_by(walk, slot))
             return true;
