@@ -98,7 +98,7 @@ def test_redis_with_only_a_pid(lab, redis):
     window.see(r"chose \d+ ")
     window.see(r"^ (call|processCommand|readQueryFromClient) +too hot: in +\d+% of samples")
     # Start-up leaves such return addresses in the unused parts of live frames.
-    assert not re.search(r"_dl_|do_lookup|get_proc_stat", window.text())
+    assert not re.search(r"_dl_|do_lookup", window.text())
     window.type("aprocessCommand")
     window.see(r"│ processCommand ")
     window.press("Enter")

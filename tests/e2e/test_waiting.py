@@ -16,12 +16,13 @@ def target(lab):
 
 def test_cpu_time_beside_a_rival(lab, target, markers):
     tracer = lab.trace("-p", target.pid, *markers, "-m", "*:*", "-f", "burn")
-    own_ns = int(target.cue("burn 100"))
+    own_ns, stolen_ns = map(int, target.cue("burn 100").split())
     target.cue("sleep 50")
     report = tracer.stop()
     assert report.calls() == {"burn": 100, "burning": 100, "sleeping": 1}
     for row in (report.scope("burn"), report.scope("burning")):
-        assert row["cpu_ns"] == pytest.approx(own_ns, rel=0.03)
+        # The thread's clock leaves out what a hypervisor took, and a scope's CPU time does not.
+        assert row["cpu_ns"] - stolen_ns == pytest.approx(own_ns, rel=0.03)
         assert row["runqueue_ns"] > own_ns / 4
         assert row["blocked_ns"] == 0
     row = report.scope("sleeping")

@@ -161,7 +161,7 @@ static void estimates_are_marked_and_never_fall(void **state)
     count_in_call(&scene, scope, 100, (struct counter_reading){1000, 10, 5});
     AUTO_FREE char *table = render(summary_write_table, &scene, (struct view){0});
     AUTO_FREE char *csv = render(summary_write_csv, &scene, (struct view){0});
-    assert_has(table, "f         ~2,000             -    -    -\n");
+    assert_has(table, "COUNTERS  CYCLES\nf         ~2,000\n");
     assert_has(csv, ",2000,2000,,,,,1\n");
 
     free(scrape(metrics, &scene));

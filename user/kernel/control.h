@@ -10,6 +10,7 @@
 #include "kernel/closer.h"
 #include "kernel/maps.h"
 #include "kernel/outbox.h"
+#include "kernel/proc.h"
 #include "kernel/programs.h"
 #include "kernel/rings.h"
 #include "kernel/session.h"
@@ -136,7 +137,9 @@ struct control {
     uint64_t metered_ns, judged_ns, swept_ns, listed_ns, metered_batched;
     uint64_t marker_cost_ns, unscoped_cost_ns;
     uint32_t slow_windows;
-    bool warned_slow, refresh_links;
+    struct machine_time machine_time; /* at steal_checked_ns */
+    uint64_t steal_checked_ns;
+    bool warned_slow, warned_steal, refresh_links;
     bool keep_files; /* while something points into them across a wait */
 
     /* Shared, without the lock. */

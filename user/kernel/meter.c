@@ -6,6 +6,8 @@
 
 #define PERIOD_NS (190 * NS_PER_MS)
 #define WINDOW_NS (380 * NS_PER_MS)
+#define STEAL_PERIOD_NS (4 * NS_PER_S)
+#define WARN_STEAL_NS (400 * NS_PER_MS)
 #define WARN_SHARE 0.2
 /* Long enough for a hot function to have moved up a tier first. */
 #define WARN_AFTER_WINDOWS 3
@@ -137,6 +139,26 @@ static void judge(struct control *control, uint64_t now_ns)
     control->judged_ns = now_ns;
 }
 
+/* The scheduler does not switch a thread out when the hypervisor takes its CPU. */
+static void check_steal(struct control *control, uint64_t now_ns)
+{
+    struct machine_time before = control->machine_time;
+    bool first = !control->steal_checked_ns;
+
+    control->machine_time = proc_machine_time();
+    control->steal_checked_ns = now_ns;
+    uint64_t stolen_ns = control->machine_time.stolen_ns - before.stolen_ns;
+    uint64_t wanted_ns = control->machine_time.used_ns - before.used_ns + stolen_ns;
+
+    if (first || stolen_ns < WARN_STEAL_NS || stolen_ns < wanted_ns / 10 || stolen_ns > wanted_ns)
+        return;
+    control->warned_steal = true;
+    outbox_say(&control->outbox, EVENT_WARNING,
+               "the hypervisor took %.0f%% of this machine's CPU time for a while, and what it "
+               "took during a scope counts as that scope's CPU time; measure on a quieter host",
+               100.0 * (double)stolen_ns / (double)wanted_ns);
+}
+
 void meter_restart(struct control *control)
 {
     count_hits(control);
@@ -152,6 +174,8 @@ void meter_tick(struct control *control, uint64_t now_ns)
     count_hits(control);
     if (control->hit_ns[COST_STEPPED] && now_ns >= control->judged_ns + WINDOW_NS)
         judge(control, now_ns);
+    if (!control->warned_steal && now_ns >= control->steal_checked_ns + STEAL_PERIOD_NS)
+        check_steal(control, now_ns);
     tiers_tick(control, now_ns - control->metered_ns);
     control->metered_ns = now_ns;
     attach_update(control);

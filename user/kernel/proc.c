@@ -34,6 +34,24 @@ char *proc_read(pid_t pid, const char *file)
     return read_text(path);
 }
 
+struct machine_time proc_machine_time(void)
+{
+    enum {
+        USER,
+        NICE,
+        SYSTEM,
+        STEAL = 7,
+        FIELDS
+    };
+    AUTO_FREE char *text = read_text("/proc/stat");
+    char *at = text && *text ? text + strlen("cpu") : NULL;
+    uint64_t ns[FIELDS] = {0};
+
+    for (int i = 0; at && i < FIELDS; i++)
+        ns[i] = strtoull(at, &at, 10) * (NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK));
+    return (struct machine_time){ns[USER] + ns[NICE] + ns[SYSTEM], ns[STEAL]};
+}
+
 long proc_status(pid_t pid, const char *field)
 {
     AUTO_FREE char *text = proc_read(pid, "status");

@@ -25,6 +25,13 @@ bool proc_has_shadow_stack(pid_t tid);
 uint64_t proc_cpu_ns(pid_t pid);
 bool proc_peek(pid_t tid, uint64_t address, void *bytes, size_t size);
 
+/* The whole machine's CPU time: what it used, and what a hypervisor kept from it besides. */
+struct machine_time {
+    uint64_t used_ns, stolen_ns;
+};
+
+struct machine_time proc_machine_time(void);
+
 void proc_list(struct pids *pids);
 void proc_list_threads(pid_t pid, struct pids *tids);
 /* Of a cgroup v2 directory and all below it. */
