@@ -62,7 +62,7 @@ def lttng(effort: Effort) -> Cost:
 
 
 def markers(effort: Effort) -> Iterator[Row]:
-    dormant = untraced("scopes", effort)
+    dormant = untraced("unrolled", effort)
     yield Row("marker scope, dormant", f"{dormant.ns:.2f} ns", "under 1 ns", dormant.ns < 1)
     ticks = untraced("ticks", effort)
     yield ticks.row("two cycle-counter reads")

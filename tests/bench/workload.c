@@ -52,6 +52,16 @@ static void scopes(long count)
     }
 }
 
+#define TWICE(statement) statement statement
+
+/* Eight a round, since a loop's own branch would be much of a dormant scope's cost. */
+static void unrolled(long count)
+{
+    for (count /= 8; count > 0; count--) {
+        TWICE(TWICE({ SCOPETOP_SCOPE("bench", "even"); } { SCOPETOP_SCOPE("bench", "odd"); }))
+    }
+}
+
 /* Four scopes a round, none of them twice in a row, at a steady rate. */
 static void nested(long count)
 {
@@ -110,6 +120,7 @@ static void names(long count)
 
 TIMED(calls)
 TIMED(scopes)
+TIMED(unrolled)
 TIMED(nested)
 TIMED(ticks)
 TIMED(threads)
@@ -118,13 +129,10 @@ TIMED(names)
 int main(void)
 {
     static const struct step steps[] = {
-        {"calls", timed_calls},
-        {"scopes", timed_scopes},
-        {"ticks", timed_ticks},
-        {"nested", timed_nested},
-        {"threads", timed_threads},
-        {"names", timed_names},
-        {NULL, NULL},
+        {"calls", timed_calls},   {"scopes", timed_scopes},
+        {"ticks", timed_ticks},   {"unrolled", timed_unrolled},
+        {"nested", timed_nested}, {"threads", timed_threads},
+        {"names", timed_names},   {NULL, NULL},
     };
 
     return run_steps(steps);

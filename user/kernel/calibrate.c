@@ -17,6 +17,8 @@
 void calibration_emulated(void), calibration_stepped(void), calibration_long_nop(void);
 __asm__(".text\n"
         ".balign 64\n"
+        /* LTO may put their users in another object. */
+        ".globl calibration_emulated, calibration_stepped, calibration_long_nop\n"
 #ifdef __x86_64__
         "calibration_emulated: nop; ret\n"
         "calibration_stepped: mov %eax, %eax; ret\n"

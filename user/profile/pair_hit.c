@@ -106,9 +106,14 @@ static ALWAYS_INLINE bool nests_usually(const struct event *event, const struct 
     const struct frame *top = thread->stack->kin_top[KIN_ORDERED];
     uint64_t address = event->probe.frame;
 
-    return address && scope->label && !scope->identity->parked_count && !thread->reenter_address &&
-           (!top || top->address > address ||
-            (top->address == address && event->role == ROLE_ENTER && top->block));
+    if (!address || !scope->label || scope->identity->parked_count || thread->reenter_address)
+        return false;
+    if (event->role == ROLE_ENTER)
+        return !top || top->address > address || (top->address == address && top->block);
+    /* Blocks of one function share its stack pointer. */
+    while (top && top->address == address && top->block && top->key != event->probe.key)
+        top = top->kin_outer;
+    return !top || top->address > address;
 }
 
 static NEVER_INLINE void begin_usual(struct pairer *pairer, const struct event *event,

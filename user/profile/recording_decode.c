@@ -296,6 +296,66 @@ static inline void get_probe(struct chunk_decoder *decoder, unsigned fields)
     event_put(&decoder->sink, &event);
 }
 
+/* A number of one or two bytes; `longer` gets bit 7 if it has more. */
+static inline uint64_t take_short(const uint8_t **cursor, unsigned *longer)
+{
+    const uint8_t *at = *cursor;
+    uint64_t first = at[0], second = at[1] & (0 - (first >> 7));
+
+    *longer |= (unsigned)second;
+    *cursor = at + 1 + (first >> 7);
+    return (first & 0x7f) | second << 7;
+}
+
+/* Does what get_probe() would for a run of hits that have only a frame and a key, and short
+ * numbers, as nearly all do. Stops before the first that is anything else. */
+static void get_plain_probes(struct chunk_decoder *decoder)
+{
+    enum {
+        MOST_RECORD_BYTES = 8,
+        MOST_NUMBER_BYTES = 2
+    };
+    struct thread_base *base = &decoder->thread->base;
+    struct event event = {
+        .type = EVENT_PROBE,
+        .tid = decoder->thread->tid,
+        .time_ns = base->time_ns,
+        .probe = {.frame = base->frame, .key = base->key, .goroutine = base->goroutine}};
+    size_t room = (size_t)(decoder->records.end - decoder->records.at) / MOST_RECORD_BYTES;
+    size_t number_room = (size_t)(decoder->numbers.end - decoder->numbers.at) / MOST_NUMBER_BYTES;
+    size_t count = 0;
+
+    for (room = room < number_room ? room : number_room; count < room; count++) {
+        const uint8_t *at = decoder->records.at + 2, *number = decoder->numbers.at;
+        unsigned tag = at[-2], role = at[-1] >> 3, cost = at[-1] & 7, longer = 0;
+
+        if ((tag | FIELD_FRAME | FIELD_KEY) != (RECORD_PROBE | FIELD_FRAME | FIELD_KEY))
+            break;
+        uint64_t step_ns = take_short(&number, &longer);
+        const struct seen_scope *scope = find_scope(decoder, (uint32_t)take_short(&at, &longer));
+        uint64_t frame = tag & FIELD_FRAME ? take_short(&at, &longer) : 0;
+        uint64_t key = tag & FIELD_KEY ? take_short(&at, &longer) : 0;
+
+        if (longer & 0x80 || !scope || role >= ROLE_COUNT || cost >= COST_COUNT)
+            break;
+        decoder->records.at = at;
+        decoder->numbers.at = number;
+        event.role = (uint8_t)role;
+        event.cost = (uint8_t)cost;
+        event.scope = scope->id;
+        event.time_ns += step_ns;
+        event.probe.frame += unzigzag(frame);
+        event.probe.key += unzigzag(key);
+        event_put(&decoder->sink, &event);
+    }
+    base->time_ns = event.time_ns;
+    base->frame = event.probe.frame;
+    base->key = event.probe.key;
+    decoder->status.hits += count;
+    if (decoder->status.latest_ns < event.time_ns)
+        decoder->status.latest_ns = event.time_ns;
+}
+
 /* Returns whether the event is still to be delivered. */
 static bool get_fields(struct chunk_decoder *decoder, struct event *event)
 {
@@ -407,6 +467,8 @@ bool chunk_decoder_run(struct chunk_decoder *decoder, struct event_sink sink)
 
         if (tag & RECORD_PROBE && decoder->thread) {
             get_probe(decoder, tag);
+            if (!is_bad(decoder))
+                get_plain_probes(decoder);
         } else if (tag == RECORD_SWITCH) {
             switch_thread(decoder, get_at_most(in, UINT32_MAX));
         } else if (tag == RECORD_BEGAN) {
