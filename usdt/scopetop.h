@@ -336,7 +336,9 @@ SCOPETOP_INLINE_ struct scopetop_buffer_ *scopetop_take_(int claim)
                                         __ATOMIC_RELAXED))
             owner = thread;
         if (__builtin_expect(owner == thread, 1)) {
-            if (buffer->busy)
+            /* Or the compiler works the address out again for each field. */
+            __asm__("" : "+r"(buffer));
+            if (__builtin_expect(buffer->busy != 0, 0))
                 break;
             buffer->busy = 1;
             SCOPETOP_BARRIER_();
@@ -349,8 +351,8 @@ SCOPETOP_INLINE_ struct scopetop_buffer_ *scopetop_take_(int claim)
 SCOPETOP_INLINE_ int scopetop_fits_(const struct scopetop_buffer_ *buffer, scopetop_u64_ words,
                                     scopetop_u64_ now)
 {
-    return (buffer->state & 0xffff) + words <= SCOPETOP_BUFFER_WORDS_ &&
-           now - buffer->flushed < buffer->lease;
+    return __builtin_expect((buffer->state & 0xffff) + words <= SCOPETOP_BUFFER_WORDS_, 1) &&
+           __builtin_expect(now - buffer->flushed < buffer->lease, 1);
 }
 
 SCOPETOP_INLINE_ void scopetop_commit_(struct scopetop_buffer_ *buffer, scopetop_u64_ words)
@@ -483,10 +485,11 @@ SCOPETOP_OUTLINE_ void scopetop_mark_1_(struct scopetop_site_ *site, scopetop_u6
     scopetop_u64_ id = site ? __atomic_load_n(&site->id, __ATOMIC_RELAXED) : 0;
     struct scopetop_buffer_ *buffer;
 
-    if ((id || !site) && !scopetop_semaphores_1_.each.trap && (buffer = scopetop_take_(0))) {
+    if (__builtin_expect((id || !site) && !scopetop_semaphores_1_.each.trap, 1) &&
+        (buffer = scopetop_take_(0))) {
         scopetop_u64_ now = scopetop_ticks_();
 
-        if (__builtin_expect(scopetop_fits_(buffer, SCOPETOP_HEAD_WORDS_, now), 1)) {
+        if (scopetop_fits_(buffer, SCOPETOP_HEAD_WORDS_, now)) {
             scopetop_u64_ *to = &buffer->words[buffer->state & 0xffff];
 
             to[0] = now;

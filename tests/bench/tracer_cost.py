@@ -56,6 +56,14 @@ def reader(effort: Effort) -> Iterator[Row]:
     rate = scopes / result.tracer_seconds / 1e6
     work = "... of nested scopes, offered at 10 million a second"
     yield Row(work, f"{rate:.1f} million", "10 million or more", rate >= 10, result.lost)
+    yield reader_of_names(effort)
+
+
+def reader_of_names(effort: Effort) -> Row:
+    names = int(effort.seconds * 2e4)
+    result = run(f"names {names}", names * NAME_SCOPES, effort)
+    rate = names * NAME_SCOPES / result.tracer_seconds / 1e6
+    return Row(f"... of {names:,} run-time names in turn", f"{rate:.1f} million", lost=result.lost)
 
 
 def attach(effort: Effort) -> Iterator[Row]:

@@ -13,6 +13,7 @@ enum {
     MOST_NAMES = 10000,
     THREAD_SCOPES = 20000,
     NESTED_PACE_NS = 100,
+    NAMES_A_MS = 2000, /* the reader is slower with run-time names, and has a row for that */
 };
 
 static long add_one(long number)
@@ -106,6 +107,8 @@ static void names(long count)
     for (long i = 0; i < count; i++)
         snprintf(texts[i], sizeof texts[i], "%ld", i);
     for (long i = 0; i < count * 1000; i++) {
+        if (i % NAMES_A_MS == 0)
+            sleep_ms(1);
         SCOPETOP_SCOPE_DYN("bench", texts[i % count]);
     }
 }

@@ -62,6 +62,18 @@ def test_another_callee_does_not_end_an_abandoned_call(lab):
     assert counts.pop("unwound") == 1 and sum(counts.values()) == hot.calls
 
 
+def test_a_caller_that_mostly_calls_others_is_let_go(lab):
+    hot = Hot(lab)
+    tracer = lab.trace("-p", hot.pid, "-f", "hot", "--buffer", "128M")
+    first_tier = patched(hot.pid, hot.binary)
+    hot.run_until("pointer", lambda: first_tier - patched(hot.pid, hot.binary), "the move")
+    wait_until(lambda: hot.target.cue("others 20000") or not hot.probed("dispatch"), "the way back")
+    hot.run("pointer")
+    assert patched(hot.pid, hot.binary) == first_tier
+    counts = tracer.stop().counts("hot")
+    assert set(counts) <= {"calls", "untimed"} and sum(counts.values()) == hot.calls
+
+
 def test_fast_returns(lab):
     hot = Hot(lab)
     tracer = lab.trace("-p", hot.pid, "-f", "hot", "-f", "first_caller", "--returns", "fast")

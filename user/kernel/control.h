@@ -37,8 +37,11 @@ struct traced_scope {
     enum tier tier;
     struct site *entry;
     uint32_t callers_planned;
-    uint64_t period_stepped_exits; /* in the meter's last period */
-    uint64_t window_cost_ns;       /* since the overhead was last judged */
+    struct scope_period {
+        uint64_t entries, stepped_exits;
+        uint64_t in_callers_ns; /* what its sites in callers cost */
+    } period;                   /* the meter's last */
+    uint64_t window_cost_ns;    /* since the overhead was last judged */
 };
 
 struct site {

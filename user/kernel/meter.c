@@ -18,6 +18,19 @@ uint64_t meter_target_ns(uint64_t cpu_ns, uint64_t elapsed_ns)
     return cpu_ns > elapsed_ns / 10 ? cpu_ns : elapsed_ns / 10;
 }
 
+static void charge(const struct site *site, uint64_t hits, uint64_t cost_ns)
+{
+    struct scope_period *period = &site->scope->period;
+
+    site->scope->window_cost_ns += cost_ns;
+    if (site->plan.role == ROLE_ENTER)
+        period->entries += hits;
+    else if (site->in_caller)
+        period->in_callers_ns += cost_ns;
+    else if (site->plan.cost == COST_STEPPED)
+        period->stepped_exits += hits;
+}
+
 static void count_hits(struct control *control)
 {
     uint64_t batched = control->batched_hits;
@@ -25,7 +38,7 @@ static void count_hits(struct control *control)
     control->marker_cost_ns += (batched - control->metered_batched) * control->hit_ns[COST_BATCHED];
     control->metered_batched = batched;
     vec_each (scope, &control->scopes)
-        (*scope)->period_stepped_exits = 0;
+        (*scope)->period = (struct scope_period){0};
     map_each (entry, &control->files) {
         vec_each (each, &((struct traced_file *)entry->value)->sites) {
             struct site *site = *each;
@@ -35,13 +48,11 @@ static void count_hits(struct control *control)
 
             site->metered_hits += hits;
             if (site->scope)
-                site->scope->window_cost_ns += cost_ns;
+                charge(site, hits, cost_ns);
             else if (site->plan.spec.kind == PROBE_PLAIN)
                 control->unscoped_cost_ns += cost_ns;
             else
                 control->marker_cost_ns += cost_ns;
-            if (site->scope && site->plan.role != ROLE_ENTER && site->plan.cost == COST_STEPPED)
-                site->scope->period_stepped_exits += hits;
         }
     }
 }

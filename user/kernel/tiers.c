@@ -85,9 +85,20 @@ static bool cover_callers(struct control *control, struct traced_scope *scope)
     return true;
 }
 
-/* The first half of a step: adds the sites that will see the returns. */
-static void add_sites(struct control *control, struct traced_scope *scope, bool hot)
+/* The sites around a call through a pointer are hit for its other callees too. */
+static bool callers_cost_more(const struct control *control, const struct traced_scope *scope,
+                              uint64_t period_ns)
 {
+    uint64_t own_exits_ns = scope->period.entries * control->hit_ns[COST_STEPPED];
+
+    return scope->period.in_callers_ns > own_exits_ns + period_ns / 100;
+}
+
+/* The first half of a step: adds the sites that will see the returns. */
+static void add_sites(struct control *control, struct traced_scope *scope, uint64_t period_ns)
+{
+    bool hot = scope->period.stepped_exits * NS_PER_S >= HOT_EXITS_PER_S * period_ns;
+
     if (scope->tier == TIER_COLD && hot) {
         if (!callers_of(control, scope))
             control->decode_sites[scope->entry->id].sightings =
@@ -95,7 +106,8 @@ static void add_sites(struct control *control, struct traced_scope *scope, bool 
         scope->tier = TIER_WATCHED;
     } else if (scope->tier == TIER_WATCHED && !hot) {
         scope->tier = TIER_COLD;
-    } else if (scope->tier != TIER_COLD && cover_callers(control, scope)) {
+    } else if (scope->tier != TIER_COLD && !callers_cost_more(control, scope, period_ns) &&
+               cover_callers(control, scope)) {
         scope->tier = scope->tier == TIER_WATCHED ? TIER_RISING : scope->tier;
     } else if (scope->tier != TIER_COLD) {
         callers_of(control, scope)->blind_ns = 0;
@@ -134,8 +146,7 @@ void tiers_tick(struct control *control, uint64_t period_ns)
 {
     vec_each (scope, &control->scopes)
         if ((*scope)->tier != TIER_FIXED)
-            add_sites(control, *scope,
-                      (*scope)->period_stepped_exits * NS_PER_S >= HOT_EXITS_PER_S * period_ns);
+            add_sites(control, *scope, period_ns);
     attach_update(control);
 
     uint64_t now_ns = control_now_ns(control);
