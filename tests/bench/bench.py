@@ -1,6 +1,6 @@
 """Measures scopetop beside other tracers and prints a Markdown table. Run it on a quiet machine.
 
-A cost is the target's CPU time, the median of several rounds, with scopetop's default options unless
+A cost is the target's CPU time, the median of rounds in which the tools take turns, with scopetop's default options unless
 the row names one. A target is met only if no event was lost."""
 
 import argparse

@@ -3,11 +3,10 @@
 import contextlib
 import re
 import statistics
-import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness import Lab, Report, Target
+from harness import Lab, Report
 
 HERE = Path(__file__).resolve().parent
 
@@ -33,16 +32,26 @@ class Effort:
 
 
 @dataclass
-class Cost:
-    ns: float
+class Series:
+    """One contender's figure in each round. Contenders take turns, since a shared machine's speed
+    changes from one second to the next."""
+
+    figures: list[float] = field(default_factory=list)
     lost: int = 0
 
+    @property
+    def median(self) -> float:
+        return statistics.median(self.figures)
+
+    def over(self, other: "Series") -> float:
+        return statistics.median(a / b for a, b in zip(self.figures, other.figures))
+
     def row(self, work: str) -> Row:
-        return Row(work, f"{self.ns:,.{0 if self.ns >= 100 else 1}f} ns", lost=self.lost)
+        return Row(work, f"{self.median:,.{0 if self.median >= 100 else 1}f} ns", lost=self.lost)
 
 
-def ratio(work: str, ours: Cost, theirs: Cost, most: float | None = None) -> Row:
-    share = ours.ns / theirs.ns
+def ratio(work: str, ours: Series, theirs: Series, most: float | None = None) -> Row:
+    share = ours.over(theirs)
     if most is None:
         return Row(work, f"{share:.2f}", lost=ours.lost)
     return Row(work, f"{share:.2f}", f"at most {most}", share <= most, ours.lost)
@@ -50,23 +59,6 @@ def ratio(work: str, ours: Cost, theirs: Cost, most: float | None = None) -> Row
 
 def workload(lab: Lab, *flags: str) -> Path:
     return Path(lab.build(HERE / "workload.c", f"-I{HERE}", *flags))
-
-
-def time_step(
-    target: Target, step: str, effort: Effort, warm_seconds: float = 0
-) -> tuple[float, int]:
-    """The median CPU time of one repeat of a step, and how many repeats were run in all."""
-    done, count = 0, 1000
-    warm_at = time.monotonic() + warm_seconds
-    while True:
-        spent_ns = int(target.cue(f"{step} {count}"))
-        done += count
-        if spent_ns < effort.seconds * 1e9 / 4:
-            count *= 4
-        elif time.monotonic() >= warm_at:
-            break
-    samples = [int(target.cue(f"{step} {count}")) / count for _ in range(effort.rounds)]
-    return statistics.median(samples), done + count * effort.rounds
 
 
 def missing(report: Report, expected: int) -> int:

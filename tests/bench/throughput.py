@@ -1,18 +1,21 @@
 """Redis and PostgreSQL with the same four functions timed by each tool. LTTng-UST is absent since
 it needs the server rebuilt."""
 
+import contextlib
 import re
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 
 import peers
 from harness import Lab, new_lab
-from measure import Effort, Row
+from measure import Effort, Row, Series
 from probe_cost import WARM_SECONDS
 from servers import Postgres, Redis, Server
 
 # Loads the server for about that many seconds, and returns its requests a second.
 Load = Callable[[float], float]
+# Detaches, and returns the calls seen, the events lost and a note.
+Finish = Callable[[], tuple[int, int, str]]
 
 
 def start_redis(lab: Lab, wrapper: Sequence[object]) -> tuple[Server, Load]:
@@ -43,46 +46,56 @@ def start_postgres(lab: Lab, wrapper: Sequence[object]) -> tuple[Server, Load]:
     return postgres, load
 
 
+def attach(lab: Lab, tool: str, server: Server, functions: Sequence[str]) -> Finish:
+    def finish_scopetop() -> tuple[int, int, str]:
+        report = tracer.stop()
+        return sum(row["calls"] for row in report["scopes"]), report["lost_events"], ""
+
+    def finish_uftrace() -> tuple[int, int, str]:
+        server.stop()
+        seen = peers.uftrace_calls(lab.dir / "trace", functions)
+        return sum(seen.values()), 0, f" (patched {len(seen)} of {len(functions)})"
+
+    if tool == "uftrace":
+        return finish_uftrace
+    if tool == "scopetop":
+        tracer = lab.trace("-p", server.pid, *(f"-f{function}" for function in functions))
+        return finish_scopetop
+    peer = peers.bpftrace_functions if tool == "bpftrace" else peers.funclatency
+    stop = peer(lab, server.binary, functions)
+    return lambda: (stop(), 0, "")
+
+
 def under_each_tool(
     title: str,
     start: Callable[[Lab, Sequence[object]], tuple[Server, Load]],
     functions: Sequence[str],
     effort: Effort,
 ) -> Iterator[Row]:
-    untraced = 0.0
-    for tool in ("untraced", "scopetop", "bpftrace", "funclatency", "uftrace"):
-        with new_lab() as lab:
+    loads: dict[str, Load] = {}
+    finishes: dict[str, Finish] = {}
+    with contextlib.ExitStack() as labs:
+        for tool in ("untraced", "scopetop", "bpftrace", "funclatency", "uftrace"):
+            lab = labs.enter_context(new_lab())
             lab.dir.chmod(0o1777)  # uftrace writes as the server's user
             patches = [f"-P^{function}$" for function in functions]
-            wrapper = (
-                peers.uftrace_command(lab.dir / "trace", *patches) if tool == "uftrace" else []
-            )
-            server, load = start(lab, wrapper)
-            if tool == "scopetop":
-                tracer = lab.trace("-p", server.pid, *(f"-f{function}" for function in functions))
-            elif tool == "bpftrace":
-                stop = peers.bpftrace_functions(lab, server.binary, functions)
-            elif tool == "funclatency":
-                stop = peers.funclatency(lab, server.binary, functions)
-            load(effort.seconds)
-            load(WARM_SECONDS if tool == "scopetop" else effort.seconds)
-            rate = statistics.median(load(3 * effort.seconds) for _ in range(effort.rounds))
+            wrapper = peers.uftrace_command(lab.dir / "trace", *patches) if tool == "uftrace" else []
+            server, loads[tool] = start(lab, wrapper)
+            if tool != "untraced":
+                finishes[tool] = attach(lab, tool, server, functions)
+            loads[tool](effort.seconds)
+            loads[tool](WARM_SECONDS if tool == "scopetop" else effort.seconds)
 
-            lost, note = 0, ""
-            if tool == "untraced":
-                untraced = rate
-                yield Row(f"{title}, untraced", f"{rate:,.0f} a second")
-                continue
-            if tool == "scopetop":
-                report = tracer.stop()
-                lost, calls = report["lost_events"], sum(row["calls"] for row in report["scopes"])
-            elif tool == "uftrace":
-                server.stop()
-                seen = peers.uftrace_calls(lab.dir / "trace", functions)
-                calls, note = sum(seen.values()), f" (patched {len(seen)} of {len(functions)})"
-            else:
-                calls = stop()
-            figure = f"{rate:,.0f} a second, {rate / untraced:.2f} of untraced"
+        rates = {tool: Series() for tool in loads}
+        for _ in range(2 * effort.rounds - 1):
+            for tool, load in loads.items():
+                rates[tool].figures.append(load(3 * effort.seconds))
+
+        yield Row(f"{title}, untraced", f"{rates['untraced'].median:,.0f} a second")
+        for tool, finish in finishes.items():
+            calls, lost, note = finish()
+            share = rates[tool].over(rates["untraced"])
+            figure = f"{rates[tool].median:,.0f} a second, {share:.2f} of untraced"
             yield Row(f"... under {tool}{note}", figure if calls else "it saw no call", lost=lost)
 
 

@@ -13,7 +13,7 @@ enum {
     MOST_NAMES = 10000,
     THREAD_SCOPES = 20000,
     NESTED_PACE_NS = 100,
-    NAMES_A_MS = 2000, /* the reader is slower with run-time names, and has a row for that */
+    NAMES_A_MS = 1000, /* the reader is slower with run-time names, and has a row for that */
 };
 
 static long add_one(long number)
