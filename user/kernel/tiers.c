@@ -1,6 +1,6 @@
 /* Moves a hot function's exits into its callers.
  *
- * The kernel single-steps `ret`, which under virtualisation costs some fifteen emulated hits. Soon
+ * The kernel single-steps `ret`, which under virtualisation costs up to sixteen emulated hits. Soon
  * after nearly every call there is an instruction that it emulates, and the entry probe sees each
  * return address. A call from a caller that has no site yet is counted as untimed. */
 #include "kernel/control.h"
