@@ -32,9 +32,12 @@ GENERATED_SOURCES :=
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all clean help
+.PHONY: all clean generated help
 
 include $(sort $(wildcard mk/*.mk))
+
+# Only now is the list whole.
+generated: $(GENERATED)
 
 all: $(BUILD)/scopetop ## build build/scopetop
 
@@ -49,10 +52,10 @@ define compile
 	$(Q)$(CC) $(PROJECT_FLAGS) $(CPPFLAGS) $(1) -MMD -MP -c -o $@ $<
 endef
 
-$(BUILD)/obj/%.o: %.c | $(GENERATED)
+$(BUILD)/obj/%.o: %.c | generated
 	$(call compile,$(CFLAGS))
 
-$(BUILD)/obj/%.o: $(BUILD)/%.c | $(GENERATED)
+$(BUILD)/obj/%.o: $(BUILD)/%.c | generated
 	$(call compile,$(CFLAGS))
 
 clean: ## remove everything that was built

@@ -19,7 +19,7 @@ $(FUZZ_NAMES:%=fuzz-%): fuzz-%: $(BUILD)/fuzz/fuzz_%
 	@sed -n 's/^Done /         $*: /p' $<.log
 
 $(BUILD)/fuzz/obj/%.o: private override CC = $(CLANG)
-$(BUILD)/fuzz/obj/%.o: %.c | $(GENERATED)
+$(BUILD)/fuzz/obj/%.o: %.c | generated
 	$(call compile,$(FUZZ_FLAGS) -fsanitize=fuzzer-no-link)
 
 $(BUILD)/fuzz/all.a: $(FUZZ_OBJECTS)

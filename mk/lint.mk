@@ -49,7 +49,7 @@ define tidy
 endef
 
 # gcc finds some faults only while it optimises.
-$(BUILD)/lint/%.host: % .clang-tidy | $(GENERATED)
+$(BUILD)/lint/%.host: % .clang-tidy | generated
 	$(call say,LINT,$<)
 	@mkdir -p $(@D)
 	$(Q)$(GCC) $(lint_flags) -O2 -Werror -MMD -MP -MT $@ -MF $@.d -S -o /dev/null $<

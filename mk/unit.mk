@@ -12,7 +12,7 @@ test: test-unit ## run the unit and end-to-end tests
 test-unit: $(UNIT_TESTS) ## run the unit tests
 	$(Q)status=0; for test in $(UNIT_TESTS); do timeout 120 $$test || status=1; done; exit $$status
 
-$(BUILD)/asan/%.o: %.c | $(GENERATED)
+$(BUILD)/asan/%.o: %.c | generated
 	$(call compile,$(SANITIZE))
 
 $(BUILD)/asan/all.a: $(UNIT_OBJECTS)

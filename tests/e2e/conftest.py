@@ -56,5 +56,8 @@ def cgroup(lab):
 
 
 def remove_cgroup(path):
+    # A killed process's children may still be on their way out.
+    events = path / "cgroup.events"
+    harness.wait_until(lambda: "populated 0" in events.read_text(), "the cgroup to empty")
     for directory, _, _ in os.walk(path, topdown=False):
         os.rmdir(directory)
