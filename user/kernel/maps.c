@@ -101,20 +101,25 @@ void maps_free(struct maps *maps)
     vec_free(&maps->special);
 }
 
+static const struct mapping *find_holder(const struct mapping *mappings, size_t count,
+                                         uint64_t address)
+{
+    for (size_t i = 0; i < count; i++)
+        if (address >= mappings[i].start && address < mappings[i].end)
+            return &mappings[i];
+    return NULL;
+}
+
 const struct mapping *maps_find_address(const struct maps *maps, uint64_t address)
 {
-    vec_each (mapping, &maps->mappings)
-        if (address >= mapping->start && address < mapping->end)
-            return mapping;
-    return NULL;
+    return find_holder(maps->mappings.items, maps->mappings.count, address);
 }
 
 const char *maps_special_at(const struct maps *maps, uint64_t address)
 {
-    vec_each (mapping, &maps->special)
-        if (address >= mapping->start && address < mapping->end)
-            return mapping->path;
-    return NULL;
+    const struct mapping *mapping = find_holder(maps->special.items, maps->special.count, address);
+
+    return mapping ? mapping->path : NULL;
 }
 
 const struct mapping *maps_find_file(const struct maps *maps, uint64_t device, uint64_t inode)

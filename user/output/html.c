@@ -110,19 +110,12 @@ static json_t *bars_of(const struct histogram *histogram)
     return bars;
 }
 
-static int compare_hot(const void *a, const void *b)
-{
-    return COMPARE(((const struct hot_function *)b)->samples,
-                   ((const struct hot_function *)a)->samples);
-}
-
 static json_t *hot_of(const struct row *row)
 {
-    AUTO_FREE struct hot_function *hot = mem_copy(row->hot.items, row->hot.count * sizeof *hot);
+    AUTO_FREE struct hot_function *hot = column_sort_hot(row->hot.items, row->hot.count);
     json_t *list = json_array();
     double all = 0;
 
-    qsort(hot, row->hot.count, sizeof *hot, compare_hot);
     for (size_t i = 0; i < row->hot.count; i++)
         all += (double)hot[i].samples;
     for (size_t i = 0; i < row->hot.count && i < HOT_SHOWN; i++)

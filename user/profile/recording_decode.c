@@ -52,17 +52,30 @@ static uint64_t get_long_number(struct cursor *in)
     return 0;
 }
 
-/* Whether a time step takes one byte or two is a toss-up, so no branch may depend on it. */
+/* A number of one or two bytes; `longer` gets bit 7 if it has more. Whether a time step takes
+ * one byte or two is a toss-up, so no branch may depend on it. */
+static inline uint64_t take_short(const uint8_t **cursor, unsigned *longer)
+{
+    const uint8_t *at = *cursor;
+    uint64_t first = at[0], second = at[1] & (0 - (first >> 7));
+
+    *longer |= (unsigned)second;
+    *cursor = at + 1 + (first >> 7);
+    return (first & 0x7f) | second << 7;
+}
+
 static inline uint64_t get_number(struct cursor *in)
 {
     const uint8_t *at = in->at;
+    unsigned longer = 0;
 
-    if (in->end - at < 2 || (at[0] & at[1] & 0x80))
+    if (in->end - at < 2)
         return get_long_number(in);
-
-    uint64_t second = at[0] >> 7;
-    in->at = at + 1 + second;
-    return (at[0] & 0x7fU) | (((uint64_t)at[1] << 7) & (0 - second));
+    uint64_t number = take_short(&at, &longer);
+    if (longer & 0x80)
+        return get_long_number(in);
+    in->at = at;
+    return number;
 }
 
 static inline uint32_t get_at_most(struct cursor *in, uint32_t most)
@@ -294,17 +307,6 @@ static inline void get_probe(struct chunk_decoder *decoder, unsigned fields)
     }
     decoder->status.hits++;
     event_put(&decoder->sink, &event);
-}
-
-/* A number of one or two bytes; `longer` gets bit 7 if it has more. */
-static inline uint64_t take_short(const uint8_t **cursor, unsigned *longer)
-{
-    const uint8_t *at = *cursor;
-    uint64_t first = at[0], second = at[1] & (0 - (first >> 7));
-
-    *longer |= (unsigned)second;
-    *cursor = at + 1 + (first >> 7);
-    return (first & 0x7f) | second << 7;
 }
 
 /* Does what get_probe() would for a run of hits that have only a frame and a key, and short
