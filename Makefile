@@ -22,7 +22,9 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvl
 PROJECT_FLAGS = -std=c11 -D_GNU_SOURCE -DSCOPETOP_VERSION='"$(VERSION)"' $(WARNINGS) \
 	-Iuser -I. -isystem $(BUILD)/gen $(filter-out -D_XOPEN_SOURCE% -D_DEFAULT_SOURCE,$(package_flags))
 
-SOURCES := $(wildcard user/*/*.c)
+SOURCES := $(sort $(shell find user -name "*.c"))
+# $(call sources_in,FOLDERS)
+sources_in = $(filter $(foreach folder,$(1),user/$(folder)/%),$(SOURCES))
 OBJECTS = $(SOURCES:%.c=$(BUILD)/obj/%.o) $(GENERATED_SOURCES:$(BUILD)/%.c=$(BUILD)/obj/%.o)
 
 # The fragments add to these: what must exist before any C file compiles, and generated C files.

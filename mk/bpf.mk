@@ -18,6 +18,6 @@ $(BUILD)/gen/tracer.skel.h: $(BUILD)/gen/tracer.bpf.o
 	$(Q)$(BPFTOOL) gen skeleton $(@D)/tracer.linked.o name tracer_bpf >$@
 
 # -MMD leaves out what comes through -isystem.
-$(BUILD)/obj/user/kernel/programs.o $(BUILD)/asan/user/kernel/programs.o: $(BUILD)/gen/tracer.skel.h
+$(BUILD)/obj/user/linux/bpf/programs.o $(BUILD)/asan/user/linux/bpf/programs.o: $(BUILD)/gen/tracer.skel.h
 
 -include $(BUILD)/gen/tracer.bpf.d

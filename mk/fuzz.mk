@@ -3,8 +3,8 @@
 FUZZ_SECONDS ?= 600
 FUZZ_FLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
-FUZZ_SOURCES := $(wildcard user/base/*.c user/binary/*.c user/profile/*.c) \
-	user/kernel/maps.c user/kernel/proc.c
+FUZZ_SOURCES := $(call sources_in,base stream elf code plan decode pair profile recording) \
+	user/linux/maps.c user/linux/proc.c
 FUZZ_OBJECTS := $(FUZZ_SOURCES:%.c=$(BUILD)/fuzz/obj/%.o)
 
 .PHONY: fuzz $(FUZZ_NAMES:%=fuzz-%)

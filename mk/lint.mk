@@ -1,5 +1,5 @@
 # Each file's checks leave a stamp under $(BUILD)/lint, so they run in parallel and only when needed.
-# `make lint ONLY='user/kernel/% bpf/%'` checks some of the C and C++ files.
+# `make lint ONLY='user/linux/% bpf/%'` checks some of the C and C++ files.
 CLANG_FORMAT ?= clang-format
 CLANG_TIDY ?= clang-tidy
 GCC ?= gcc

@@ -1,11 +1,14 @@
-# protobuf-c code for each user/output/NAME.proto: #include "NAME.pb-c.h".
+# protobuf-c code for each NAME.proto under user/output: #include "NAME.pb-c.h".
 PROTOC_C ?= protoc-c
-PROTO_STEMS := $(patsubst user/output/%.proto,$(BUILD)/gen/%.pb-c,$(wildcard user/output/*.proto))
+PROTOS := $(wildcard user/output/*/*.proto)
+PROTO_STEMS := $(patsubst %.proto,$(BUILD)/gen/%.pb-c,$(notdir $(PROTOS)))
 
 GENERATED += $(PROTO_STEMS:=.h)
 GENERATED_SOURCES += $(PROTO_STEMS:=.c)
 
-$(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: user/output/%.proto
+vpath %.proto $(dir $(PROTOS))
+
+$(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: %.proto
 	$(call say,PROTO,$<)
 	@mkdir -p $(@D)
-	$(Q)$(PROTOC_C) --proto_path=user/output --c_out=$(@D) $<
+	$(Q)$(PROTOC_C) --proto_path=$(<D) --c_out=$(@D) $<

@@ -9,7 +9,7 @@ MICROMAMBA ?= micromamba
 .PHONY: test-viewers
 
 $(RECORDING_BENCH): $(BUILD)/obj/tests/bench/recording.o \
-		$(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard user/base/*.c user/profile/*.c))
+		$(patsubst %.c,$(BUILD)/obj/%.o,$(call sources_in,base stream pair profile recording))
 	$(call say,LINK,$@)
 	@mkdir -p $(@D)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)

@@ -2,7 +2,7 @@
 test-e2e: $(BUILD)/dump_sites
 
 $(BUILD)/dump_sites: $(BUILD)/obj/tests/e2e/dump_sites.o \
-		$(patsubst %.c,$(BUILD)/obj/%.o,$(filter user/base/% user/binary/%,$(SOURCES)))
+		$(patsubst %.c,$(BUILD)/obj/%.o,$(call sources_in,base stream elf code plan))
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 

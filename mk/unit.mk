@@ -1,8 +1,9 @@
-# cmocka tests: one program for each tests/unit/test_*.c, under ASan and UBSan. None needs root.
+# cmocka tests: one program for each tests/unit/*/test_*.c, under ASan and UBSan. None needs root.
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
-UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
+UNIT_MAINS := $(wildcard tests/unit/*/test_*.c)
+UNIT_TESTS := $(UNIT_MAINS:tests/unit/%.c=$(BUILD)/unit/%)
 UNIT_SOURCES := $(filter-out user/cli/main.c,$(SOURCES)) \
-	$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))
+	$(filter-out $(UNIT_MAINS),$(wildcard tests/unit/*/*.c))
 UNIT_OBJECTS := $(UNIT_SOURCES:%.c=$(BUILD)/asan/%.o) \
 	$(GENERATED_SOURCES:$(BUILD)/%.c=$(BUILD)/obj/%.o)
 

@@ -4,7 +4,7 @@
  * each step and random gaps of 30 ns to 2 µs. That compresses worse than a real program does. */
 #include "base/clock.h"
 #include "base/mem.h"
-#include "profile/recording_writer.h"
+#include "recording/writer.h"
 
 #include <fcntl.h>
 

@@ -4,8 +4,8 @@
  *     refused REASON | note NOTE
  *     site VADDR ROLE COST OFFSET FRAME    FRAME is how the unwind tables judge its frame
  */
-#include "binary/code_insn.h"
-#include "binary/image.h"
+#include "code/insn.h"
+#include "plan/code_view.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-#include "binary/golang.h"
+#include "elf/golang.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,5 +1,5 @@
 #include "fuzz.h"
-#include "kernel/maps.h"
+#include "linux/maps.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,4 +1,4 @@
-#include "binary/markers.h"
+#include "elf/markers.h"
 #include "fuzz.h"
 
 /* The input is a whole file, loaded at address 0. */

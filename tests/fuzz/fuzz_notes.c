@@ -1,4 +1,4 @@
-#include "binary/usdt.h"
+#include "elf/usdt.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

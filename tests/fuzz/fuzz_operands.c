@@ -1,4 +1,4 @@
-#include "binary/operand.h"
+#include "elf/operand.h"
 #include "fuzz.h"
 
 static bool find_symbol(void *context, const char *name, uint64_t *value)
@@ -8,7 +8,7 @@ static bool find_symbol(void *context, const char *name, uint64_t *value)
     return name[0] != 'z';
 }
 
-static bool is_register(enum binary_arch arch, uint8_t number)
+static bool is_register(enum arch arch, uint8_t number)
 {
     if (number >= REGISTER_SITE)
         return true;
@@ -20,7 +20,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_FREE char *text = fuzz_text(data, size);
     size_t count = operand_count(text);
 
-    for (enum binary_arch arch = ARCH_X86_64; arch <= ARCH_ARM64; arch++) {
+    for (enum arch arch = ARCH_X86_64; arch <= ARCH_ARM64; arch++) {
         struct operand_context context = {arch, 0x1000, 64, NULL, find_symbol};
         struct operand operand;
         struct error err;

@@ -2,8 +2,8 @@
  * Since no mutation passes a checksum, it is also cut into payloads, which get sound chunks. */
 #include "fuzz.h"
 #include "profile/profile.h"
-#include "profile/recording.h"
-#include "profile/recording_writer.h"
+#include "recording/recording.h"
+#include "recording/writer.h"
 
 #include <sys/mman.h>
 #include <zstd.h>

@@ -1,9 +1,9 @@
 /* Each line is one option: its first byte says which, and the rest is its value. */
-#include "binary/names.h"
-#include "binary/nearby.h"
-#include "binary/selector.h"
 #include "bpf/probe.h"
+#include "elf/demangle.h"
 #include "fuzz.h"
+#include "plan/explain/nearby.h"
+#include "plan/selector.h"
 
 /* The same text also stands for a symbol, and for a name to suggest. */
 static void try_as_name(const char *text)

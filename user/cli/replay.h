@@ -3,8 +3,8 @@
 
 #include "cli/options.h"
 #include "cli/progress.h"
-#include "profile/excerpt.h"
-#include "profile/recording.h"
+#include "recording/filter/replay_filter.h"
+#include "recording/recording.h"
 
 /* Which recordings must not share thread ids. */
 enum replay_apart {

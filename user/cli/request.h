@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/options.h"
-#include "kernel/session.h"
+#include "session/session.h"
 
 /* All zeroes is empty. It must not move once it is finished. */
 struct trace_request {

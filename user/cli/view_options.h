@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/options.h"
-#include "output/summary.h"
+#include "output/table/summary.h"
 
 extern const struct option_spec view_options[];
 

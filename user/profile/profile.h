@@ -4,8 +4,8 @@
 #pragma once
 
 #include "base/vec.h"
+#include "pair/pair.h"
 #include "profile/histogram.h"
-#include "profile/pair.h"
 
 #define PROFILE_SLOWEST 5
 #define PROFILE_OPEN_CALLS 20

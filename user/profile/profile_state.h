@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "profile/measures.h"
+#include "pair/measures.h"
 #include "profile/profile.h"
 
 /* Each _state begins with its public part, so a pointer to one is a pointer to the other. */

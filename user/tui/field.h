@@ -2,7 +2,7 @@
 #pragma once
 
 #include "output/column.h"
-#include "tui/model.h"
+#include "tui/model/model.h"
 
 #define FIELD_MAX (24 + PROFILE_METRIC_COUNT + EVENT_MAX_COUNTERS)
 

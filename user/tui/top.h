@@ -4,12 +4,12 @@
 
 #include "tui/field.h"
 #include "tui/keys.h"
-#include "tui/screen.h"
+#include "tui/term/screen.h"
 
 #define TOP_MAX_INPUT 256
 #define TOP_MAX_MATCHES 200
 
-/* What the view can ask of a tracer. Each returns at once; see kernel/session.h. */
+/* What the view can ask of a tracer. Each returns at once; see session/session.h. */
 struct top_actions {
     void *context;
     void (*add)(void *context, const char *pattern);

@@ -1,0 +1,125 @@
+#include "base/clock.h"
+#include "cli/message.h"
+#include "cli/trace.h"
+#include "output/prometheus/http_server.h"
+
+struct serve_run {
+    struct trace_request trace;
+    struct listen_address address;
+
+    struct exporter *exporter;
+    struct profile *profile;
+    struct pairer *pairer;
+};
+
+static int parse_address(const struct option_spec *spec, void *field, const char *text,
+                         struct error *err)
+{
+    (void)spec;
+    return exporter_parse_address(text, field, err);
+}
+
+static const struct option_type address_type = {.parse = parse_address};
+
+static const struct option_spec serve_options[] = {
+    {"listen", 0, "HOST:PORT",
+     "Where to serve; 127.0.0.1:" EXPORTER_DEFAULT_PORT
+     " by default. Without a HOST it is loopback; 0.0.0.0 is every address, for anyone who can "
+     "reach it. Port 0 takes a free one.",
+     OPTION(address_type, struct serve_run, address)},
+    {0},
+};
+
+static void serve_free(struct serve_run *run)
+{
+    exporter_free(run->exporter);
+    if (run->pairer) {
+        pair_free(run->pairer);
+        profile_free(run->profile);
+    }
+    request_free(&run->trace);
+}
+
+static int start_serving(void *context, struct session *session, struct error *err)
+{
+    struct serve_run *run = context;
+    int code = exporter_start(run->exporter, err);
+
+    (void)session;
+    if (code == 0)
+        message_note("serving %s", exporter_url(run->exporter));
+    return code;
+}
+
+static int publish(void *context, struct session *session, struct error *err)
+{
+    struct serve_run *run = context;
+    uint64_t now_ns = clock_now_ns();
+
+    (void)err;
+    if (exporter_is_due(run->exporter, now_ns)) {
+        /* The request may have come after the last drain began. */
+        session_drain(session);
+        exporter_publish(run->exporter, run->profile, session_status(session).processes, now_ns);
+    }
+    return 0;
+}
+
+static int stop_serving(void *context, struct error *err)
+{
+    struct serve_run *run = context;
+
+    (void)err;
+    exporter_free(run->exporter);
+    run->exporter = NULL;
+    return 0;
+}
+
+static int run_serve(int argc, char **argv)
+{
+    AUTO(serve_free) struct serve_run run = {.address = {"127.0.0.1", EXPORTER_DEFAULT_PORT}};
+    AUTO(options_free) struct arguments arguments = {0};
+    int status = options_parse(&serve_command, argc, argv, &run, &arguments);
+    struct error err;
+
+    if (status == OPTIONS_PARSED)
+        status = request_finish(&run.trace, &serve_command, &arguments);
+    if (status != OPTIONS_PARSED)
+        return status;
+    if (run.trace.sample_hz)
+        message_warning("--sample: hot functions are not exported; stat and top show them");
+    if (exporter_open(&run.address, &run.exporter, &err) < 0)
+        return message_error("%s", err.text);
+
+    run.profile = profile_new(SPLIT_NONE);
+    run.pairer = pair_new(profile_observer(run.profile));
+    return trace_run(&run.trace,
+                     &(struct trace_hooks){pair_sink(run.pairer), &run, start_serving, publish,
+                                           .report = stop_serving, .profile = run.profile});
+}
+
+const struct command serve_command = {
+    .name = "serve",
+    .summary = "export the figures to Prometheus",
+    .usage = (const char *const[]){"-p PID [OPTIONS]", "--cgroup PATH [OPTIONS]",
+                                   "[OPTIONS] -- COMMAND [ARGS]", NULL},
+    .description = "Traces as stat does, and serves each scope's duration histogram, times and "
+                   "counters at /metrics. "
+                   "With --cgroup it follows a service across restarts.\n"
+                   "There is no authentication, and labels hold the values that --by captures.",
+    .groups =
+        (const struct option_group[]){
+            TRACE_GROUPS(struct serve_run, trace),
+            {"Serving", serve_options, 0},
+            {0},
+        },
+    .examples =
+        (const struct example[]){
+            {"scopetop serve -p 1234 -f 'handle_*'", "Serve on loopback."},
+            {"scopetop serve --cgroup /sys/fs/cgroup/system.slice/app.service --listen "
+             "0.0.0.0:" EXPORTER_DEFAULT_PORT,
+             "Serve a service's markers to the network."},
+            {0},
+        },
+    .run = run_serve,
+};

@@ -1,0 +1,341 @@
+#include "cli/commands/top/top_run.h"
+
+#include "base/clock.h"
+#include "cli/message.h"
+#include "cli/trace.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#define DEFAULT_SAMPLE_HZ 99 /* not a round number, which could beat with the target's timers */
+#define MIN_INTERVAL_NS (100 * NS_PER_MS)
+#define EXITING_MS 200 /* for a command that has begun to exit */
+
+struct settings {
+    struct trace_request trace;
+    uint64_t interval_ns;
+    const char *sort, *command_output;
+    bool batch, tree, per_thread, since_start, no_sample;
+};
+
+#define SETTING(type, field) OPTION(type, struct settings, field)
+
+static const struct option_spec own_options[] = {
+    {"interval", 'i', "TIME", "How often the figures change: 1s unless given, and at least 100ms.",
+     SETTING(option_seconds, interval_ns)},
+    {"batch", 'b', NULL,
+     "Print plain text at each interval, as happens anyway when the output is not a terminal.",
+     SETTING(option_flag, batch)},
+    {"tree", 0, NULL, "Start with the call tree.", SETTING(option_flag, tree)},
+    {"per-thread", 0, NULL, "Start with a line for each thread and scope.",
+     SETTING(option_flag, per_thread)},
+    {"sort", 0, "COLUMN", "Start sorted by that column, such as self, calls, p99 or name.",
+     SETTING(option_text, sort)},
+    {"since-start", 0, NULL, "Start with the figures since the start, not of the last interval.",
+     SETTING(option_flag, since_start)},
+    {"no-sample", 0, NULL, "Do not sample; top otherwise does at 99 Hz, to find hot functions.",
+     SETTING(option_flag, no_sample)},
+    {"command-output", 0, "FILE",
+     "Append the output of -- COMMAND to this file, not to a new temporary one.",
+     SETTING(option_path, command_output)},
+    {0},
+};
+
+static void add(void *context, const char *pattern)
+{
+    session_add(((struct top_run *)context)->session, pattern);
+}
+
+static void remove_probes(void *context, const char *name)
+{
+    session_remove(((struct top_run *)context)->session, name);
+}
+
+static void drill(void *context, const char *name, const char *const *sampled, size_t count)
+{
+    session_drill(((struct top_run *)context)->session, name, sampled, count);
+}
+
+static size_t search(void *context, const char *text, char **names, size_t most, bool *complete)
+{
+    return session_search(((struct top_run *)context)->session, text, names, most, complete);
+}
+
+static void settings_free(struct settings *settings)
+{
+    request_free(&settings->trace);
+}
+
+static void run_free(struct top_run *run)
+{
+    terminal_close(run->terminal);
+    command_output_close(&run->output, false);
+    recording_close(run->recording);
+    top_free(run->top);
+    screen_free(&run->screen);
+    outlet_close(&run->text);
+    mem_auto_close(&run->signal_fds[0]);
+    mem_auto_close(&run->signal_fds[1]);
+}
+
+/* A counter's name cannot be judged until the stream has begun. */
+static int check_sort(const char *sort, bool any_counter)
+{
+    struct fields fields;
+
+    fields_list(&fields, &(struct profile){0}, WINDOW_LAST);
+    if (!sort || any_counter || fields_find(&fields, sort))
+        return OPTIONS_PARSED;
+
+    const char *names[FIELD_MAX + 1] = {0};
+    for (size_t i = 0; i < fields.count; i++)
+        names[i] = fields.items[i].name;
+    AUTO_FREE char *choices = options_join_choices(names);
+    return message_usage(&top_command, "--sort: there is no column '%s'; choose %s, or a counter",
+                         sort, choices);
+}
+
+static int check_recording(const struct settings *settings, const struct arguments *arguments)
+{
+    const struct trace_request *trace = &settings->trace;
+    const char *path = arguments->operands.items[0];
+
+    if (arguments->operands.count > 1)
+        return message_usage(&top_command,
+                             "top browses one recording; 'scopetop report' merges several");
+    if (!path[strspn(path, "0123456789")] && access(path, F_OK) != 0)
+        return message_usage(&top_command, "there is no recording '%s'; for a process, write -p %s",
+                             path, path);
+    if (trace->selection.selectors.count || trace->counters || trace->sample_hz ||
+        trace->duration_ns)
+        return message_usage(&top_command, "what was traced is settled in a recording; filter it "
+                                           "with the / key, or with 'scopetop report'");
+    return check_sort(settings->sort, true);
+}
+
+static int check(struct settings *settings, const struct arguments *arguments, bool replay)
+{
+    if (settings->interval_ns < MIN_INTERVAL_NS)
+        return message_usage(&top_command, "--interval: at least 100ms, which is how often events "
+                                           "are read from a quiet target");
+    if (settings->tree && settings->per_thread)
+        return message_usage(&top_command, "give one of --tree and --per-thread; the keys 1 to 3 "
+                                           "switch between the views");
+    if (settings->no_sample && settings->trace.sample_hz)
+        return message_usage(&top_command, "give one of --sample and --no-sample");
+    if (settings->command_output && !arguments->after_dashes)
+        return message_usage(&top_command, "--command-output needs a command to start, after --");
+    if (replay)
+        return check_recording(settings, arguments);
+
+    int status = request_finish(&settings->trace, &top_command, arguments);
+    return status == OPTIONS_PARSED ? check_sort(settings->sort, settings->trace.counters) : status;
+}
+
+static int open_display(struct top_run *run, bool batch, struct error *err)
+{
+    bool interactive = !batch && terminal_is_usable();
+    sigset_t signals;
+
+    screen_init(&run->screen, 0, 0, !terminal_is_utf8());
+    outlet_open(&run->text, STDOUT_FILENO);
+    run->signal_fds[0] = trace_open_signals(err);
+    if (run->signal_fds[0] < 0 || !interactive)
+        return run->signal_fds[0];
+
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGWINCH);
+    sigaddset(&signals, SIGTSTP);
+    sigaddset(&signals, SIGCONT);
+    sigaddset(&signals, SIGQUIT);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    run->signal_fds[1] = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (run->signal_fds[1] < 0)
+        return error_set(err, -errno, "cannot watch for signals: %m");
+    return terminal_open(&run->terminal, err);
+}
+
+static void warn_of_sort(const struct top *top)
+{
+    if (top->sort && !fields_find(&top->fields, top->sort))
+        message_warning("--sort: there is no column '%s', so the order was by total", top->sort);
+}
+
+/* Plain text waits for its reader, but still gives way to a signal. */
+static int finish_text(struct top_run *run)
+{
+    struct pollfd fds[] = {{run->text.fd, POLLOUT, 0}, {run->signal_fds[0], POLLIN, 0}};
+
+    while (outlet_is_busy(&run->text) && poll(fds, ARRAY_LEN(fds), -1) > 0 && !fds[1].revents)
+        outlet_flush(&run->text, 0);
+    if (run->text.failure && run->text.failure != EPIPE && !run->terminal)
+        return message_error("cannot write to standard output: %s", strerror(run->text.failure));
+    return EXIT_OK;
+}
+
+static int browse_recording(struct top_run *run, const char *path)
+{
+    struct error err;
+
+    if (recording_open(path, &run->recording, &err) < 0)
+        return message_error("%s", err.text);
+    if (run->terminal)
+        terminal_enter(run->terminal);
+    top_loop(run);
+    if (run->terminal)
+        terminal_leave(run->terminal);
+    else if (run->top->model->stopped)
+        top_print_frame(run);
+    else
+        return message_error("interrupted before the end of %s", path);
+    warn_of_sort(run->top);
+    return finish_text(run);
+}
+
+static int start_session(struct top_run *run, struct settings *settings, struct error *err)
+{
+    struct session_options *options = &settings->trace.session;
+
+    if (options->command) {
+        int code = command_output_open(&run->output, settings->command_output, err);
+
+        if (code < 0)
+            return code;
+        options->command_output_fd = run->output.fd;
+        run->top->output_path = run->output.shown_path;
+    }
+    /* Whatever was selected, the user may drill into it. */
+    if (!options->sample_hz && !settings->no_sample)
+        options->sample_hz = DEFAULT_SAMPLE_HZ;
+    options->pick_hot = !settings->no_sample;
+    run->top->picking = options->pick_hot && !options->selection->selectors.count;
+    return session_start(options, model_sink(run->top->model), &run->session, err);
+}
+
+/* The command is never killed, and never waited for: its output is safe without us. */
+static int settle_command(struct top_run *run, pid_t pid)
+{
+    AUTO_CLOSE int pid_fd = (int)syscall(SYS_pidfd_open, pid, 0);
+    int status = 0;
+
+    poll(&(struct pollfd){pid_fd, POLLIN, 0}, 1, EXITING_MS);
+    bool runs = waitpid(pid, &status, WNOHANG) == 0;
+    if (runs)
+        message_note("the command (pid %d) still runs, untraced; 'kill %d' ends it", pid, pid);
+    command_output_close(&run->output, runs);
+    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+static void await_detach(struct top_run *run)
+{
+    struct timespec soon;
+
+    clock_gettime(CLOCK_REALTIME, &soon);
+    soon.tv_sec++;
+    if (!run->detaching || pthread_timedjoin_np(run->detacher, NULL, &soon) == 0)
+        return;
+    message_note("removing the probes, which is slow on this kernel");
+    pthread_join(run->detacher, NULL);
+}
+
+static int watch_target(struct top_run *run, struct settings *settings)
+{
+    struct error err;
+
+    if (start_session(run, settings, &err) < 0)
+        return message_error("%s", err.text);
+    /* Were it ignored, the kernel would discard the command's status. */
+    signal(SIGCHLD, SIG_DFL);
+
+    pid_t command_pid = session_status(run->session).command_pid;
+    const char *target = run->top->model->profile->run.target;
+    if (run->terminal)
+        terminal_enter(run->terminal);
+    else
+        message_note("tracing %s", target ? target : "the target");
+    top_loop(run);
+    if (run->terminal)
+        terminal_leave(run->terminal);
+
+    bool by_itself = run->verdict == TOP_GO_ON && !run->interrupted;
+    top_stop_session(run, NULL);
+    if (run->verdict == TOP_QUIT_WITH_COMMAND) {
+        AUTO_FREE char *command = top_stat_command(&settings->trace, run->top);
+        AUTO_FREE char *line = mem_printf("%s\n", command);
+
+        outlet_write(&run->text, line, strlen(line));
+    } else if (!run->terminal || by_itself) {
+        top_print_frame(run);
+    }
+
+    int status = finish_text(run);
+    warn_of_sort(run->top);
+    await_detach(run);
+    int command_status = command_pid > 0 ? settle_command(run, command_pid) : EXIT_OK;
+    return status ? status : command_status;
+}
+
+static int run_top(int argc, char **argv)
+{
+    AUTO(settings_free) struct settings settings = {.interval_ns = NS_PER_S};
+    AUTO(options_free) struct arguments arguments = {0};
+    int status = options_parse(&top_command, argc, argv, &settings, &arguments);
+    if (status != OPTIONS_PARSED)
+        return status;
+
+    bool replay = arguments.operands.count && !request_has_target(&settings.trace, &arguments);
+    status = check(&settings, &arguments, replay);
+    if (status != OPTIONS_PARSED)
+        return status;
+
+    AUTO(run_free)
+    struct top_run run = {.interval_ns = settings.interval_ns,
+                          .duration_ns = settings.trace.duration_ns,
+                          .signal_fds = {-1, -1}};
+    const struct top_actions actions = {&run, add, remove_probes, drill, search};
+    struct error err;
+
+    run.top = top_new(model_new(replay), replay ? NULL : &actions);
+    run.top->tab = settings.tree ? TAB_TREE : settings.per_thread ? TAB_THREADS : TAB_SCOPES;
+    run.top->sort = settings.sort;
+    if (settings.since_start)
+        run.top->window = WINDOW_ALL;
+    if (open_display(&run, settings.batch, &err) < 0)
+        return message_error("%s", err.text);
+    return replay ? browse_recording(&run, arguments.operands.items[0])
+                  : watch_target(&run, &settings);
+}
+
+const struct command top_command = {
+    .name = "top",
+    .summary = "watch a program's scopes live, or browse a recording",
+    .usage = (const char *const[]){"TARGET [WHAT] [OPTIONS]", "FILE [OPTIONS]", NULL},
+    .description =
+        "Shows the calls, time and latency of each scope, once a second. With nothing selected it "
+        "shows the target's markers, or, if there are none, samples for a moment and probes the "
+        "hot "
+        "functions that fit within 5% overhead.\n"
+        "Enter opens a scope's details, d probes the functions that it calls, a searches all "
+        "functions, x removes a probe, c quits and prints the equivalent stat command, and ? lists "
+        "every key.\n"
+        "The output of -- COMMAND goes to a file, which the view can show. Quitting leaves the "
+        "command running.",
+    .groups = (const struct option_group[]){TRACE_GROUPS(struct settings, trace),
+                                            {"View", own_options, 0},
+                                            {0}},
+    .examples =
+        (const struct example[]){
+            {"scopetop -p 1234",
+             "Watch a process; its markers or hot functions are chosen for you."},
+            {"scopetop top -p 1234 -f 'handle_*' --tree", "Start from functions that you know."},
+            {"scopetop top -p 1234 --batch --interval 10s >> top.log", "Keep a plain log."},
+            {"scopetop top run.rec", "Browse a recording."},
+            {0},
+        },
+    .run = run_top,
+};

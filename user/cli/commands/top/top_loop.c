@@ -1,0 +1,237 @@
+/* One thread waits for events, keys, signals and room in the terminal. Each turn does a bounded
+ * amount of each, and a frame is skipped while the one before is still on its way. */
+#include "cli/commands/top/top_run.h"
+
+#include "base/clock.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <sys/signalfd.h>
+
+#define KEYS_PER_TURN 32
+#define READING_NS (40 * NS_PER_MS) /* of a recording, between looks at the keys */
+#define FIRST_FIGURES_NS (500 * NS_PER_MS)
+
+enum {
+    WAIT_EVENTS,
+    WAIT_KEYS,
+    WAIT_OUTPUT,
+    WAIT_SIGNALS,
+    WAIT_MORE_SIGNALS,
+    WAIT_COUNT,
+};
+
+static struct outlet *outlet_of(struct top_run *run)
+{
+    return run->terminal ? terminal_outlet(run->terminal) : &run->text;
+}
+
+static uint64_t stream_now_ns(const struct top_run *run)
+{
+    return run->session ? session_now_ns(run->session) : run->top->model->now_ns;
+}
+
+static void *detach(void *session)
+{
+    session_free(session);
+    return NULL;
+}
+
+void top_stop_session(struct top_run *run, const char *ending)
+{
+    if (!run->session)
+        return;
+    session_stop(run->session);
+    top_end(run->top, ending);
+    command_output_show(&run->output, run->top);
+    /* The probes go at once, though the figures may stay for hours; some kernels take minutes. */
+    run->detaching = pthread_create(&run->detacher, NULL, detach, run->session) == 0;
+    if (!run->detaching)
+        session_free(run->session);
+    run->session = NULL;
+    run->stale = true;
+}
+
+void top_print_frame(struct top_run *run)
+{
+    struct winsize window = {0};
+    AUTO_FREE char *text = NULL;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+
+    if (!out)
+        abort();
+    ioctl(STDOUT_FILENO, TIOCGWINSZ, &window);
+    top_print(run->top, window.ws_col, run->screen.ascii, run->told, out);
+    fclose(out);
+    run->told = run->top->model->message_total;
+    outlet_write(&run->text, text, size);
+}
+
+static void fit(struct top_run *run)
+{
+    terminal_fit(run->terminal, &run->screen);
+    top_resize(run->top, run->screen.width, run->screen.height);
+    run->stale = true;
+}
+
+static void suspend(struct top_run *run)
+{
+    sigset_t stop;
+
+    terminal_leave(run->terminal);
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+    signal(SIGTSTP, SIG_DFL);
+    raise(SIGTSTP);
+    pthread_sigmask(SIG_UNBLOCK, &stop, NULL);
+    pthread_sigmask(SIG_BLOCK, &stop, NULL);
+    terminal_enter(run->terminal);
+    fit(run);
+}
+
+static void take_signals(struct top_run *run, int fd)
+{
+    struct signalfd_siginfo info;
+
+    while (read(fd, &info, sizeof info) == sizeof info) {
+        if (info.ssi_signo == SIGTSTP) {
+            suspend(run);
+        } else if (info.ssi_signo == SIGCONT) {
+            /* After SIGSTOP, the shell has had the terminal. */
+            terminal_leave(run->terminal);
+            terminal_enter(run->terminal);
+            fit(run);
+        } else if (info.ssi_signo == SIGWINCH) {
+            fit(run);
+        } else if (info.ssi_signo != SIGUSR1) {
+            run->interrupted = true;
+        }
+    }
+}
+
+/* Returns whether more may be waiting. */
+static bool take_keys(struct top_run *run)
+{
+    int key;
+
+    for (int i = 0; i < KEYS_PER_TURN; i++) {
+        if (!terminal_read_key(run->terminal, &run->screen, &key))
+            return false;
+
+        enum verdict verdict = top_press(run->top, key, stream_now_ns(run));
+        run->stale = true;
+        if (verdict == TOP_SUSPEND)
+            suspend(run);
+        else if (verdict == TOP_REPAINT)
+            fit(run);
+        else if ((run->verdict = verdict) != TOP_GO_ON)
+            return false;
+    }
+    return true;
+}
+
+static void read_recording(struct top_run *run)
+{
+    struct model *model = run->top->model;
+    uint64_t until_ns = clock_now_ns() + READING_NS;
+
+    while (recording_step(run->recording, model_sink(model)) && clock_now_ns() < until_ns)
+        continue;
+    run->top->progress = recording_progress(run->recording);
+    top_refresh(run->top);
+    run->stale = true;
+}
+
+static void end_interval(struct top_run *run)
+{
+    /* While the reader of plain text is behind, the interval grows, so that no call is left out. */
+    if (!run->terminal && outlet_is_busy(&run->text))
+        return;
+    top_advance(run->top, stream_now_ns(run));
+    if (run->terminal)
+        command_output_show(&run->output, run->top);
+    else
+        top_print_frame(run);
+    run->stale = true;
+}
+
+static void show(struct top_run *run)
+{
+    if (!run->terminal || !run->stale || outlet_is_busy(outlet_of(run)))
+        return;
+    screen_resize(&run->screen, run->screen.width, run->screen.height);
+    top_draw(run->top, &run->screen);
+    terminal_show(run->terminal, &run->screen);
+    run->stale = false;
+}
+
+static void await(struct top_run *run, struct pollfd fds[WAIT_COUNT], uint64_t until_ns)
+{
+    const struct outlet *outlet = outlet_of(run);
+    uint64_t now_ns = clock_now_ns(), wait_ns = until_ns - MIN(until_ns, now_ns);
+
+    fds[WAIT_EVENTS] = (struct pollfd){run->session ? session_fd(run->session) : -1, POLLIN, 0};
+    fds[WAIT_KEYS] =
+        (struct pollfd){run->terminal ? terminal_input_fd(run->terminal) : -1, POLLIN, 0};
+    fds[WAIT_OUTPUT] = (struct pollfd){outlet_is_busy(outlet) ? outlet->fd : -1, POLLOUT, 0};
+    fds[WAIT_SIGNALS] = (struct pollfd){run->signal_fds[0], POLLIN, 0};
+    fds[WAIT_MORE_SIGNALS] = (struct pollfd){run->signal_fds[1], POLLIN, 0};
+    ppoll(fds, WAIT_COUNT, &(struct timespec){wait_ns / NS_PER_S, wait_ns % NS_PER_S}, NULL);
+}
+
+static bool goes_on(struct top_run *run)
+{
+    return run->verdict == TOP_GO_ON && !run->interrupted && !outlet_of(run)->failure &&
+           (run->terminal || !run->top->model->stopped);
+}
+
+void top_loop(struct top_run *run)
+{
+    const struct model *model = run->top->model;
+    uint64_t now_ns = clock_now_ns();
+    uint64_t deadline_ns = run->duration_ns ? now_ns + run->duration_ns : UINT64_MAX;
+    uint64_t due_ns =
+        now_ns + (run->terminal ? MIN(run->interval_ns, FIRST_FIGURES_NS) : run->interval_ns);
+    bool more_keys = false, had_probes = model->probes.count;
+
+    if (run->terminal)
+        fit(run);
+    for (; goes_on(run) && now_ns < deadline_ns; now_ns = clock_now_ns()) {
+        bool reading = run->recording && !model->stopped;
+        struct pollfd fds[WAIT_COUNT];
+
+        show(run);
+        await(run, fds,
+              more_keys || reading ? 0
+              : run->session       ? MIN(due_ns, deadline_ns)
+                                   : deadline_ns);
+        now_ns = clock_now_ns();
+        if (reading)
+            read_recording(run);
+        if (run->session && (fds[WAIT_EVENTS].revents || now_ns >= due_ns) &&
+            !session_drain(run->session))
+            top_stop_session(run, "TARGET ENDED");
+        run->stale |= top_notice_events(run->top);
+        outlet_flush(outlet_of(run), 0);
+
+        /* Functions that were chosen by sampling get their first figures early too. */
+        if (!had_probes && model->probes.count && run->terminal)
+            due_ns = now_ns + MIN(run->interval_ns, FIRST_FIGURES_NS);
+        had_probes = model->probes.count;
+        if (run->session && now_ns >= due_ns && now_ns < deadline_ns) {
+            end_interval(run);
+            due_ns = (now_ns - due_ns < run->interval_ns / 2 ? due_ns : now_ns) + run->interval_ns;
+        }
+        for (int i = WAIT_SIGNALS; i < WAIT_COUNT; i++)
+            if (fds[i].revents)
+                take_signals(run, fds[i].fd);
+        /* A terminal can hang up without SIGHUP, and then polls readable for ever. */
+        if (fds[WAIT_KEYS].revents & ~POLLIN)
+            run->interrupted = true;
+        else if (fds[WAIT_KEYS].revents || more_keys)
+            more_keys = take_keys(run);
+    }
+}

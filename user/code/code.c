@@ -1,0 +1,300 @@
+/* Plans one function: its entry, the jumps back to it, and the tail calls that it makes. */
+#include "code/code.h"
+
+#include "code/exit.h"
+
+#include <string.h>
+
+#define MAX_TAIL_CALLEES 32
+#define MAX_TAIL_SITES 256 /* no further callee is followed once a plan has so many */
+#define MAX_FILLER 64      /* bytes between two functions */
+
+#define NOTE_INDIRECT "ends at an indirect tail call"
+#define NOTE_IMPORTED "ends at a tail call through the PLT"
+#define NOTE_UNFOLLOWED "ends at a tail call that could not be followed"
+#define NOTE_LOOP "starts with a loop, so every round of it is probed"
+
+struct planner {
+    const struct code_image *image;
+    const struct code_request *request;
+    struct code_plan *plan;
+    unsigned attempts; /* at following a tail call */
+};
+
+struct entry {
+    uint32_t node;
+    struct code_site site;
+};
+
+/* Go checks its stack first: `jbe more; ...; more: call morestack; jmp entry`. Returns the edge
+ * back to the entry if `branch` is such a check. */
+static uint32_t stack_check_edge(const struct code_graph *graph, uint32_t branch)
+{
+    const struct code_node *nodes = graph->nodes.items;
+    uint32_t node = code_graph_find(graph, nodes[branch].insn.target);
+    unsigned calls = 0;
+
+    if (nodes[branch].insn.flow != FLOW_BRANCH)
+        return CODE_NONE;
+    for (; node != CODE_NONE && node > branch; node = code_graph_next(graph, node)) {
+        const struct code_insn *insn = &nodes[node].insn;
+
+        calls += code_is_call(insn);
+        if (code_jumps_directly(insn))
+            return insn->flow == FLOW_JUMP && insn->target == nodes[0].insn.vaddr && calls == 1 &&
+                           nodes[node].stack.sp_offset == nodes[0].stack.sp_offset
+                       ? nodes[node].first_out
+                       : CODE_NONE;
+    }
+    return CODE_NONE;
+}
+
+/* Entering only once the check has passed counts a call once, however often its stack grows. */
+static bool enter_after_stack_check(struct code_graph *graph, uint64_t keep, struct entry *entry)
+{
+    uint32_t back = CODE_NONE;
+
+    for (uint32_t i = 0; i < CODE_MAX_SKIPPED / 2 && i < graph->pieces[0].count; i++) {
+        const struct code_node *node = &graph->nodes.items[i];
+        uint32_t edge = stack_check_edge(graph, i);
+
+        if (i && code_graph_only_source(graph, i) != i - 1)
+            break;
+        if (edge != CODE_NONE && (back == CODE_NONE || back == edge) &&
+            node->insn.handling == HANDLING_EMULATED &&
+            code_stack_site(graph->machine, &node->stack, &node->insn, ROLE_ENTER, &entry->site)) {
+            entry->node = i;
+            entry->site.condition = code_branch_condition(&node->insn, false);
+            back = edge;
+        } else if (node->insn.flow != FLOW_NEXT || node->insn.writes & keep ||
+                   node->insn.store_base != REGISTER_NONE) {
+            break;
+        }
+    }
+    if (back != CODE_NONE)
+        code_graph_unlink(graph, back);
+    return back != CODE_NONE;
+}
+
+static bool stores_outside_stack(const struct code_graph *graph, const struct code_node *node)
+{
+    uint8_t base = node->insn.store_base;
+
+    return base != REGISTER_NONE && base != graph->machine->stack_pointer &&
+           !(base == graph->machine->frame_pointer && node->stack.fp_known);
+}
+
+/* The first emulated instruction of the straight line that starts the function. Failing that, the
+ * exit that ends the line, so that one step serves both; failing that, the first that is safe. */
+static bool slide_entry(const struct code_graph *graph, uint64_t keep, bool exact,
+                        struct entry *entry)
+{
+    bool found = false;
+
+    for (uint32_t i = 0; i <= CODE_MAX_SKIPPED && i < graph->pieces[0].count; i++) {
+        const struct code_node *node = &graph->nodes.items[i];
+        const struct code_insn *insn = &node->insn;
+        bool best = insn->handling == HANDLING_EMULATED || node->exit == EXIT_RETURN ||
+                    node->exit == EXIT_INDIRECT;
+
+        if (i && code_graph_only_source(graph, i) != i - 1)
+            break;
+        if (insn->handling != HANDLING_UNSAFE && (best || !found) &&
+            code_stack_site(graph->machine, &node->stack, insn, ROLE_ENTER, &entry->site)) {
+            entry->node = i;
+            found = true;
+            if (best || exact)
+                break;
+        }
+        /* A store that cannot itself be probed is passed rather than the function refused. */
+        if (insn->flow != FLOW_NEXT || insn->flags & INSN_SLOW || insn->writes & keep ||
+            (stores_outside_stack(graph, node) && (found || keep)))
+            break;
+    }
+    return found;
+}
+
+static const char *plan_reentries(const struct code_graph *graph, struct code_plan *plan)
+{
+    code_each_in (edge, graph, 0) {
+        const struct code_node *from = &graph->nodes.items[edge->from];
+        struct code_site site =
+            code_site_on(&from->insn, ROLE_REENTER, graph->machine->stack_pointer,
+                         graph->machine->return_address_size);
+
+        if (!from->stack.is_code)
+            continue;
+        if (edge->kind != EDGE_TAKEN || from->insn.handling == HANDLING_UNSAFE)
+            return "goes back to its first instruction in a way that cannot be probed";
+        site.condition = code_branch_condition(&from->insn, true);
+        vec_push(&plan->sites, site);
+        if (!plan->note)
+            plan->note = NOTE_LOOP;
+    }
+    return NULL;
+}
+
+/* Also sets `last` to the latest place that any request would enter at. Exits stay behind that, so
+ * a function has the same exits in its own plan as in the plans of those that jump to it. */
+static bool find_entry(struct code_graph *graph, const struct code_request *request,
+                       struct entry *entry, uint32_t *last)
+{
+    uint64_t keep = request->keep_registers;
+    struct entry latest = {0};
+
+    if (request->go && enter_after_stack_check(graph, keep, entry)) {
+        *last = entry->node;
+        return true;
+    }
+    slide_entry(graph, 0, false, &latest);
+    *last = latest.node;
+    if (request->exact_entry)
+        keep |= graph->machine->arguments;
+    return slide_entry(graph, keep, request->exact_entry, entry);
+}
+
+static const char *analyse(const struct code_image *image, uint64_t vaddr, struct code_graph *graph)
+{
+    const char *name = image->symbol(image->context, vaddr), *refusal;
+
+    /* On arm64 nothing in its code shows that parent and child return on one stack. */
+    if (name && (strcmp(name + strspn(name, "_"), "vfork") == 0 || !strcmp(name, "__libc_vfork")))
+        return "returns twice on one stack";
+    refusal = code_graph_build(graph, image, vaddr);
+    if (!refusal)
+        refusal = code_graph_analyse(graph);
+    if (refusal)
+        return refusal;
+    vec_each (node, &graph->nodes) {
+        if (node->exit == EXIT_NONE || node->stack.is_code)
+            continue;
+        if (node->piece == 0 && node->exit != EXIT_DIRECT)
+            return "has bytes that nothing leads to, which may be data";
+        node->exit = EXIT_NONE; /* a spare jump from a macro, or the rest of another function */
+    }
+    return NULL;
+}
+
+static bool is_followed(const struct code_plan *plan, uint64_t vaddr)
+{
+    vec_each (callee, &plan->tail_callees) {
+        if (*callee == vaddr)
+            return true;
+    }
+    return false;
+}
+
+static const char *plan_body(struct planner *planner, struct code_graph *graph, uint32_t entry,
+                             bool tail_callee);
+
+/* Adds the exits of the function at `vaddr`, or changes nothing. */
+static bool follow(struct planner *planner, uint64_t vaddr)
+{
+    const struct code_image *image = planner->image;
+    struct code_plan *plan = planner->plan, old = *plan;
+    AUTO(code_graph_free) struct code_graph graph = {0};
+    struct code_request request = {.vaddr = vaddr, .go = planner->request->go};
+    struct entry entry;
+    uint32_t last;
+
+    if (is_followed(plan, vaddr))
+        return true;
+    if (vaddr == planner->request->vaddr) {
+        vec_push(&plan->tail_callees, vaddr);
+        return true;
+    }
+    if (image->is_plt(image->context, vaddr) || plan->sites.count >= MAX_TAIL_SITES ||
+        ++planner->attempts > MAX_TAIL_CALLEES || analyse(image, vaddr, &graph))
+        return false;
+    find_entry(&graph, &request, &entry, &last);
+    vec_push(&plan->tail_callees, vaddr);
+    if (!plan_body(planner, &graph, last, true))
+        return true;
+    plan->sites.count = old.sites.count;
+    plan->tail_callees.count = old.tail_callees.count;
+    plan->note = old.note;
+    return false;
+}
+
+/* A checking variant of a routine may run on, through filler, into the routine itself. */
+static bool follow_fall(struct planner *planner, const struct code_insn *last)
+{
+    const struct code_image *image = planner->image;
+    struct code_range range;
+    struct code_insn insn;
+
+    for (uint64_t at = last->vaddr + last->size; at - last->vaddr <= MAX_FILLER; at += insn.size) {
+        if (image->extent(image->context, at, &range) && range.vaddr == at)
+            return follow(planner, at);
+        if (!code_decode_at(image, at, &insn) || !(insn.flags & INSN_PADDING))
+            break;
+    }
+    return false;
+}
+
+static const char *plan_body(struct planner *planner, struct code_graph *graph, uint32_t entry,
+                             bool tail_callee)
+{
+    const struct code_image *image = planner->image;
+    struct code_plan *plan = planner->plan;
+    struct code_exit_request request = {entry, planner->request->exact_exits, tail_callee};
+
+    for (uint32_t i = 1; i < graph->piece_count; i++) {
+        uint64_t start = graph->pieces[i].range.vaddr;
+
+        if (image->symbol(image->context, start) && !graph->pieces[i].own &&
+            !is_followed(plan, start))
+            vec_push(&plan->tail_callees, start);
+    }
+    vec_each (node, &graph->nodes) {
+        if (node->exit == EXIT_FALLS) {
+            if (!follow_fall(planner, &node->insn))
+                return "runs on past its last instruction";
+            node->exit = EXIT_NONE;
+        } else if (node->exit == EXIT_DIRECT && follow(planner, node->insn.target)) {
+            node->exit = EXIT_NONE;
+        } else if (node->exit == EXIT_DIRECT) {
+            if (node->deep)
+                return "jumps to other code with its frame still on the stack";
+            plan->note =
+                image->is_plt(image->context, node->insn.target) ? NOTE_IMPORTED : NOTE_UNFOLLOWED;
+        } else if (node->exit == EXIT_INDIRECT || node->exit == EXIT_MAYBE) {
+            plan->note = NOTE_INDIRECT;
+        }
+    }
+    code_graph_find_loops(graph);
+    return code_plan_exits(graph, &request, plan);
+}
+
+const char *code_plan_function(const struct code_image *image, const struct code_request *request,
+                               struct code_plan *plan)
+{
+    struct planner planner = {.image = image, .request = request, .plan = plan};
+    AUTO(code_graph_free) struct code_graph graph = {0};
+    const char *refusal;
+    struct entry entry;
+    uint32_t last;
+
+    *plan = (struct code_plan){0};
+    if (!request->go && code_is_fragment(image, request->vaddr))
+        return "is a part of another function, entered by a jump";
+    refusal = analyse(image, request->vaddr, &graph);
+    if (refusal)
+        return refusal;
+    if (!find_entry(&graph, request, &entry, &last))
+        return "starts with an instruction that cannot be probed safely";
+    vec_push(&plan->sites, entry.site);
+    refusal = plan_reentries(&graph, plan);
+    if (!refusal)
+        refusal = plan_body(&planner, &graph, last > entry.node ? last : entry.node, false);
+    if (refusal)
+        code_plan_free(plan);
+    return refusal;
+}
+
+void code_plan_free(struct code_plan *plan)
+{
+    vec_free(&plan->sites);
+    vec_free(&plan->tail_callees);
+    plan->note = NULL;
+}

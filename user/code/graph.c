@@ -1,0 +1,440 @@
+#include "code/graph.h"
+
+#include <string.h>
+
+/* Hand-written variants of one routine sit together, and jump into each other. */
+#define NEIGHBOURHOOD 256
+#define HAS_DATA "has data among its instructions"
+
+static bool holds(struct code_range range, uint64_t vaddr)
+{
+    return vaddr - range.vaddr < range.size;
+}
+
+const struct code_piece *code_graph_piece(const struct code_graph *graph, uint64_t vaddr)
+{
+    for (uint32_t i = 0; i < graph->piece_count; i++) {
+        if (holds(graph->pieces[i].range, vaddr))
+            return &graph->pieces[i];
+    }
+    return NULL;
+}
+
+bool code_graph_ends_at(const struct code_graph *graph, uint64_t vaddr)
+{
+    return !code_graph_piece(graph, vaddr) && code_graph_piece(graph, vaddr - 1);
+}
+
+uint32_t code_graph_find(const struct code_graph *graph, uint64_t vaddr)
+{
+    const struct code_piece *piece = code_graph_piece(graph, vaddr);
+    uint32_t low = piece ? piece->first : 0, high = piece ? low + piece->count : 0;
+
+    while (low < high) {
+        uint32_t middle = low + (high - low) / 2;
+        uint64_t found = graph->nodes.items[middle].insn.vaddr;
+
+        if (found == vaddr)
+            return middle;
+        if (found < vaddr)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return CODE_NONE;
+}
+
+void code_graph_link(struct code_graph *graph, uint32_t from, uint32_t to, enum code_edge_kind kind)
+{
+    struct code_node *nodes = graph->nodes.items;
+
+    vec_push(&graph->edges,
+             (struct code_edge){from, to, nodes[from].first_out, nodes[to].first_in, kind});
+    nodes[from].first_out = nodes[to].first_in = graph->edges.count - 1;
+}
+
+void code_graph_unlink(struct code_graph *graph, uint32_t edge)
+{
+    struct code_edge *edges = graph->edges.items;
+    uint32_t *out = &graph->nodes.items[edges[edge].from].first_out;
+    uint32_t *in = &graph->nodes.items[edges[edge].to].first_in;
+
+    while (*out != edge)
+        out = &edges[*out].next_out;
+    *out = edges[edge].next_out;
+    while (*in != edge)
+        in = &edges[*in].next_in;
+    *in = edges[edge].next_in;
+}
+
+uint32_t code_graph_only_source(const struct code_graph *graph, uint32_t node)
+{
+    const struct code_edge *edge = code_graph_edge(graph, graph->nodes.items[node].first_in);
+
+    if (node == 0 || graph->nodes.items[node].open || !edge || edge->next_in != CODE_NONE)
+        return CODE_NONE;
+    return edge->from;
+}
+
+uint32_t code_graph_next(const struct code_graph *graph, uint32_t node)
+{
+    code_each_out (edge, graph, node) {
+        if (edge->kind == EDGE_NEXT)
+            return edge->to;
+    }
+    return CODE_NONE;
+}
+
+/* arm64 keeps constants after the code that loads them. Every word is a boundary there, so they
+ * can be stepped over. */
+static void blank_literals(struct code_graph *graph, const struct code_piece *piece)
+{
+    struct code_node *nodes = graph->nodes.items;
+
+    for (uint32_t i = piece->first; i < piece->first + piece->count; i++) {
+        struct code_insn *load = &nodes[i].insn;
+        uint64_t literal = (uint64_t)load->value.offset;
+
+        if (!(load->flags & INSN_RELATIVE) || !load->value.in_memory || literal <= load->vaddr)
+            continue;
+        for (uint64_t at = literal; at < literal + load->value.size; at += 4) {
+            uint32_t word = code_graph_find(graph, at);
+
+            if (word != CODE_NONE) {
+                code_decode(graph->image, at, (const uint8_t[4]){0}, 4, &nodes[word].insn);
+                load->flags &= ~INSN_RELATIVE;
+            }
+        }
+    }
+}
+
+static const char *add_piece(struct code_graph *graph, struct code_range range, bool own)
+{
+    const struct code_image *image = graph->image;
+    struct code_piece piece = {.range = range, .first = graph->nodes.count, .own = own};
+    size_t size = 0;
+    const uint8_t *bytes = image->bytes(image->context, range.vaddr, &size);
+
+    if (!bytes || !range.size || range.size > size || range.vaddr + range.size < range.vaddr)
+        return "its code is not in the file";
+    if (graph->piece_count == CODE_MAX_PIECES)
+        return "is scattered over more than 16 pieces of code";
+    for (uint64_t at = 0; at < range.size; piece.count++) {
+        struct code_node node = {.piece = graph->piece_count};
+
+        if (graph->nodes.count == CODE_MAX_INSTRUCTIONS)
+            return "has more than a million instructions";
+        if (!code_decode(image, range.vaddr + at, bytes + at, range.size - at, &node.insn))
+            return "has bytes that are no known instruction";
+        vec_push(&graph->nodes, node);
+        at += node.insn.size;
+    }
+    graph->pieces[graph->piece_count++] = piece;
+    if (image->arch == ARCH_ARM64)
+        blank_literals(graph, &piece);
+    return NULL;
+}
+
+static bool is_named_cold(const struct code_image *image, uint64_t vaddr)
+{
+    const char *name = image->symbol(image->context, vaddr);
+    size_t length = name ? strlen(name) : 0;
+    const char *cold = name ? strstr(name, ".cold.") : NULL;
+
+    return (length > 5 && strcmp(name + length - 5, ".cold") == 0) ||
+           (cold && cold[6] >= '0' && cold[6] <= '9');
+}
+
+static bool starts_with_a_frame(const struct code_image *image, uint64_t vaddr)
+{
+    const struct code_machine *machine = code_machine_of(image);
+    uint8_t reg = 0;
+    int64_t offset = 0;
+
+    return image->frame(image->context, vaddr, &reg, &offset) &&
+           (reg != machine->stack_pointer || offset != machine->return_address_size);
+}
+
+bool code_is_fragment(const struct code_image *image, uint64_t vaddr)
+{
+    return is_named_cold(image, vaddr) || starts_with_a_frame(image, vaddr);
+}
+
+static bool jumps_back(const struct code_graph *graph, struct code_range range)
+{
+    struct code_insn insn;
+
+    for (uint64_t at = range.vaddr; holds(range, at); at += insn.size) {
+        if (at - range.vaddr > CODE_MAX_INSTRUCTIONS || !code_decode_at(graph->image, at, &insn))
+            return false;
+        if (code_jumps_directly(&insn) && insn.target != graph->pieces[0].range.vaddr &&
+            holds(graph->pieces[0].range, insn.target))
+            return true;
+    }
+    return false;
+}
+
+/* To work round a processor's erratum, the arm64 linker moves an instruction to a veneer, which
+ * has no symbol and no unwind entry, and jumps back. */
+static bool is_veneer(const struct code_graph *graph, uint64_t vaddr)
+{
+    struct code_insn moved, back;
+
+    return graph->image->arch == ARCH_ARM64 && code_decode_at(graph->image, vaddr, &moved) &&
+           code_decode_at(graph->image, vaddr + 4, &back) && moved.flow == FLOW_NEXT &&
+           back.flow == FLOW_JUMP && code_graph_piece(graph, back.target - 4);
+}
+
+const char *code_graph_add_part(struct code_graph *graph, uint64_t vaddr)
+{
+    const struct code_image *image = graph->image;
+    struct code_range range;
+    uint64_t end;
+
+    if (code_graph_piece(graph, vaddr) || image->is_plt(image->context, vaddr))
+        return NULL;
+    if (!image->extent(image->context, vaddr, &range) || !holds(range, vaddr))
+        return is_veneer(graph, vaddr) ? add_piece(graph, (struct code_range){vaddr, 8}, true)
+                                       : NULL;
+    /* A stripped .cold part with no frame looks like a function, unless it comes back. If it does
+     * not, following it as a tail call finds the same exits. */
+    if (range.vaddr == vaddr && !code_is_fragment(image, vaddr) &&
+        (image->symbol(image->context, vaddr) || !jumps_back(graph, range)))
+        return NULL;
+
+    end = range.vaddr + range.size;
+    for (uint32_t i = 0; i < graph->piece_count; i++) {
+        struct code_range known = graph->pieces[i].range;
+
+        if (known.vaddr > vaddr && known.vaddr < end)
+            end = known.vaddr;
+        if (known.vaddr < vaddr && known.vaddr + known.size > range.vaddr)
+            range.vaddr = known.vaddr + known.size;
+    }
+    range.size = end - range.vaddr;
+    return add_piece(graph, range, is_named_cold(image, range.vaddr));
+}
+
+static const char *link_target(struct code_graph *graph, uint32_t from)
+{
+    uint64_t target = graph->nodes.items[from].insn.target;
+    uint32_t to = code_graph_find(graph, target);
+
+    if (!code_graph_piece(graph, target))
+        return NULL;
+    if (to == CODE_NONE) {
+        /* glibc jumps over a lock prefix while a process has one thread. */
+        to = code_graph_find(graph, target - 1);
+        if (to == CODE_NONE || !(graph->nodes.items[to].insn.flags & INSN_LOCKED))
+            return "jumps into the middle of an instruction";
+    }
+    code_graph_link(graph, from, to, EDGE_TAKEN);
+    return NULL;
+}
+
+static const char *note_own_address(struct code_graph *graph, const struct code_insn *insn)
+{
+    uint64_t vaddr = (uint64_t)insn->value.offset;
+    bool relative = insn->flags & INSN_RELATIVE;
+    bool absolute = graph->image->arch == ARCH_X86_64 && insn->assigned != REGISTER_NONE &&
+                    insn->value.base == REGISTER_NONE && !insn->value.in_memory;
+    uint32_t label;
+
+    if ((!relative && !absolute) || !code_graph_piece(graph, vaddr))
+        return NULL;
+    label = code_graph_find(graph, vaddr);
+    if (relative && (insn->value.in_memory || label == CODE_NONE))
+        return HAS_DATA;
+    if (label != CODE_NONE && label != 0)
+        graph->nodes.items[label].open = graph->takes_labels = true;
+    return NULL;
+}
+
+static const char *link_node(struct code_graph *graph, uint32_t from)
+{
+    const struct code_node *node = &graph->nodes.items[from];
+    const struct code_insn *insn = &node->insn;
+    uint32_t next = from + 1;
+
+    if (next == graph->nodes.count || graph->nodes.items[next].piece != node->piece)
+        next = code_is_call(insn) || insn->flags & INSN_PADDING
+                   ? CODE_NONE
+                   : code_graph_find(graph, insn->vaddr + insn->size);
+    if (next != CODE_NONE &&
+        (insn->flow == FLOW_NEXT || insn->flow == FLOW_BRANCH || code_is_call(insn)))
+        code_graph_link(graph, from, next, EDGE_NEXT);
+    if (insn->flow == FLOW_CALL) {
+        const struct code_piece *piece = code_graph_piece(graph, insn->target);
+
+        if (piece && insn->target != piece->range.vaddr)
+            return "calls into its own middle, as an inlined retpoline does";
+    }
+    return code_jumps_directly(insn) ? link_target(graph, from) : note_own_address(graph, insn);
+}
+
+static const char *link_nodes(struct code_graph *graph)
+{
+    const char *refusal = NULL;
+
+    graph->edges.count = 0;
+    vec_each (node, &graph->nodes) {
+        node->first_in = node->first_out = CODE_NONE;
+        node->has_table = false;
+    }
+    for (uint32_t i = 0; !refusal && i < graph->nodes.count; i++)
+        refusal = link_node(graph, i);
+    return refusal;
+}
+
+static bool is_boundary(const struct code_image *image, uint64_t vaddr)
+{
+    struct code_range range;
+    struct code_insn insn;
+    uint64_t at;
+
+    if (!image->extent(image->context, vaddr, &range) || vaddr - range.vaddr > NEIGHBOURHOOD * 16)
+        return false;
+    for (at = range.vaddr; at < vaddr && code_decode_at(image, at, &insn);)
+        at += insn.size;
+    return at == vaddr;
+}
+
+/* mempcpy ends in a jump to the second instruction of memmove. */
+static void find_side_entries(struct code_graph *graph)
+{
+    const struct code_image *image = graph->image;
+    uint64_t start = graph->pieces[0].range.vaddr;
+    uint64_t from = start > NEIGHBOURHOOD ? start - NEIGHBOURHOOD : 0;
+    const uint8_t *bytes = NULL;
+    size_t size = 0;
+
+    for (; from < start; from += 16) {
+        bytes = image->bytes(image->context, from, &size);
+        if (bytes && size > start - from)
+            break;
+    }
+    for (uint64_t at = from; at < start; at += graph->machine->alignment) {
+        struct code_insn insn;
+        uint32_t target;
+
+        if (image->arch == ARCH_X86_64 && (bytes[at - from] | 2) != 0xeb)
+            continue;
+        if (!code_decode(image, at, bytes + (at - from), start - at, &insn) ||
+            insn.flow != FLOW_JUMP)
+            continue;
+        target = code_graph_find(graph, insn.target);
+        if (target != CODE_NONE && target != 0 && !code_graph_piece(graph, at) &&
+            is_boundary(image, at))
+            graph->nodes.items[target].open = true;
+    }
+}
+
+const char *code_graph_build(struct code_graph *graph, const struct code_image *image,
+                             uint64_t vaddr)
+{
+    struct code_range range;
+    const char *refusal;
+    uint32_t scanned = 0;
+
+    *graph = (struct code_graph){.image = image, .machine = code_machine_of(image)};
+    if (!image->extent(image->context, vaddr, &range) || !holds(range, vaddr))
+        return "has no size, in its symbol or in the unwind tables";
+    refusal = add_piece(graph, (struct code_range){vaddr, range.vaddr + range.size - vaddr}, true);
+
+    while (!refusal && scanned < graph->nodes.count) {
+        for (; !refusal && scanned < graph->nodes.count; scanned++) {
+            const struct code_insn *insn = &graph->nodes.items[scanned].insn;
+
+            if (code_jumps_directly(insn))
+                refusal = code_graph_add_part(graph, insn->target);
+        }
+        if (!refusal)
+            refusal = link_nodes(graph);
+        if (!refusal)
+            refusal = code_graph_read_tables(graph);
+    }
+    if (!refusal)
+        find_side_entries(graph);
+    return refusal;
+}
+
+void code_graph_free(struct code_graph *graph)
+{
+    vec_free(&graph->nodes);
+    vec_free(&graph->edges);
+    vec_free(&graph->order);
+}
+
+/* Tarjan's algorithm, with its recursion in an array: a function may be a million nodes deep. */
+struct loop_search {
+    struct loop_visit {
+        uint32_t index, lowest, edge, parent;
+    } * visits;
+    VEC(uint32_t) unassigned;
+    uint32_t visited, components;
+};
+
+static void begin_visit(const struct code_graph *graph, struct loop_search *search, uint32_t node,
+                        uint32_t parent)
+{
+    uint32_t index = ++search->visited;
+
+    search->visits[node] =
+        (struct loop_visit){index, index, graph->nodes.items[node].first_out, parent};
+    vec_push(&search->unassigned, node);
+}
+
+static void close_component(struct code_graph *graph, struct loop_search *search, uint32_t root)
+{
+    bool cyclic = *vec_last(&search->unassigned) != root;
+    uint32_t member;
+
+    do {
+        member = search->unassigned.items[--search->unassigned.count];
+        graph->nodes.items[member].component = search->components;
+        graph->nodes.items[member].in_loop |= cyclic;
+        vec_push(&graph->order, member);
+    } while (member != root);
+    search->components++;
+}
+
+static void search_loops(struct code_graph *graph, struct loop_search *search, uint32_t node)
+{
+    begin_visit(graph, search, node, CODE_NONE);
+    while (node != CODE_NONE) {
+        struct loop_visit *visit = &search->visits[node];
+        const struct code_edge *edge = code_graph_edge(graph, visit->edge);
+
+        if (!edge) {
+            if (visit->lowest == visit->index)
+                close_component(graph, search, node);
+            node = visit->parent;
+        } else if (!search->visits[edge->to].index) {
+            begin_visit(graph, search, edge->to, node);
+            node = edge->to;
+        } else {
+            if (graph->nodes.items[edge->to].component == CODE_NONE &&
+                search->visits[edge->to].lowest < visit->lowest)
+                visit->lowest = search->visits[edge->to].lowest;
+            graph->nodes.items[node].in_loop |= edge->to == node;
+            visit->edge = edge->next_out;
+        }
+    }
+}
+
+void code_graph_find_loops(struct code_graph *graph)
+{
+    struct loop_search search = {.visits = mem_alloc(graph->nodes.count, sizeof *search.visits)};
+
+    graph->order.count = 0;
+    vec_each (node, &graph->nodes) {
+        node->component = CODE_NONE;
+        node->in_loop = false;
+    }
+    for (uint32_t i = 0; i < graph->nodes.count; i++) {
+        if (!search.visits[i].index)
+            search_loops(graph, &search, i);
+    }
+    free(search.visits);
+    vec_free(&search.unassigned);
+}

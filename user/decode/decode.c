@@ -1,0 +1,327 @@
+#include "decode/decode_state.h"
+
+#include <string.h>
+
+_Static_assert(sizeof(struct reading) == sizeof(struct counter_reading), "passed on as they are");
+_Static_assert(MAX_COUNTERS == EVENT_MAX_COUNTERS, "one limit");
+
+struct decoder *decode_new(const struct decode_options *options, struct event_sink sink)
+{
+    struct decoder *decoder = mem_alloc(1, sizeof *decoder);
+
+    decoder->options = *options;
+    decoder->sink = sink;
+    decoder->stop_ns = UINT64_MAX;
+    return decoder;
+}
+
+static void free_thread(struct decode_thread *thread)
+{
+    decode_drop_parts(thread);
+    vec_free(&thread->parts);
+    free(thread);
+}
+
+void decode_free(struct decoder *decoder)
+{
+    if (!decoder)
+        return;
+    map_each (entry, &decoder->threads)
+        free_thread(entry->value);
+    map_free(&decoder->threads);
+    map_free_values(&decoder->markers);
+    free(decoder);
+}
+
+void decode_set_window(struct decoder *decoder, uint64_t start_ns, uint64_t stop_ns)
+{
+    decoder->start_ns = start_ns;
+    decoder->stop_ns = stop_ns;
+}
+
+void decode_describe_own_scopes(struct decoder *decoder)
+{
+    static const struct scope_info scopes[DECODE_FIRST_SCOPE] = {
+        [DECODE_HIDDEN_SCOPE] = {.kind = SCOPE_MARKER, .flags = SCOPE_HIDDEN, .name = "(hidden)"},
+        [DECODE_END_SCOPE] = {.kind = SCOPE_MARKER, .name = "(end)"},
+    };
+
+    for (uint32_t i = 0; i < DECODE_FIRST_SCOPE; i++)
+        event_put(&decoder->sink,
+                  &(struct event){.type = EVENT_SCOPE, .scope = i, .info = &scopes[i]});
+}
+
+/* ---- Threads. ---- */
+
+static struct decode_thread *find_thread(struct decoder *decoder, uint32_t tid)
+{
+    if (!decoder->last_thread || decoder->last_thread->tid != tid)
+        decoder->last_thread = map_get(&decoder->threads, tid, 0);
+    return decoder->last_thread;
+}
+
+static struct decode_thread *describe_thread(struct decoder *decoder,
+                                             const struct thread_record *record)
+{
+    struct decode_thread *thread = find_thread(decoder, record->head.tid);
+    char name[sizeof record->name + 1] = "", process_name[sizeof record->process_name + 1] = "";
+
+    if (!thread) {
+        thread = mem_alloc(1, sizeof *thread);
+        thread->tid = record->head.tid;
+        map_put(&decoder->threads, thread->tid, 0, thread);
+    }
+    thread->pid = (uint32_t)record->pid;
+    thread->signal_stack = record->signal_stack;
+    thread->signal_stack_size = record->signal_stack_size;
+    memcpy(name, record->name, sizeof record->name);
+    memcpy(process_name, record->process_name, sizeof record->process_name);
+    event_put(&decoder->sink, &(struct event){.type = EVENT_THREAD,
+                                              .tid = thread->tid,
+                                              .thread = {thread->pid, name, process_name}});
+    return thread;
+}
+
+static void end_thread(struct decoder *decoder, struct decode_thread *thread, uint64_t time_ns)
+{
+    struct event event = {.type = EVENT_THREAD_END,
+                          .time_ns = time_ns > decoder->start_ns ? time_ns : decoder->start_ns};
+
+    decode_deliver(decoder, thread, &event);
+    map_remove(&decoder->threads, thread->tid, 0);
+    decoder->last_thread = NULL;
+    free_thread(thread);
+}
+
+void decode_loss(struct decoder *decoder, const struct decode_thread *thread, uint64_t lost)
+{
+    uint64_t time_ns = thread->last_ns ? thread->last_ns : decoder->start_ns;
+
+    event_put(
+        &decoder->sink,
+        &(struct event){.type = EVENT_LOSS, .tid = thread->tid, .time_ns = time_ns, .lost = lost});
+}
+
+void decode_gap(struct decoder *decoder, uint32_t tid, const struct gap *gap, uint64_t now_ns)
+{
+    struct decode_thread *thread = find_thread(decoder, tid);
+
+    if (!thread)
+        thread =
+            describe_thread(decoder, &(struct thread_record){.head.tid = tid, .pid = gap->pid});
+    if (gap->open)
+        decode_loss(decoder, thread, gap->lost + decode_drop_parts(thread));
+    decode_merge_parts(decoder, thread);
+    if (gap->ended)
+        end_thread(decoder, thread, now_ns < decoder->stop_ns ? now_ns : decoder->stop_ns);
+}
+
+void decode_finish(struct decoder *decoder)
+{
+    map_each (entry, &decoder->threads)
+        decode_merge_parts(decoder, entry->value);
+}
+
+/* ---- Hits. ---- */
+
+static struct arg number_of(const struct operand *operand, uint64_t word)
+{
+    unsigned unused = operand->size && operand->size < 8 ? 64 - 8u * operand->size : 0;
+    uint64_t top = word >> operand->shift << unused;
+    struct arg arg = {.type = ARG_UNSIGNED, .u = top >> unused};
+
+    if (operand->format == OPERAND_SIGNED) {
+        arg = (struct arg){.type = ARG_SIGNED, .i = (int64_t)top >> unused};
+    } else if (operand->format == OPERAND_POINTER) {
+        arg.type = ARG_POINTER;
+    } else if (operand->format == OPERAND_FLOAT) {
+        union {
+            uint32_t bits;
+            float value;
+        } single = {(uint32_t)arg.u};
+
+        arg.type = ARG_DOUBLE;
+        if (operand->size == sizeof single)
+            arg.d = single.value;
+    }
+    return arg;
+}
+
+static uint32_t read_args(const struct probe_spec *spec, uint32_t unread, const uint64_t *words,
+                          size_t count, struct arg *args)
+{
+    uint32_t found = 0;
+    size_t at = 0;
+
+    for (uint32_t i = 0; i < spec->operand_count; i++) {
+        const struct operand *operand = &spec->args[i];
+        struct arg arg = {.type = ARG_MISSING};
+
+        if (!(unread >> i & 1) && at < count) {
+            uint64_t word = words[at++];
+
+            if (operand->format < OPERAND_STRING) {
+                arg = number_of(operand, word);
+            } else if (word && word <= (count - at) * sizeof *words) {
+                arg = (struct arg){.type = ARG_STRING, .text = (const char *)&words[at]};
+                at += (word + 7) / sizeof *words;
+            }
+        }
+        if (!i || spec->args[i - 1].format != OPERAND_SIZED_STRING)
+            args[found++] = arg;
+    }
+    return found;
+}
+
+static const struct sighting *sight(struct sightings *seen, uint64_t address, uint32_t pid)
+{
+    uint32_t count = atomic_load_explicit(&seen->count, memory_order_relaxed);
+
+    for (uint32_t i = 0; i < count; i++)
+        if (seen->items[i].address == address)
+            return &seen->items[i];
+    if (count == MAX_SIGHTINGS) {
+        seen->overflowed = true;
+        return NULL;
+    }
+    seen->items[count].address = address;
+    seen->items[count].pid = pid;
+    seen->count = count + 1;
+    return &seen->items[count];
+}
+
+/* For the entry of a function that can move up a tier. */
+static void check_caller(struct sightings *seen, uint64_t distance, uint32_t pid,
+                         struct event *event)
+{
+    if (seen && seen->all_covered)
+        return;
+    const struct sighting *caller = seen ? sight(seen, distance, pid) : NULL;
+    uint64_t covered_ns = caller ? caller->covered_ns : 0, blind_ns = seen ? seen->blind_ns : 0;
+
+    if (covered_ns && covered_ns <= event->time_ns)
+        return;
+    event->flags |= EVENT_UNCOVERED;
+    /* Its return will not be seen. A frame that matches no other keeps the return of some other
+     * call, at the same depth, from being taken for it. */
+    if (blind_ns && blind_ns <= event->time_ns)
+        event->probe.frame--;
+}
+
+static void decode_hit(struct decoder *decoder, struct decode_thread *thread,
+                       const struct hit_record *hit, size_t size)
+{
+    size_t counters_size = decoder->options.counter_count * sizeof(struct reading);
+
+    if (size < sizeof *hit + counters_size || hit->site >= MAX_SITES)
+        return;
+    struct decode_site *site = &decoder->options.sites[hit->site];
+    const struct probe_spec *spec = site->spec;
+    const uint64_t *words = (const uint64_t *)(hit + 1) + counters_size / sizeof(uint64_t);
+    size_t word_count = (size - sizeof *hit - counters_size) / sizeof *words;
+    struct arg args[PROBE_MAX_OPERANDS];
+    struct event event = {.type = EVENT_PROBE,
+                          .role = site->role,
+                          .cost = atomic_load_explicit(&site->cost, memory_order_relaxed),
+                          .flags = site->event_flags,
+                          .scope = site->scope,
+                          .time_ns = hit->head.time_ns,
+                          .probe.counters = counters_size ? (const void *)(hit + 1) : NULL};
+
+    if (!spec)
+        return;
+    decode_count(&site->hits, 1);
+    if (hit->head.type == RECORD_MARKER) {
+        decode_trapped_marker(decoder, thread, &event, hit, words, word_count);
+        return;
+    }
+    if (hit->head.flags & RECORD_MISSED) {
+        event.role = ROLE_NONE;
+        decode_deliver(decoder, thread, &event);
+        return;
+    }
+    event.probe.frame = spec->flags & PROBE_GO ? hit->frame : decode_frame(thread, hit->frame);
+    event.probe.goroutine = spec->flags & PROBE_GO ? hit->extra : 0;
+    if (spec->flags & PROBE_CALLER)
+        check_caller(site->sightings,
+                     spec->flags & PROBE_GO ? (uint64_t)hit->go_caller : hit->extra, thread->pid,
+                     &event);
+    if (spec->operand_count) {
+        event.probe.args = args;
+        event.probe.arg_count = read_args(spec, hit->unread, words, word_count, args);
+    }
+    if (spec->operand_count && spec->flags & PROBE_KEYED && event.probe.arg_count) {
+        if (args[0].type == ARG_MISSING) {
+            decode_loss(decoder, thread, 1);
+            return;
+        }
+        event.probe.key = args[0].type == ARG_STRING
+                              ? map_hash(MAP_HASH_START, args[0].text, strlen(args[0].text))
+                              : args[0].u;
+        event.probe.args++;
+        event.probe.arg_count--;
+        if (site->sightings)
+            sight(site->sightings, event.probe.key, thread->pid);
+    }
+    decode_deliver(decoder, thread, &event);
+}
+
+static void decode_sample(struct decoder *decoder, struct decode_thread *thread,
+                          const struct sample_record *sample, size_t size)
+{
+    struct event event = {.type = EVENT_SAMPLE, .time_ns = sample->head.time_ns};
+    bool has_stack = size >= sizeof *sample + sizeof(struct sampled_stack);
+
+    event.text = decoder->options.sample(decoder->options.context, thread->pid, sample->address,
+                                         has_stack ? (const void *)(sample + 1) : NULL);
+    if (event.text)
+        decode_deliver(decoder, thread, &event);
+}
+
+void decode_record(struct decoder *decoder, const void *record, size_t size)
+{
+    static const size_t least_size[] = {
+        [RECORD_HIT] = sizeof(struct hit_record),
+        [RECORD_MARKER] = sizeof(struct hit_record),
+        [RECORD_BATCH] = sizeof(struct batch_record),
+        [RECORD_MERGE] = sizeof(struct record_head),
+        [RECORD_OFF_CPU] = sizeof(struct off_cpu_record),
+        [RECORD_SAMPLE] = sizeof(struct sample_record),
+        [RECORD_LOSS] = sizeof(struct loss_record),
+        [RECORD_THREAD] = sizeof(struct thread_record),
+        [RECORD_THREAD_END] = sizeof(struct record_head),
+    };
+    const struct record_head *head = record;
+
+    if (size < sizeof *head || head->type >= ARRAY_LEN(least_size) || size < least_size[head->type])
+        return;
+    struct decode_thread *thread = head->type == RECORD_THREAD ? describe_thread(decoder, record)
+                                                               : find_thread(decoder, head->tid);
+    if (!thread || head->type == RECORD_THREAD)
+        return;
+    if (head->type == RECORD_LOSS) {
+        /* Parts without their sibling would pair wrongly, so they are lost with it. */
+        decode_loss(decoder, thread,
+                    ((const struct loss_record *)record)->lost + decode_drop_parts(thread));
+        return;
+    }
+    if (thread->parts.count && !(head->flags & RECORD_PART))
+        decode_merge_parts(decoder, thread);
+
+    if (head->type == RECORD_HIT || head->type == RECORD_MARKER) {
+        decode_hit(decoder, thread, record, size);
+    } else if (head->type == RECORD_BATCH) {
+        decode_batch(decoder, thread, record, size);
+    } else if (head->type == RECORD_OFF_CPU) {
+        const struct off_cpu_record *off = record;
+
+        decode_deliver(decoder, thread,
+                       &(struct event){.type = EVENT_OFF_CPU,
+                                       .time_ns = head->time_ns,
+                                       .off_cpu = {off->blocked_ns, off->runqueue_ns}});
+    } else if (head->type == RECORD_SAMPLE) {
+        decode_sample(decoder, thread, record, size);
+    } else if (head->type == RECORD_THREAD_END) {
+        end_thread(decoder, thread, head->time_ns);
+    }
+}

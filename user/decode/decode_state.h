@@ -1,0 +1,76 @@
+/* What decode.c and decode_markers.c share. */
+#pragma once
+
+#include "base/map.h"
+#include "base/vec.h"
+#include "decode/decode.h"
+
+/* One buffer's records, held until the thread's other buffers have arrived. */
+struct batch_part {
+    uint64_t *words;
+    size_t at, count;
+};
+
+struct decode_thread {
+    uint32_t tid, pid;
+    uint64_t last_ns;
+    uint64_t signal_stack, signal_stack_size;
+    VEC(struct batch_part) parts;
+    uint64_t part_events;
+};
+
+struct decode_marker {
+    uint64_t id;
+    uint32_t scope;
+    bool dynamic;
+};
+
+struct decoder {
+    struct decode_options options;
+    struct event_sink sink;
+    uint64_t start_ns, stop_ns;
+    struct map threads, markers;
+    struct decode_thread *last_thread;
+    struct decode_marker recent_markers[256];
+};
+
+/* Delivers a thread's event if it is inside the window, never before the thread's last one. */
+static inline void decode_deliver(struct decoder *decoder, struct decode_thread *thread,
+                                  struct event *event)
+{
+    if (event->time_ns < decoder->start_ns || event->time_ns > decoder->stop_ns)
+        return;
+    if (event->time_ns < thread->last_ns)
+        event->time_ns = thread->last_ns;
+    thread->last_ns = event->time_ns;
+    event->tid = thread->tid;
+    event_put(&decoder->sink, event);
+}
+
+/* A signal stack may lie above the thread's own. Moved to the bottom of the address space, its
+ * frames are deeper than those that the signal interrupted. */
+static inline uint64_t decode_frame(const struct decode_thread *thread, uint64_t frame)
+{
+    uint64_t within = frame - thread->signal_stack;
+
+    return within < thread->signal_stack_size ? within + 8 : frame;
+}
+
+/* For hit counts, which have one writer. */
+static inline void decode_count(_Atomic uint64_t *counter, uint64_t more)
+{
+    atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + more,
+                          memory_order_relaxed);
+}
+
+void decode_loss(struct decoder *decoder, const struct decode_thread *thread, uint64_t lost);
+
+/* `event` has its time, cost and counters; `values` are the record's words from the fourth on. */
+void decode_trapped_marker(struct decoder *decoder, struct decode_thread *thread,
+                           struct event *event, const struct hit_record *hit,
+                           const uint64_t *values, size_t value_words);
+void decode_batch(struct decoder *decoder, struct decode_thread *thread,
+                  const struct batch_record *batch, size_t size);
+void decode_merge_parts(struct decoder *decoder, struct decode_thread *thread);
+/* Returns how many events they held. */
+uint64_t decode_drop_parts(struct decode_thread *thread);

@@ -1,0 +1,197 @@
+#include "elf/demangle.h"
+
+#include "elf/binary.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+#include <libiberty/demangle.h>
+#include <setjmp.h>
+#include <string.h>
+
+/* Back-references let a short symbol stand for gigabytes of text. */
+#define MAX_DEMANGLED_BYTES (256u << 10)
+/* The C++ demangler keeps its state on the stack, about 100 bytes for each of the symbol's. */
+#define MAX_MANGLED_BYTES (16u << 10)
+
+bool name_is_mangled(const char *symbol)
+{
+    return symbol[0] == '_' && (symbol[1] == 'Z' || symbol[1] == 'R');
+}
+
+static bool starts_with_word(const char *text, const char *word)
+{
+    size_t length = strlen(word);
+
+    return strncmp(text, word, length) == 0 && (!text[length] || text[length] == '.');
+}
+
+size_t name_stem_length(const char *symbol)
+{
+    static const char *const endings[] = {
+        "isra",  "constprop", "part",   "cold",        "llvm",    "lto_priv", "localalias",
+        "clone", "__uniq",    "__part", "specialized", "argprom", "argelim",  "warm"};
+
+    for (const char *dot = strchr(symbol, '.'); dot; dot = strchr(dot + 1, '.')) {
+        if (dot == symbol)
+            continue;
+        if (dot[1] && !dot[1 + strspn(dot + 1, "0123456789")])
+            return dot - symbol;
+        for (size_t i = 0; i < ARRAY_LEN(endings); i++)
+            /* Rust's older mangling writes :: as two dots, as in core..clone..Clone. */
+            if (dot[-1] != '.' && starts_with_word(dot + 1, endings[i]))
+                return dot - symbol;
+    }
+    return strlen(symbol);
+}
+
+uint32_t name_clone_flags(const char *symbol)
+{
+    uint32_t flags = 0;
+
+    for (const char *dot = symbol + name_stem_length(symbol); dot && *dot;
+         dot = strchr(dot + 1, '.')) {
+        if (starts_with_word(dot + 1, "cold") || starts_with_word(dot + 1, "__part") ||
+            starts_with_word(dot + 1, "warm"))
+            flags |= FUNCTION_COLD;
+        if (starts_with_word(dot + 1, "part"))
+            flags |= FUNCTION_PART;
+    }
+    return flags;
+}
+
+struct demangled {
+    VEC(char) text;
+    jmp_buf too_long;
+};
+
+static void append(const char *piece, size_t size, void *context)
+{
+    struct demangled *out = context;
+
+    if (out->text.count + size > MAX_DEMANGLED_BYTES)
+        longjmp(out->too_long, 1);
+    vec_reserve(&out->text, out->text.count + size + 1);
+    memcpy(out->text.items + out->text.count, piece, size);
+    out->text.count += size;
+    out->text.items[out->text.count] = '\0';
+}
+
+/* The demanglers that take a callback hold no memory, so jumping out of them loses none. */
+static bool demangle_into(const char *symbol, bool parameters, struct demangled *out)
+{
+    if (setjmp(out->too_long))
+        return false;
+    /* Rust's older mangling is also valid C++, so Rust goes first. */
+    if (rust_demangle_callback(symbol, 0, append, out))
+        return true;
+    out->text.count = 0;
+    /* Without DMGL_NO_RECURSE_LIMIT, a symbol of over 1,024 bytes is refused. */
+    return cplus_demangle_v3_callback(
+        symbol, DMGL_ANSI | DMGL_RET_DROP | DMGL_NO_RECURSE_LIMIT | (parameters ? DMGL_PARAMS : 0),
+        append, out);
+}
+
+static void drop_abi_tags(char *name)
+{
+    char *end;
+
+    while ((name = strstr(name, "[abi:")) && (end = strchr(name, ']')))
+        memmove(name, end + 1, strlen(end + 1) + 1);
+}
+
+/* Rust's newer mangling writes <shop::Cart>::total for what its source calls shop::Cart::total. */
+static void drop_impl_brackets(char *name)
+{
+    size_t depth = 0;
+
+    if (name[0] != '<' || !(isalpha((unsigned char)name[1]) || name[1] == '_'))
+        return;
+    for (char *at = name; *at && (depth != 1 || *at != ' '); at++) {
+        depth += *at == '<';
+        if (*at == '>' && at[-1] != '-' && --depth == 0) {
+            memmove(at, at + 1, strlen(at + 1) + 1);
+            memmove(name, name + 1, strlen(name + 1) + 1);
+            return;
+        }
+    }
+}
+
+char *name_demangle(const char *symbol, bool parameters)
+{
+    size_t length = name_stem_length(symbol);
+    char *stem = mem_printf("%.*s", (int)length, symbol);
+    struct demangled out = {0};
+
+    if (!name_is_mangled(stem) || length > MAX_MANGLED_BYTES ||
+        !demangle_into(stem, parameters, &out) || !out.text.count) {
+        vec_free(&out.text);
+        return stem;
+    }
+    free(stem);
+    drop_abi_tags(out.text.items);
+    drop_impl_brackets(out.text.items);
+    return out.text.items;
+}
+
+static bool opens_template(const char *name, const char *at)
+{
+    if (*at != '<' || at == name || (at - name >= 8 && strncmp(at - 8, "operator", 8) == 0))
+        return false;
+    return isalnum((unsigned char)at[-1]) || at[-1] == '_';
+}
+
+bool name_drop_templates(char *name)
+{
+    char *to = name;
+    const char *from = name;
+
+    while (*from) {
+        /* Rust writes a function's own arguments as f::<T>. */
+        const char *at = from + (strncmp(from, "::<", 3) == 0 ? 2 : 0);
+        size_t depth = 0;
+
+        *to = *from;
+        if (at == from && !opens_template(name, to)) {
+            to++;
+            from++;
+            continue;
+        }
+        for (; *at; at++) {
+            depth += *at == '<';
+            if (*at == '>' && at[-1] != '-' && --depth == 0)
+                break;
+        }
+        from = *at ? at + 1 : at;
+    }
+    *to = '\0';
+    return to != from;
+}
+
+bool name_may_be_implied(const char *word)
+{
+    static const char implied[] =
+        "std allocator basic_string char_traits basic_istream basic_ostream basic_iostream "
+        "operator new delete co_await anonymous namespace lambda unnamed type auto default arg "
+        "parm this string literal unsigned short int long float double bool void wchar_t char8_t "
+        "char16_t char32_t __int128 __float128 decimal32 decimal64 decimal128 half bfloat16_t "
+        "_Float16 _Float32x _Float64x _Float128x _Complex _Imaginary __vector const volatile "
+        "restrict noexcept throw transaction_safe decltype nullptr sizeof alignof typeid true "
+        "false static_cast dynamic_cast const_cast reinterpret_cast non virtual covariant return "
+        "thunk to for TLS init wrapper function transaction clone hidden alias initializer module "
+        "template typename requires friend "
+        "closure shim vtable reify as dyn mut fn unsafe extern str isize usize i8 i16 i32 i64 "
+        "i128 u8 u16 u32 u64 u128 f32 f64";
+
+    /* A digit may be part of a number that the mangling writes in another base, and its suffix. */
+    return strstr(implied, word) || isdigit((unsigned char)word[0]) || strlen(word) < 4;
+}
+
+bool name_is_glob(const char *pattern)
+{
+    return pattern[strcspn(pattern, "*?[\\")];
+}
+
+bool name_matches(const char *pattern, const char *name)
+{
+    return !pattern || strcmp(pattern, name) == 0 || fnmatch(pattern, name, 0) == 0;
+}

@@ -1,0 +1,300 @@
+#include "elf/source.h"
+
+#include "base/map.h"
+#include "elf/binary_private.h"
+
+#include <dwarf.h>
+
+#define MAX_DEPTH 200
+#define MAX_ORIGINS 8
+/* What libdw touches and allocates for one large C++ file. */
+#define UNIT_COST_BYTES (2u << 20)
+
+struct unit_range {
+    uint64_t start, end;
+    Dwarf_Die unit;
+};
+
+struct source {
+    struct binary *binary;
+    Dwarf *dwarf;
+    VEC(struct unit_range) ranges; /* by address */
+    struct map walked;             /* by unit */
+    /* Of the units walked so far. A function is known by the entry that its copies refer to. */
+    struct map bodies;  /* address: Dwarf_Die */
+    struct map inlined; /* function: Dwarf_Die */
+    struct map present; /* function: any */
+};
+
+static uint64_t key_of(const Dwarf_Die *die)
+{
+    return (uintptr_t)die->addr;
+}
+
+/* Compressed sections are unpacked whole; the rest are read where they lie. */
+static uint64_t reading_cost(Elf *elf, size_t function_count)
+{
+    uint64_t packed = 0, plain = 0, most = (uint64_t)function_count * UNIT_COST_BYTES;
+    GElf_Shdr header;
+    GElf_Chdr compression;
+
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        if (!gelf_getshdr(section, &header) || header.sh_type != SHT_PROGBITS ||
+            (header.sh_flags & SHF_ALLOC))
+            continue;
+        if ((header.sh_flags & SHF_COMPRESSED) && gelf_getchdr(section, &compression))
+            packed += (compression.ch_size < UINT32_MAX ? compression.ch_size : UINT32_MAX) +
+                      header.sh_size;
+        else
+            plain += header.sh_size;
+    }
+    /* Tables of lines take about as much again once they are decoded. */
+    return packed + (2 * plain + packed < most ? 2 * plain + packed : most);
+}
+
+static int compare_ranges(const void *a, const void *b)
+{
+    return COMPARE(((const struct unit_range *)a)->start, ((const struct unit_range *)b)->start);
+}
+
+/* clang writes no .debug_aranges, without which libdw cannot find an address's unit. */
+static void index_units(struct source *source)
+{
+    struct unit_range range;
+
+    for (Dwarf_CU *unit = NULL;
+         dwarf_get_units(source->dwarf, unit, &unit, NULL, NULL, &range.unit, NULL) == 0;) {
+        Dwarf_Addr base;
+
+        for (ptrdiff_t at = 0;
+             range.unit.addr &&
+             (at = dwarf_ranges(&range.unit, at, &base, &range.start, &range.end)) > 0;)
+            if (range.start && range.start < range.end && file_is_code(source->binary, range.start))
+                vec_push(&source->ranges, range);
+    }
+    vec_sort(&source->ranges, compare_ranges);
+}
+
+struct source *source_open(struct binary *binary, size_t function_count, uint64_t budget_bytes)
+{
+    struct source *source = mem_alloc(1, sizeof *source);
+    bool own = file_section(binary->elf, ".debug_info", NULL);
+
+    source->binary = binary;
+    if (!own)
+        debug_find_file(binary);
+    Elf *elf = own ? binary->elf : binary->debug_elf;
+    /* A handle of its own, so that closing it frees all that was unpacked. */
+    if (elf && reading_cost(elf, function_count) <= budget_bytes)
+        source->dwarf = dwarf_begin(own ? binary->fd : binary->debug_fd, DWARF_C_READ);
+    if (source->dwarf)
+        index_units(source);
+    return source;
+}
+
+bool source_has_debug_info(const struct source *source)
+{
+    return source->dwarf;
+}
+
+void source_close(struct source *source)
+{
+    if (!source)
+        return;
+    dwarf_end(source->dwarf);
+    vec_free(&source->ranges);
+    map_free(&source->walked);
+    map_free(&source->present);
+    map_free_values(&source->bodies);
+    map_free_values(&source->inlined);
+    free(source);
+}
+
+static Dwarf_Die origin_of(Dwarf_Die die)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Die origin;
+
+    for (int i = 0; i < MAX_ORIGINS && dwarf_attr(&die, DW_AT_abstract_origin, &attribute) &&
+                    dwarf_formref_die(&attribute, &origin);
+         i++)
+        die = origin;
+    return die;
+}
+
+static void remember(struct map *map, uint64_t key, const Dwarf_Die *die)
+{
+    if (!map_get(map, key, 0))
+        map_put(map, key, 0, mem_copy(die, sizeof *die));
+}
+
+static void note_entry(struct source *source, Dwarf_Die *die)
+{
+    int tag = dwarf_tag(die);
+    Dwarf_Addr base, start, end;
+
+    if (tag != DW_TAG_inlined_subroutine && tag != DW_TAG_subprogram)
+        return;
+    Dwarf_Die origin = origin_of(*die);
+    if (tag == DW_TAG_inlined_subroutine) {
+        remember(&source->inlined, key_of(&origin), &origin);
+        return;
+    }
+    for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
+        if (start && file_is_code(source->binary, start)) {
+            remember(&source->bodies, start, &origin);
+            map_put(&source->present, key_of(&origin), 0, source);
+        }
+    }
+}
+
+static void walk_unit(struct source *source, Dwarf_Die *unit)
+{
+    Dwarf_Die path[MAX_DEPTH];
+    size_t depth = 0;
+
+    if (map_get(&source->walked, key_of(unit), 0))
+        return;
+    map_put(&source->walked, key_of(unit), 0, source);
+    if (dwarf_child(unit, &path[0]) != 0)
+        return;
+    for (;;) {
+        note_entry(source, &path[depth]);
+        if (depth + 1 < MAX_DEPTH && dwarf_child(&path[depth], &path[depth + 1]) == 0) {
+            depth++;
+            continue;
+        }
+        while (dwarf_siblingof(&path[depth], &path[depth]) != 0)
+            if (depth-- == 0)
+                return;
+    }
+}
+
+static struct source_place place_of(Dwarf_Die *die, bool inlined)
+{
+    struct source_place place = {.inlined = inlined};
+    Dwarf_Attribute attribute;
+    Dwarf_Word index;
+    Dwarf_Die unit;
+    Dwarf_Files *files;
+    int line;
+
+    /* dwarf_decl_file() takes file 0 for none, but in DWARF 5 clang means the main file by it. */
+    if (dwarf_formudata(dwarf_attr_integrate(die, DW_AT_decl_file, &attribute), &index) == 0 &&
+        dwarf_cu_die(attribute.cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL) &&
+        dwarf_getsrcfiles(&unit, &files, NULL) == 0 && dwarf_decl_line(die, &line) == 0) {
+        place.file = dwarf_filesrc(files, index, NULL, NULL);
+        place.line = (uint32_t)line;
+    }
+    return place;
+}
+
+static int compare_holding(const void *key, const void *item)
+{
+    const struct unit_range *range = item;
+    uint64_t vaddr = *(const uint64_t *)key;
+
+    return vaddr < range->start ? -1 : vaddr >= range->end;
+}
+
+struct source_place source_find(struct source *source, uint64_t vaddr)
+{
+    struct source_place place = {0};
+    struct go_function go;
+    int line;
+
+    if (go_function_find(&source->binary->go, vaddr, &go) && go.vaddr == vaddr)
+        place.file = go_function_source(&source->binary->go, &go, &place.line);
+    struct unit_range *range = source->ranges.count
+                                   ? bsearch(&vaddr, source->ranges.items, source->ranges.count,
+                                             sizeof *range, compare_holding)
+                                   : NULL;
+    if (!range)
+        return place;
+    walk_unit(source, &range->unit);
+
+    Dwarf_Die *function = map_get(&source->bodies, vaddr, 0);
+    place.inlined = function && map_get(&source->inlined, key_of(function), 0);
+    if (function && !place.file)
+        place = place_of(function, place.inlined);
+    /* Assembly and split DWARF have only the table of lines. */
+    Dwarf_Line *row = place.file ? NULL : dwarf_getsrc_die(&range->unit, vaddr);
+    if (row && dwarf_lineno(row, &line) == 0) {
+        place.file = dwarf_linesrc(row, NULL, NULL);
+        place.line = (uint32_t)line;
+    }
+    return place;
+}
+
+/* Of a parameter, or of a function's result. Fails for anything but one number or pointer. */
+static bool scalar_type(Dwarf_Die *die, struct operand *operand)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Die type;
+    Dwarf_Word encoding = DW_ATE_signed;
+
+    if (!dwarf_formref_die(dwarf_attr_integrate(die, DW_AT_type, &attribute), &type) ||
+        dwarf_peel_type(&type, &type) != 0)
+        return false;
+    int tag = dwarf_tag(&type), size = dwarf_bytesize(&type);
+    if (tag == DW_TAG_pointer_type || tag == DW_TAG_reference_type ||
+        tag == DW_TAG_rvalue_reference_type) {
+        *operand = (struct operand){.format = OPERAND_POINTER, .size = 8};
+        return true;
+    }
+    dwarf_formudata(dwarf_attr(&type, DW_AT_encoding, &attribute), &encoding);
+    operand->size = (uint8_t)size;
+    if (encoding == DW_ATE_float || encoding == DW_ATE_complex_float)
+        operand->format = OPERAND_FLOAT;
+    else if (encoding == DW_ATE_signed || encoding == DW_ATE_signed_char)
+        operand->format = OPERAND_SIGNED;
+    else
+        operand->format = OPERAND_UNSIGNED;
+    return (tag == DW_TAG_base_type || tag == DW_TAG_enumeration_type) &&
+           (size == 1 || size == 2 || size == 4 || size == 8);
+}
+
+void source_type_parameter(struct source *source, uint64_t vaddr, size_t nth,
+                           struct operand *operand)
+{
+    Dwarf_Die *function, child;
+    struct operand type;
+
+    source_find(source, vaddr);
+    function = map_get(&source->bodies, vaddr, 0);
+    /* A structure may be returned through a hidden first argument. */
+    if (!function ||
+        (dwarf_hasattr_integrate(function, DW_AT_type) && !scalar_type(function, &type)))
+        return;
+    for (int end = dwarf_child(function, &child); !end; end = dwarf_siblingof(&child, &child)) {
+        if (dwarf_tag(&child) != DW_TAG_formal_parameter)
+            continue;
+        if (!scalar_type(&child, &type))
+            return;
+        if (type.format != OPERAND_FLOAT && nth-- == 0) {
+            operand->format = type.format;
+            operand->size = type.size;
+            return;
+        }
+    }
+}
+
+void source_each_inlined(struct source *source,
+                         void (*visit)(void *context, const char *symbol,
+                                       const struct source_place *place),
+                         void *context)
+{
+    vec_each (range, &source->ranges)
+        walk_unit(source, &range->unit);
+    map_each (entry, &source->inlined) {
+        Dwarf_Attribute attribute;
+
+        if (map_get(&source->present, entry->a, 0))
+            continue;
+        const char *symbol =
+            dwarf_formstring(dwarf_attr_integrate(entry->value, DW_AT_linkage_name, &attribute));
+        struct source_place place = place_of(entry->value, true);
+        if (symbol || (symbol = dwarf_diename(entry->value)))
+            visit(context, symbol, &place);
+    }
+}

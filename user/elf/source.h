@@ -1,0 +1,32 @@
+/* What debug information says of a function: its file and line, and whether it is inlined. */
+#pragma once
+
+#include "bpf/probe.h"
+#include "elf/binary.h"
+
+struct source;
+
+struct source_place {
+    const char *file; /* or NULL */
+    uint32_t line;
+    bool inlined; /* somewhere, so that some of its calls do not pass its symbol */
+};
+
+/* Gives nothing if reading about `function_count` functions would take over `budget_bytes`. */
+struct source *source_open(struct binary *binary, size_t function_count, uint64_t budget_bytes);
+bool source_has_debug_info(const struct source *source);
+void source_close(struct source *source);
+
+/* The text is valid until source_close(). */
+struct source_place source_find(struct source *source, uint64_t vaddr);
+
+/* Sets the size and format of the function's nth integer or pointer parameter, if they are known
+ * and no structure makes it unsure which register holds which. */
+void source_type_parameter(struct source *source, uint64_t vaddr, size_t nth,
+                           struct operand *operand);
+
+/* Visits the functions that exist only inlined into others, some of them more than once. */
+void source_each_inlined(struct source *source,
+                         void (*visit)(void *context, const char *symbol,
+                                       const struct source_place *place),
+                         void *context);

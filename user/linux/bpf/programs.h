@@ -1,0 +1,57 @@
+/* The loaded BPF programs and their maps. Loading attaches the tracepoints, but no probe. */
+#pragma once
+
+#include "base/error.h"
+#include "base/vec.h"
+#include "bpf/events.h"
+#include "bpf/probe.h"
+#include "linux/counters/counters.h"
+#include "linux/proc.h"
+
+struct program_options {
+    struct settings settings; /* the counters and the namespace are filled in here */
+    size_t ring_bytes;        /* each; a power of two */
+    const struct counters *counters;
+};
+
+struct programs {
+    struct tracer_bpf *skeleton;
+    volatile struct switches *switches;
+    int multi_fd; /* the probe program for each kind of link; -1 without uprobe_multi */
+    int perf_fd;
+    int ring_fds[MAX_RINGS], notices_fd;
+    size_t notices_bytes;
+    bool drains_at_exit; /* else batched markers would be lost there */
+    VEC(struct bpf_link *) links;
+    VEC(int) timer_fds;
+};
+
+int programs_load(struct programs *programs, const struct program_options *options,
+                  struct error *err);
+/* Safe on all zeroes. */
+void programs_free(struct programs *programs);
+
+/* Runs the timer program on every CPU at this rate; 0 stops it. */
+int programs_set_timer(struct programs *programs, uint32_t hz, struct error *err);
+
+int programs_set_spec(struct programs *programs, uint32_t index, const struct probe_spec *spec);
+
+/* Leaves a process that is there already as it is. */
+int programs_add_target(struct programs *programs, pid_t pid);
+void programs_set_anchor(struct programs *programs, pid_t pid, pid_t tid);
+void programs_remove_target(struct programs *programs, pid_t pid);
+bool programs_has_target(struct programs *programs, pid_t pid);
+void programs_list_targets(struct programs *programs, struct pids *pids);
+
+struct thread_gap {
+    uint32_t tid;
+    struct gap gap;
+};
+
+struct thread_gaps {
+    struct thread_gap *items; /* a VEC */
+    size_t count, capacity;
+};
+
+/* Moves out the gaps of threads that have ended, or all of them. */
+void programs_take_gaps(struct programs *programs, bool all, struct thread_gaps *gaps);

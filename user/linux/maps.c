@@ -1,0 +1,180 @@
+#include "linux/maps.h"
+
+#include "linux/proc.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+static void parse_line(char *line, struct maps *maps)
+{
+    static const char deleted[] = " (deleted)";
+    struct mapping mapping = {0};
+    unsigned major_number, minor_number;
+    char permissions[5] = "";
+    int path_at = 0;
+
+    if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n", &mapping.start,
+               &mapping.end, permissions, &mapping.file_offset, &major_number, &minor_number,
+               &mapping.inode, &path_at) != 7)
+        return;
+    if (permissions[2] != 'x' || mapping.start >= mapping.end)
+        return;
+    if (line[path_at] == '[') {
+        mapping.path = mem_strdup(line + path_at);
+        vec_push(&maps->special, mapping);
+    }
+    if (!mapping.inode || line[path_at] != '/')
+        return;
+
+    size_t length = strlen(line + path_at);
+    if (length > strlen(deleted) && !strcmp(line + path_at + length - strlen(deleted), deleted))
+        line[path_at + length - strlen(deleted)] = '\0';
+    mapping.device = makedev(major_number, minor_number);
+    mapping.path = mem_strdup(line + path_at);
+    vec_push(&maps->mappings, mapping);
+}
+
+void maps_parse(const char *text, size_t size, struct maps *maps)
+{
+    AUTO_FREE char *copy = mem_alloc(size + 1, 1);
+    char *rest = size ? memcpy(copy, text, size) : NULL;
+
+    for (char *line; (line = strsep(&rest, "\n"));)
+        parse_line(line, maps);
+}
+
+static int read_through(pid_t tid, struct maps *maps)
+{
+    AUTO_FREE char *text = proc_read(tid, "maps");
+
+    if (!text)
+        return -errno;
+    maps->tid = tid;
+    maps_parse(text, strlen(text), maps);
+    return *text ? 0 : -ESRCH;
+}
+
+static int refuse(pid_t pid, int code, struct error *err)
+{
+    return error_set(err, code,
+                     "may not inspect process %d, which is another user's or has more "
+                     "privileges; run as root, or add CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
+                     pid);
+}
+
+int maps_read(pid_t pid, struct maps *maps, struct error *err)
+{
+    int result = read_through(pid, maps);
+
+    if (result == -ESRCH) {
+        struct pids threads = {0};
+
+        proc_list_threads(pid, &threads);
+        for (size_t i = 0; i < threads.count && result; i++)
+            result = read_through(threads.items[i], maps);
+        vec_free(&threads);
+    }
+    if (result == -EACCES || result == -EPERM)
+        return refuse(pid, result, err);
+    if (result && proc_exists(pid))
+        return error_set(err, -ESRCH,
+                         "process %d runs no program: it has exited or is a kernel thread; "
+                         "choose another with ps or pidof",
+                         pid);
+    if (result)
+        return error_set(err, -ESRCH,
+                         "no such process: pid %d; find the right one with ps or pidof", pid);
+    return 0;
+}
+
+void maps_free(struct maps *maps)
+{
+    vec_each (mapping, &maps->mappings)
+        free(mapping->path);
+    vec_free(&maps->mappings);
+    vec_each (mapping, &maps->special)
+        free(mapping->path);
+    vec_free(&maps->special);
+}
+
+static const struct mapping *find_holder(const struct mapping *mappings, size_t count,
+                                         uint64_t address)
+{
+    for (size_t i = 0; i < count; i++)
+        if (address >= mappings[i].start && address < mappings[i].end)
+            return &mappings[i];
+    return NULL;
+}
+
+const struct mapping *maps_find_address(const struct maps *maps, uint64_t address)
+{
+    return find_holder(maps->mappings.items, maps->mappings.count, address);
+}
+
+const char *maps_special_at(const struct maps *maps, uint64_t address)
+{
+    const struct mapping *mapping = find_holder(maps->special.items, maps->special.count, address);
+
+    return mapping ? mapping->path : NULL;
+}
+
+const struct mapping *maps_find_file(const struct maps *maps, uint64_t device, uint64_t inode)
+{
+    vec_each (mapping, &maps->mappings)
+        if (mapping->device == device && mapping->inode == inode)
+            return mapping;
+    return NULL;
+}
+
+uint64_t maps_address_of(const struct maps *maps, uint64_t device, uint64_t inode,
+                         uint64_t file_offset)
+{
+    vec_each (mapping, &maps->mappings)
+        if (mapping->device == device && mapping->inode == inode &&
+            file_offset - mapping->file_offset < mapping->end - mapping->start)
+            return mapping->start + (file_offset - mapping->file_offset);
+    return 0;
+}
+
+/* Only the inode is compared: overlayfs and btrfs report different devices in different places. */
+static int open_if_same(const char *path, const struct mapping *mapping)
+{
+    struct stat status;
+
+    if (stat(path, &status) || !S_ISREG(status.st_mode) || status.st_ino != mapping->inode)
+        return -1;
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+int maps_open_binary(const struct maps *maps, const struct mapping *mapping, struct binary **out,
+                     struct error *err)
+{
+    AUTO_FREE char *root = mem_printf("/proc/%d/root", maps->tid);
+    AUTO_FREE char *by_path = mem_printf("%s%s", root, mapping->path);
+    AUTO_FREE char *program = mem_printf("/proc/%d/exe", maps->tid);
+    AUTO_FREE char *exact = mem_printf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, maps->tid,
+                                       mapping->start, mapping->end);
+    int fd = open(exact, O_RDONLY | O_CLOEXEC), cause = errno;
+
+    if (fd < 0)
+        fd = open_if_same(by_path, mapping);
+    if (fd < 0)
+        fd = open_if_same(program, mapping);
+    if (fd >= 0)
+        return binary_open(fd, mapping->path, root, out, err);
+    /* CAP_PERFMON shows another user's maps, but not the files behind them. */
+    if (readlink(root, (char[1]){0}, 1) < 0 && errno == EACCES)
+        return refuse(maps->tid, -EACCES, err);
+    if (cause == EPERM || cause == EACCES)
+        return error_set(
+            err, -cause,
+            "cannot open %s, which was deleted or replaced, or is not readable; run as "
+            "root, or add CAP_CHECKPOINT_RESTORE and CAP_DAC_READ_SEARCH",
+            mapping->path);
+    return error_set(err, -cause, "cannot open %s of process %d: %s", mapping->path, maps->tid,
+                     strerror(cause));
+}

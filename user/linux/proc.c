@@ -1,0 +1,166 @@
+#include "linux/proc.h"
+
+#include "base/clock.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+static char *read_text(const char *path)
+{
+    FILE *file = fopen(path, "re");
+    char *text = NULL;
+    size_t size = 0;
+
+    if (!file)
+        return NULL;
+    if (getdelim(&text, &size, '\0', file) < 0) {
+        free(text);
+        text = ferror(file) ? NULL : mem_strdup("");
+    }
+    int cause = errno;
+    fclose(file);
+    errno = cause;
+    return text;
+}
+
+char *proc_read(pid_t pid, const char *file)
+{
+    char path[96];
+
+    snprintf(path, sizeof path, "/proc/%d/%s", pid, file);
+    return read_text(path);
+}
+
+struct machine_time proc_machine_time(void)
+{
+    enum {
+        USER,
+        NICE,
+        SYSTEM,
+        STEAL = 7,
+        FIELDS
+    };
+    AUTO_FREE char *text = read_text("/proc/stat");
+    char *at = text && *text ? text + strlen("cpu") : NULL;
+    uint64_t ns[FIELDS] = {0};
+
+    for (int i = 0; at && i < FIELDS; i++)
+        ns[i] = strtoull(at, &at, 10) * (NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK));
+    return (struct machine_time){ns[USER] + ns[NICE] + ns[SYSTEM], ns[STEAL]};
+}
+
+long proc_status(pid_t pid, const char *field)
+{
+    AUTO_FREE char *text = proc_read(pid, "status");
+    AUTO_FREE char *label = mem_printf("\n%s:", field);
+    const char *at = text ? strstr(text, label) : NULL;
+
+    return at ? strtol(at + strlen(label), NULL, 10) : -1;
+}
+
+char *proc_name(pid_t pid)
+{
+    char *name = proc_read(pid, "comm");
+
+    if (!name)
+        return mem_strdup("");
+    if (*name)
+        name[strlen(name) - 1] = '\0';
+    return name;
+}
+
+bool proc_exists(pid_t pid)
+{
+    return proc_status(pid, "Tgid") > 0;
+}
+
+bool proc_is_alive(pid_t pid)
+{
+    AUTO_FREE char *text = proc_read(pid, "status");
+
+    return text && (!strstr(text, "\nState:\tZ") || !strstr(text, "\nThreads:\t1\n"));
+}
+
+bool proc_has_shadow_stack(pid_t tid)
+{
+    AUTO_FREE char *text = proc_read(tid, "status");
+
+    return text && strstr(text, "\nx86_Thread_features:\tshstk");
+}
+
+uint64_t proc_cpu_ns(pid_t pid)
+{
+    clockid_t clock;
+
+    return clock_getcpuclockid(pid, &clock) ? 0 : clock_read_ns(clock);
+}
+
+bool proc_peek(pid_t tid, uint64_t address, void *bytes, size_t size)
+{
+    AUTO_FREE char *path = mem_printf("/proc/%d/mem", tid);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    return fd >= 0 && pread(fd, bytes, size, (off_t)address) == (ssize_t)size;
+}
+
+static void list_numbered(const char *path, struct pids *pids)
+{
+    DIR *directory = opendir(path);
+
+    if (!directory)
+        return;
+    for (const struct dirent *entry; (entry = readdir(directory));)
+        if (isdigit((unsigned char)entry->d_name[0]))
+            vec_push(pids, (pid_t)strtol(entry->d_name, NULL, 10));
+    closedir(directory);
+}
+
+void proc_list(struct pids *pids)
+{
+    list_numbered("/proc", pids);
+}
+
+void proc_list_threads(pid_t pid, struct pids *tids)
+{
+    AUTO_FREE char *path = mem_printf("/proc/%d/task", pid);
+
+    list_numbered(path, tids);
+}
+
+void proc_list_cgroup(const char *directory, struct pids *pids)
+{
+    AUTO_FREE char *path = mem_printf("%s/cgroup.procs", directory);
+    AUTO_FREE char *text = read_text(path);
+    DIR *children = opendir(directory);
+
+    for (char *at = text; at && isdigit((unsigned char)*at); at += *at != '\0') {
+        pid_t pid = (pid_t)strtol(at, &at, 10);
+
+        /* One that our pid namespace cannot see is listed as 0. */
+        if (pid)
+            vec_push(pids, pid);
+    }
+    if (!children)
+        return;
+    for (const struct dirent *entry; (entry = readdir(children));) {
+        if (entry->d_type != DT_DIR || !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, ".."))
+            continue;
+        AUTO_FREE char *child = mem_printf("%s/%s", directory, entry->d_name);
+        proc_list_cgroup(child, pids);
+    }
+    closedir(children);
+}
+
+int64_t proc_clock_offset_ns(void)
+{
+    AUTO_FREE char *text = read_text("/proc/self/timens_offsets");
+    char *at = text ? strstr(text, "monotonic") : NULL;
+
+    if (!at)
+        return 0;
+    int64_t seconds = strtoll(at + strlen("monotonic"), &at, 10);
+    return seconds * (int64_t)NS_PER_S + strtoll(at, NULL, 10);
+}

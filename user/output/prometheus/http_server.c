@@ -1,0 +1,238 @@
+#include "output/prometheus/http_server.h"
+
+#include "base/clock.h"
+#include "output/prometheus/metrics.h"
+
+#include <errno.h>
+#include <microhttpd.h>
+#include <netdb.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#define MOST_CONNECTIONS 64U
+#define IDLE_SECONDS 10U
+#define PUBLISH_GAP_NS (50 * NS_PER_MS)
+#define PATIENCE_SECONDS 5 /* for a fresh snapshot */
+#define DIGITS "0123456789"
+
+struct exporter {
+    int fd; /* until the daemon has it */
+    char *url;
+    struct MHD_Daemon *daemon;
+    uint64_t published_ns;
+    atomic_bool wanted;
+
+    pthread_mutex_t lock; /* over the rest */
+    pthread_cond_t published;
+    struct metrics *metrics;
+    uint64_t generation;
+    bool closing;
+};
+
+int exporter_parse_address(const char *text, struct listen_address *out, struct error *err)
+{
+    const char *host = text, *port = EXPORTER_DEFAULT_PORT;
+    size_t length = strcspn(text, *text == '[' ? "]" : ":");
+    const char *rest = text + length;
+
+    if (*text == '[' && *rest) {
+        host++, length--, rest++;
+    } else if (*text && !text[strspn(text, DIGITS)]) {
+        port = text;
+        length = 0;
+    }
+    if (*rest == ':')
+        port = rest + 1;
+    if (!*text || (*rest && *rest != ':') || *host == '[' || length >= sizeof out->host || !*port ||
+        port[strspn(port, DIGITS)] || strtoul(port, NULL, 10) > UINT16_MAX)
+        return error_set(err, -EINVAL,
+                         "'%s' is not HOST:PORT; write it like 127.0.0.1:" EXPORTER_DEFAULT_PORT
+                         " or [::1]:" EXPORTER_DEFAULT_PORT ", with a port up to 65535",
+                         text);
+    if (length)
+        snprintf(out->host, sizeof out->host, "%.*s", (int)length, host);
+    else
+        snprintf(out->host, sizeof out->host, "127.0.0.1");
+    snprintf(out->port, sizeof out->port, "%u", (uint16_t)strtoul(port, NULL, 10));
+    return 0;
+}
+
+/* The socket, or a negative errno. */
+static int listen_at(const struct addrinfo *at)
+{
+    int fd = socket(at->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+    if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
+        bind(fd, at->ai_addr, at->ai_addrlen) == 0 && listen(fd, SOMAXCONN) == 0)
+        return fd;
+
+    int code = -errno;
+    mem_auto_close(&fd);
+    return code;
+}
+
+static char *make_url(int fd)
+{
+    struct sockaddr_storage bound = {0};
+    struct listen_address name = {0};
+    socklen_t size = sizeof bound;
+
+    getsockname(fd, (struct sockaddr *)&bound, &size);
+    getnameinfo((struct sockaddr *)&bound, size, name.host, sizeof name.host, name.port,
+                sizeof name.port, NI_NUMERICHOST | NI_NUMERICSERV);
+    return mem_printf(bound.ss_family == AF_INET6 ? "http://[%s]:%s/metrics"
+                                                  : "http://%s:%s/metrics",
+                      name.host, name.port);
+}
+
+int exporter_open(const struct listen_address *address, struct exporter **out, struct error *err)
+{
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV}, *found;
+    int code = getaddrinfo(address->host, address->port, &hints, &found), fd = -EADDRNOTAVAIL;
+
+    if (code != 0)
+        return error_set(err, -EINVAL,
+                         "cannot listen on '%s': %s; give --listen an address of this machine",
+                         address->host, gai_strerror(code));
+    for (const struct addrinfo *at = found; at && fd < 0 && fd != -EADDRINUSE; at = at->ai_next)
+        fd = listen_at(at);
+    freeaddrinfo(found);
+    if (fd < 0)
+        return error_set(err, fd, "cannot listen on port %s of %s: %s; give --listen %s",
+                         address->port, address->host, strerror(-fd),
+                         fd == -EADDRINUSE || fd == -EACCES ? "another port"
+                                                            : "an address of this machine");
+
+    *out = mem_alloc(1, sizeof **out);
+    **out = (struct exporter){.fd = fd,
+                              .url = make_url(fd),
+                              .lock = PTHREAD_MUTEX_INITIALIZER,
+                              .published = PTHREAD_COND_INITIALIZER,
+                              .metrics = metrics_new()};
+    return 0;
+}
+
+const char *exporter_url(const struct exporter *exporter)
+{
+    return exporter->url;
+}
+
+/* Fails, rather than pass off old figures as current, if no fresh snapshot comes. */
+static bool write_fresh_metrics(struct exporter *exporter, FILE *out)
+{
+    struct timespec deadline;
+
+    clock_gettime(CLOCK_MONOTONIC, &deadline);
+    deadline.tv_sec += PATIENCE_SECONDS;
+    pthread_mutex_lock(&exporter->lock);
+
+    uint64_t stale = exporter->generation;
+    atomic_store(&exporter->wanted, true);
+    for (int code = 0; code == 0 && exporter->generation == stale && !exporter->closing;)
+        code = pthread_cond_clockwait(&exporter->published, &exporter->lock, CLOCK_MONOTONIC,
+                                      &deadline);
+
+    bool fresh = exporter->generation != stale;
+    if (fresh)
+        metrics_write(exporter->metrics, out);
+    pthread_mutex_unlock(&exporter->lock);
+    return fresh;
+}
+
+static unsigned int write_body(struct exporter *exporter, const char *method, const char *path,
+                               FILE *out)
+{
+    if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0) {
+        fputs("Only GET and HEAD are served.\n", out);
+        return MHD_HTTP_METHOD_NOT_ALLOWED;
+    }
+    if (strcmp(path, "/metrics") != 0) {
+        fputs("scopetop's metrics are at /metrics.\n", out);
+        return strcmp(path, "/") == 0 ? MHD_HTTP_OK : MHD_HTTP_NOT_FOUND;
+    }
+    if (write_fresh_metrics(exporter, out))
+        return MHD_HTTP_OK;
+    fputs("Tracing has stopped or stalled.\n", out);
+    return MHD_HTTP_SERVICE_UNAVAILABLE;
+}
+
+static enum MHD_Result answer(void *context, struct MHD_Connection *connection, const char *path,
+                              const char *method, const char *version, const char *upload,
+                              size_t *upload_size, void **state)
+{
+    char *body = NULL;
+    size_t size = 0;
+    FILE *out = open_memstream(&body, &size);
+
+    (void)version, (void)upload, (void)upload_size, (void)state;
+    if (!out)
+        return MHD_NO;
+
+    unsigned int status = write_body(context, method, path, out);
+    struct MHD_Response *response =
+        fclose(out) == 0 ? MHD_create_response_from_buffer(size, body, MHD_RESPMEM_MUST_FREE)
+                         : NULL;
+    if (!response) {
+        free(body);
+        return MHD_NO;
+    }
+    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE,
+                            "text/plain; version=0.0.4; charset=utf-8");
+    MHD_add_response_header(response, MHD_HTTP_HEADER_X_CONTENT_TYPE_OPTIONS, "nosniff");
+    MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+
+    enum MHD_Result result = MHD_queue_response(connection, status, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+int exporter_start(struct exporter *exporter, struct error *err)
+{
+    exporter->daemon = MHD_start_daemon(
+        MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC, 0, NULL, NULL,
+        answer, exporter, MHD_OPTION_LISTEN_SOCKET, exporter->fd, MHD_OPTION_CONNECTION_LIMIT,
+        MOST_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_END);
+    /* It closes the socket even when it fails. */
+    exporter->fd = -1;
+    if (!exporter->daemon)
+        return error_set(
+            err, -EAGAIN,
+            "cannot start the HTTP server: %s; check the limits on threads and descriptors",
+            strerror(errno));
+    return 0;
+}
+
+bool exporter_is_due(const struct exporter *exporter, uint64_t now_ns)
+{
+    return atomic_load(&exporter->wanted) && now_ns - exporter->published_ns >= PUBLISH_GAP_NS;
+}
+
+void exporter_publish(struct exporter *exporter, const struct profile *profile, size_t processes,
+                      uint64_t now_ns)
+{
+    if (pthread_mutex_trylock(&exporter->lock) != 0)
+        return;
+    metrics_update(exporter->metrics, profile, processes);
+    exporter->generation++;
+    exporter->published_ns = now_ns;
+    atomic_store(&exporter->wanted, false);
+    pthread_cond_broadcast(&exporter->published);
+    pthread_mutex_unlock(&exporter->lock);
+}
+
+void exporter_free(struct exporter *exporter)
+{
+    if (!exporter)
+        return;
+    pthread_mutex_lock(&exporter->lock);
+    exporter->closing = true;
+    pthread_cond_broadcast(&exporter->published);
+    pthread_mutex_unlock(&exporter->lock);
+    if (exporter->daemon)
+        MHD_stop_daemon(exporter->daemon);
+    mem_auto_close(&exporter->fd);
+    metrics_free(exporter->metrics);
+    free(exporter->url);
+    free(exporter);
+}

@@ -1,0 +1,288 @@
+/* The table for people: the heading, the figures of each row, and the notes on how far to trust
+ * them. sheet.c has the other parts. */
+#include "output/table/summary.h"
+
+#include "output/table/table_sections.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#define MOST_LISTED 5 /* of scopes that were idle, skipped or have a note */
+#define FIGURE_WIDTH 16
+
+struct shown {
+    struct column column;
+    uint32_t spare;
+};
+
+static const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+static void write_heading(const struct sheet *sheet)
+{
+    const struct profile *profile = sheet->profile;
+
+    fputs(GRID_BOLD(sheet->view), sheet->out);
+    grid_write_note(sheet->view, sheet->out, "%s: %s event%s in %s, %s lost",
+                    profile->run.target ? profile->run.target : "target",
+                    text_count(profile->events).text, plural(profile->events),
+                    sheet_format(sheet, UNIT_NS, (double)profile->duration_ns).text,
+                    profile->lost_events ? text_count(profile->lost_events).text : "none");
+    fputs(GRID_PLAIN(sheet->view), sheet->out);
+}
+
+static bool has_incomplete_calls(const struct row *row)
+{
+    return row->unwound || row->open || row->unmatched_ends || row->untimed;
+}
+
+static bool has_calls(const struct row *row)
+{
+    return row->calls;
+}
+
+static void add_heading(struct grid *grid, const struct shown *shown)
+{
+    AUTO_FREE char *heading = mem_strdup(shown->column.name);
+
+    for (char *at = heading; *at; at++)
+        *at = (char)toupper((unsigned char)*at);
+    grid_add_column(grid, heading, false, shown->spare);
+}
+
+/* `wanted` chooses the rows; without it this is the main table, which has them all. */
+static void write_figures(struct sheet *sheet, const char *title, const struct shown *shown,
+                          size_t count, bool (*wanted)(const struct row *))
+{
+    AUTO(grid_free) struct grid grid = {.view = sheet->view};
+
+    grid_add_column(&grid, title, true, 0);
+    for (size_t i = 0; i < count; i++)
+        add_heading(&grid, &shown[i]);
+    for (size_t r = 0; r < sheet->row_count; r++) {
+        const struct row *row = sheet->rows[r];
+
+        if (wanted && !wanted(row))
+            continue;
+        AUTO_FREE char *name = sheet_row_name(sheet, row);
+        grid_take(&grid, mem_printf("%s%s", name, !wanted && row_is_distorted(row) ? " *" : ""));
+        for (size_t i = 0; i < count; i++) {
+            struct figure figure = column_figure(&shown[i].column, sheet->profile, row);
+
+            if (!row->calls && shown[i].column.unit == UNIT_NS)
+                figure.certainty = FIGURE_UNKNOWN;
+            sheet->estimates |= figure.certainty == FIGURE_ESTIMATE;
+            grid_add(&grid, column_format(shown[i].column.unit, figure, sheet->view->ascii).text);
+        }
+    }
+    grid_write(&grid, sheet->out);
+}
+
+static void write_times(struct sheet *sheet)
+{
+    static const struct {
+        enum column_id id;
+        uint32_t spare;
+    } usual[] = {
+        {COLUMN_CALLS, 0},    {COLUMN_TOTAL, 0},   {COLUMN_SELF, 2}, {COLUMN_MEAN, 7},
+        {COLUMN_P50, 5},      {COLUMN_P99, 1},     {COLUMN_MAX, 4},  {COLUMN_CPU, 3},
+        {COLUMN_RUNQUEUE, 8}, {COLUMN_BLOCKED, 6},
+    };
+    struct shown shown[ARRAY_LEN(usual) + 1];
+    struct column sort;
+    size_t count = 0;
+    bool add_sort = sheet->view->sort && column_find(sheet->profile, sheet->view->sort, &sort);
+
+    for (; count < ARRAY_LEN(usual); count++) {
+        shown[count] = (struct shown){fixed_columns[usual[count].id], usual[count].spare};
+        if (add_sort && sort.id == usual[count].id) {
+            shown[count].spare = 0;
+            add_sort = false;
+        }
+    }
+    if (add_sort)
+        shown[count++] = (struct shown){sort, 0};
+    write_figures(sheet, "SCOPE", shown, count, NULL);
+}
+
+/* None is dropped: as many tables as the width needs. */
+static void write_counter_tables(struct sheet *sheet, const char *title, const struct shown *shown,
+                                 size_t count)
+{
+    uint32_t room = sheet->view->width ? sheet->view->width : UINT32_MAX;
+
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        for (size_t used = 2 * FIGURE_WIDTH - 8; end < count; end++) {
+            size_t heading = strlen(shown[end].column.name) + 2;
+
+            used += heading > FIGURE_WIDTH ? heading : FIGURE_WIDTH;
+            if (used > room && end > first)
+                break;
+        }
+        write_figures(sheet, title, shown + first, end - first, has_calls);
+    }
+}
+
+static bool metric_is_known(const struct sheet *sheet, uint32_t metric)
+{
+    for (size_t i = 0; i < sheet->row_count; i++)
+        if (row_metric(sheet->profile, sheet->rows[i], metric).certainty != FIGURE_UNKNOWN)
+            return true;
+    return false;
+}
+
+/* An event that the machine lacks has a warning, and no column. */
+static void write_counters(struct sheet *sheet)
+{
+    const struct profile *profile = sheet->profile;
+    struct shown total[EVENT_MAX_COUNTERS + PROFILE_METRIC_COUNT], self[EVENT_MAX_COUNTERS];
+    size_t counters = 0, metrics = 0;
+    bool nested = false;
+
+    for (uint32_t i = 0; i < profile->run.counter_count; i++) {
+        if (profile->run.counters[i].missing)
+            continue;
+        total[counters] = (struct shown){column_counter(profile, i, false), 0};
+        self[counters++] = (struct shown){column_counter(profile, i, true), 0};
+    }
+    for (uint32_t i = 0; i < PROFILE_METRIC_COUNT; i++)
+        if (metric_is_known(sheet, i))
+            total[counters + metrics++] = (struct shown){column_metric(i), 0};
+    for (size_t i = 0; i < sheet->row_count; i++)
+        nested |= sheet->rows[i]->self.wall_ns != sheet->rows[i]->total.wall_ns;
+    write_counter_tables(sheet, "COUNTERS", total, counters + metrics);
+    if (nested)
+        write_counter_tables(sheet, "COUNTERS, SELF", self, counters);
+}
+
+static void write_account(struct sheet *sheet)
+{
+    static const char *const meanings[] = {
+        [COLUMN_UNWOUND] = "left without its end, as by an exception, longjmp or thread exit",
+        [COLUMN_OPEN] = "still running at the stop",
+        [COLUMN_UNMATCHED] = "an end without a begin, as when it began before the attach",
+        [COLUMN_UNTIMED] = "entered, but its end could not be seen",
+    };
+    struct shown shown[ARRAY_LEN(meanings)];
+    size_t count = 0;
+
+    for (enum column_id id = COLUMN_UNWOUND; id <= COLUMN_UNTIMED; id++) {
+        uint64_t any = 0;
+
+        for (size_t i = 0; i < sheet->row_count && !any; i++)
+            column_integer(id, sheet->profile, sheet->rows[i], &any);
+        if (any)
+            shown[count++] = (struct shown){fixed_columns[id], 0};
+    }
+    write_figures(sheet, "NOT IN CALLS", shown, count, has_incomplete_calls);
+    for (size_t i = 0; i < count; i++)
+        grid_write_note(sheet->view, sheet->out, "  %s: %s", shown[i].column.name,
+                        meanings[shown[i].column.id]);
+}
+
+static void write_skipped(const struct sheet *sheet)
+{
+    const struct skipped *skipped = sheet->profile->skipped.items;
+    size_t count = sheet->profile->skipped.count;
+
+    for (size_t i = 0; i < count && i < MOST_LISTED; i++)
+        grid_write_note(sheet->view, sheet->out, "Skipped %s: %s", skipped[i].name,
+                        skipped[i].reason);
+    if (count > MOST_LISTED)
+        grid_write_note(sheet->view, sheet->out,
+                        "Skipped %s more; --format json gives each reason.",
+                        text_count(count - MOST_LISTED).text);
+}
+
+static void write_idle(const struct sheet *sheet)
+{
+    AUTO_FREE char *list = NULL;
+    size_t idle = 0;
+
+    vec_each (row, &sheet->profile->rows) {
+        if (column_row_was_hit(*row) || ++idle > MOST_LISTED)
+            continue;
+        AUTO_FREE char *before = list, *name = sheet_name((*row)->name, (*row)->category, NULL);
+        list = before ? mem_printf("%s, %s", before, name) : mem_strdup(name);
+    }
+    if (idle > MOST_LISTED)
+        grid_write_note(sheet->view, sheet->out, "No calls: %s and %s more.", list,
+                        text_count(idle - MOST_LISTED).text);
+    else if (idle)
+        grid_write_note(sheet->view, sheet->out, "No calls: %s.", list);
+}
+
+static void write_caveats(const struct sheet *sheet)
+{
+    const struct profile *profile = sheet->profile;
+    const struct view *view = sheet->view;
+    size_t noted = 0;
+    bool distorted = false;
+
+    for (size_t i = 0; i < sheet->row_count; i++)
+        distorted |= row_is_distorted(sheet->rows[i]);
+    if (distorted)
+        grid_write_note(
+            view, sheet->out,
+            "* The probes are over a tenth of this time; --sort probe_cost shows how much.");
+    if (sheet->estimates)
+        grid_write_note(view, sheet->out,
+                        "~ An estimate: the counter ran for part of the time, and was scaled.");
+
+    if (!profile->events && !profile->lost_events)
+        grid_write_note(view, sheet->out, "No events were seen.");
+    vec_each (row, &profile->rows) {
+        if ((*row)->note && ++noted <= MOST_LISTED)
+            grid_write_note(view, sheet->out, "Note on %s: %s", (*row)->name, (*row)->note);
+    }
+    if (noted > MOST_LISTED)
+        grid_write_note(view, sheet->out, "%s more have a note; --format json gives each.",
+                        text_count(noted - MOST_LISTED).text);
+}
+
+/* Through memory, to know whether they need the empty line before them. */
+static void write_notes(struct sheet sheet)
+{
+    FILE *out = sheet.out;
+    AUTO_FREE char *notes = NULL;
+    size_t size = 0;
+
+    sheet.out = open_memstream(&notes, &size);
+    if (!sheet.out)
+        abort();
+    write_caveats(&sheet);
+    write_idle(&sheet);
+    write_skipped(&sheet);
+
+    for (size_t i = 0; !sheet.view->warned && i < sheet.profile->warnings.count; i++)
+        grid_write_note(sheet.view, sheet.out, "Warning: %s", sheet.profile->warnings.items[i]);
+    fclose(sheet.out);
+    if (size)
+        fprintf(out, "\n%s", notes);
+}
+
+void summary_write_table(FILE *out, const struct profile *profile, const struct view *view)
+{
+    AUTO_FREE const struct row **rows = column_sort_rows(profile, view->sort);
+    struct sheet sheet = {.out = out, .profile = profile, .view = view, .rows = rows};
+
+    for (size_t i = 0; i < profile->rows.count; i++) {
+        if (column_row_was_hit(rows[i]))
+            rows[sheet.row_count++] = rows[i];
+    }
+    write_heading(&sheet);
+    write_times(&sheet);
+    if (view->tree)
+        sheet_write_tree(&sheet);
+    if (view->histogram)
+        sheet_write_histograms(&sheet);
+    write_counters(&sheet);
+    sheet_write_hot(&sheet);
+    sheet_write_slowest(&sheet);
+    sheet_write_points(&sheet);
+    write_account(&sheet);
+    sheet_write_open(&sheet);
+    write_notes(sheet);
+}

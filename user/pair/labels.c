@@ -1,0 +1,148 @@
+#include "pair/labels.h"
+
+#include "pair/sql.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define UNKNOWN "(unknown)"
+#define MAX_GROUP_SIZE 1024
+
+static const char *or_unknown(const char *text)
+{
+    return text ? text : UNKNOWN;
+}
+
+static bool same_text(const char *a, const char *b)
+{
+    return a == b || (a && b && strcmp(a, b) == 0);
+}
+
+static uint64_t hash_text(uint64_t hash, const char *text)
+{
+    return text ? map_hash(hash, text, strlen(text) + 1) : hash + 1;
+}
+
+static const char *place_text(char **at, const char *text)
+{
+    const char *copy = text ? *at : NULL;
+
+    if (text)
+        *at = stpcpy(*at, text) + 1;
+    return copy;
+}
+
+/* `info` outlives the label, so the category is not copied. NULL if it is new and may not be. */
+static const struct label *intern(struct labels *labels, const struct scope_info *info,
+                                  const char *name, const char *group, bool may_add)
+{
+    uint64_t hash = hash_text(hash_text(hash_text(MAP_HASH_START, info->category), name), group);
+    uint64_t slot = info->kind;
+    struct label *label;
+
+    for (; (label = map_get(&labels->by_text, hash, slot)); slot += SCOPE_KIND_COUNT)
+        if (same_text(label->name, name) && same_text(label->group, group) &&
+            same_text(label->category, info->category))
+            return label;
+    if (!may_add)
+        return NULL;
+
+    label = mem_alloc(1, sizeof *label + strlen(name) + (group ? strlen(group) : 0) + 2);
+    char *text = (char *)(label + 1);
+    label->id = (uint32_t)labels->by_text.count;
+    label->name = place_text(&text, name);
+    label->group = place_text(&text, group);
+    label->category = info->category;
+    label->info = info;
+    map_put(&labels->by_text, hash, slot, label);
+    return label;
+}
+
+void labels_describe(struct labels *labels, uint32_t id, const struct scope_info *info)
+{
+    if (id != labels->by_id.count)
+        return;
+    struct scope *scope = mem_alloc(1, sizeof *scope);
+    scope->info = scope_info_copy(info);
+    scope->hidden = info->flags & SCOPE_HIDDEN;
+    vec_push(&labels->by_id, scope);
+    vec_push(&labels->all, scope);
+
+    const struct label *label = intern(labels, scope->info, or_unknown(info->name), NULL, true);
+    if (!(info->flags & SCOPE_DYNAMIC) && !info->group_arg)
+        scope->label = label;
+    scope->identity = map_get(&labels->identities, label->id, 0);
+    if (!scope->identity) {
+        scope->identity =
+            mem_copy(&(struct identity){.id = label->id, .label = label}, sizeof *scope->identity);
+        map_put(&labels->identities, label->id, 0, scope->identity);
+    }
+}
+
+static const char *group_text(const struct scope_info *info, const struct event *event, char *room)
+{
+    if (info->group_arg > event->probe.arg_count)
+        return UNKNOWN;
+    const struct arg *arg = &event->probe.args[info->group_arg - 1];
+
+    switch (arg->type) {
+    case ARG_SIGNED:
+        snprintf(room, MAX_GROUP_SIZE, "%" PRId64, arg->i);
+        return room;
+    case ARG_UNSIGNED:
+        snprintf(room, MAX_GROUP_SIZE, "%" PRIu64, arg->u);
+        return room;
+    case ARG_POINTER:
+        snprintf(room, MAX_GROUP_SIZE, "0x%" PRIx64, arg->u);
+        return room;
+    case ARG_DOUBLE:
+        snprintf(room, MAX_GROUP_SIZE, "%.15g", arg->d);
+        return room;
+    case ARG_STRING:
+        if (!arg->text || !(info->flags & SCOPE_GROUP_SQL))
+            return or_unknown(arg->text);
+        sql_normalise(arg->text, room, MAX_GROUP_SIZE);
+        return room;
+    default:
+        return UNKNOWN;
+    }
+}
+
+const struct label *labels_resolve(struct labels *labels, const struct scope *scope,
+                                   const struct event *event, bool *overflowed)
+{
+    const struct scope_info *info = scope->info;
+    struct identity *identity = scope->identity;
+    bool dynamic = info->flags & SCOPE_DYNAMIC;
+    char room[MAX_GROUP_SIZE];
+    const char *name = or_unknown(dynamic ? event->probe.name : identity->label->name);
+    size_t known = labels->by_text.count;
+    bool may_add =
+        identity->label_count < PAIR_MAX_LABELS_PER_SCOPE && labels->made_count < PAIR_MAX_LABELS;
+    const struct label *label =
+        intern(labels, info, name, info->group_arg ? group_text(info, event, room) : NULL, may_add);
+
+    if (label) {
+        identity->label_count += labels->by_text.count > known;
+        labels->made_count += labels->by_text.count > known;
+        return label;
+    }
+    if (!identity->other) {
+        identity->other =
+            intern(labels, info, dynamic ? PAIR_OTHER : name, dynamic ? NULL : PAIR_OTHER, true);
+        *overflowed = true;
+    }
+    return identity->other;
+}
+
+void labels_free(struct labels *labels)
+{
+    vec_each (scope, &labels->all) {
+        free((*scope)->info);
+        free(*scope);
+    }
+    vec_free(&labels->all);
+    vec_free(&labels->by_id);
+    map_free_values(&labels->by_text);
+    map_free_values(&labels->identities);
+}

@@ -1,0 +1,44 @@
+/* The pairer's names: which scopes are one and the same, and which label a hit is filed under. */
+#pragma once
+
+#include "base/map.h"
+#include "base/vec.h"
+#include "pair/pair.h"
+
+/* All scopes with one kind, category and name. Ends match begins by this. */
+struct identity {
+    uint32_t id;
+    uint32_t label_count; /* made from run-time names and groups */
+    uint32_t parked_count;
+    bool nests; /* a surplus end has shown that it nests at one stack depth */
+    const struct label *label, *other;
+};
+
+struct scope {
+    struct identity *identity;
+    struct scope_info *info;
+    const struct label *label; /* NULL if it depends on the hit */
+    bool hidden, moved, detached;
+};
+
+struct labels {
+    struct map by_text;
+    struct map identities;     /* by label id */
+    VEC(struct scope *) by_id; /* of this stream */
+    VEC(struct scope *) all;
+    uint32_t made_count;
+};
+
+/* Ignores an id that is not the next one. */
+void labels_describe(struct labels *labels, uint32_t id, const struct scope_info *info);
+
+static inline struct scope *labels_scope(const struct labels *labels, uint32_t id)
+{
+    return id < labels->by_id.count ? labels->by_id.items[id] : NULL;
+}
+
+/* For a scope without a fixed label. Sets `overflowed` when it first has to use PAIR_OTHER. */
+const struct label *labels_resolve(struct labels *labels, const struct scope *scope,
+                                   const struct event *event, bool *overflowed);
+
+void labels_free(struct labels *labels);

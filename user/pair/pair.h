@@ -1,0 +1,98 @@
+/* Turns the event stream into calls: nesting, self time, recursion, and the account of what did not
+ * pair. Keeps no statistics; observers do. */
+#pragma once
+
+#include "stream/event.h"
+
+/* Past each limit the counts still add up, and the observer gets one EVENT_WARNING. */
+#define PAIR_MAX_LABELS_PER_SCOPE 4096 /* run-time names or groups; the rest is PAIR_OTHER */
+#define PAIR_MAX_LABELS 32768          /* the same, over all scopes */
+#define PAIR_MAX_DEPTH 131072          /* then the outermost call becomes untimed */
+#define PAIR_MAX_OPEN 524288           /* the same, over all stacks */
+#define PAIR_MAX_ASYNC 65536           /* open at once; then the oldest becomes untimed */
+#define PAIR_MAX_PARKED 32768          /* unwound calls that can still be revived; no warning */
+#define PAIR_MAX_HELD 262144           /* events that wait for an EVENT_TICK to be put in order */
+
+#define PAIR_OTHER "(other)"
+
+/* What a call is filed under: one row of a table. Text is raw. Lives as long as the pairer. */
+struct label {
+    uint32_t id; /* counts up from 0 */
+    const char *name, *category, *group;
+    const struct scope_info *info; /* of the first scope that had this name */
+};
+
+struct thread_info {
+    uint32_t pid, tid;
+    const char *name, *process_name;
+};
+
+enum outcome {
+    CALL_ENDED,
+    CALL_UNWOUND,
+    CALL_OPEN, /* at the stop */
+    CALL_UNTIMED,
+    CALL_UNMATCHED, /* an end alone: no begin was reported for it */
+};
+
+struct measures {
+    uint64_t wall_ns, runqueue_ns, blocked_ns, probe_ns;
+    struct counter_reading counters[EVENT_MAX_COUNTERS]; /* only the run's are valid */
+};
+
+struct call {
+    const struct label *label;
+    const struct scope_info *info;    /* of the very scope that was hit */
+    const struct thread_info *thread; /* where it began */
+    uint64_t begin_ns, end_ns;
+    uint32_t depth;
+    bool detached; /* async, or reported afterwards: on no thread's stack */
+    uint64_t key;  /* if async */
+    const struct arg *args;
+    uint32_t arg_count; /* named by `info` */
+
+    /* What the observer's begin() returned. */
+    uintptr_t token;
+
+    /* The rest is for end(), and the measures for CALL_ENDED alone. */
+    enum outcome outcome;
+    /* It was reported as `revived_from` when its stack was switched away, and has now ended. */
+    bool revived;
+    enum outcome revived_from;
+    bool cpu_known, counters_known; /* not for one that is detached or changed threads */
+    struct measures total, self;
+    struct measures fresh; /* total, less what calls of the same label inside it have reported */
+};
+
+/* Any member may be NULL. Each begin() gets one end(), and a second if the call is revived. Calls
+ * of one thread may overlap without nesting. Async calls, goroutines' calls and unmatched ends may
+ * be reported as late as the next EVENT_TICK. `parent_token` is 0 for an outermost call. */
+struct pair_observer {
+    void *context;
+    uintptr_t (*begin)(void *context, const struct call *call, uintptr_t parent_token);
+    void (*end)(void *context, const struct call *call);
+    /* An instant or a value: `call` has a label, a thread, a time, a depth and arguments. */
+    void (*point)(void *context, const struct call *call);
+    /* `label` is the innermost open scope, or NULL. */
+    void (*sample)(void *context, const struct label *label, const struct thread_info *thread,
+                   const char *function);
+    /* Every event but EVENT_PROBE and EVENT_SAMPLE, after the pairer has acted on it. `thread` is
+     * NULL if the event has none. */
+    void (*other)(void *context, const struct event *event, const struct thread_info *thread);
+    /* Takes the place of begin() and end() for more calls like the one that has just ended, with no
+     * call inside them. The measures of `call` are their sums. */
+    void (*repeat)(void *context, const struct call *call, const struct call_times *calls,
+                   uint32_t count);
+};
+
+struct pairer;
+
+struct pairer *pair_new(struct pair_observer observer);
+void pair_free(struct pairer *pairer);
+
+/* After EVENT_STOP another stream may follow; it shares the labels. */
+struct event_sink pair_sink(struct pairer *pairer);
+
+/* Visits the calls that are open now, outermost first within a thread. */
+void pair_each_open(const struct pairer *pairer, void (*visit)(void *context, const struct call *),
+                    void *context);

@@ -1,0 +1,300 @@
+/* What the pairer's files share. Nothing outside them includes this.
+ *
+ *   pair.c         the stream: threads, their clocks, losses
+ *   pair_hit.c     one probe hit, and the short way for the usual ones
+ *   pair_roles.c   which open call a hit begins, ends or shows to be gone
+ *   pair_stack.c   the arithmetic of a stack: total, self and recursion
+ *   pair_parked.c  calls that were given up, in case their end still comes
+ *   pair_held.c    what crosses threads and so must be put in time order first */
+#pragma once
+
+#include "pair/labels.h"
+#include "pair/measures.h"
+
+/* How a frame's end is found. Each stack keeps a chain for each. */
+enum kin {
+    KIN_ORDERED, /* functions and blocks: deeper ones have lower addresses */
+    KIN_LOOSE,   /* the same, with no address */
+    KIN_BEGIN,
+    KIN_PAIR,
+    KIN_COUNT,
+};
+
+/* Stays readable after the frame is gone, because frames are pooled; the serial tells. */
+struct frame_ref {
+    struct frame *frame;
+    uint64_t serial;
+};
+
+/* An open call. Off a stack, `outer` and `inner` link it into a frame_list. */
+struct frame {
+    struct frame *outer, *inner;
+    struct frame *kin_outer, *kin_inner;   /* if parked: a ring of those with its key */
+    struct frame *same_outer, *same_inner; /* with its label */
+    struct frame *next_in_bucket;
+    struct scope *scope;
+    const struct label *label;
+    struct thread *thread;
+    uintptr_t token;
+    uint64_t address, key, serial;
+    uint32_t depth, arg_count;
+    uint32_t hidden_below; /* unselected SCOPETOP_BEGINs between this one and the next outer */
+    enum kin kin;
+    bool block, uncovered, counted, reentering;
+
+    bool parked, displaced; /* displaced: by a begin of its own scope */
+    enum outcome outcome;
+    uint32_t losses; /* its process's, when it was parked */
+    struct frame_ref parent, same_parent;
+    uint64_t expired_ns; /* when its address was used again, or 0 */
+
+    struct arg *args; /* with their text behind them; kept for the frame's next use */
+    size_t args_size;
+    uint64_t words[]; /* each enum frame_part in turn, as wide as its stack's measures */
+};
+
+enum frame_part {
+    FRAME_BEGIN,    /* the stack's clock */
+    FRAME_CHILDREN, /* what calls inside it that have ended took */
+    FRAME_COVERED,  /* what calls with its label inside it have reported */
+    FRAME_PART_COUNT,
+};
+
+struct frame_list {
+    struct frame *oldest, *newest;
+    size_t count;
+};
+
+#define STACK_BUCKETS 16
+
+/* Of a thread or a goroutine. */
+struct stack {
+    struct frame_list frames;
+    struct frame *kin_top[KIN_COUNT];
+    struct frame *buckets[STACK_BUCKETS]; /* the innermost frame of each label, by its id */
+    uint32_t hidden;                      /* unselected SCOPETOP_BEGINs above the innermost one */
+    uint32_t width;                       /* words in use */
+    bool of_thread, counted;              /* counted: the latest hit brought counters */
+    uint64_t owed_ns, cpu_at_hit_ns;      /* probe cost that follows the latest hit's stamp */
+    uint64_t now[];                       /* running totals, as in a struct measures */
+};
+
+struct process {
+    uint32_t pid, serial;
+    uint32_t references, thread_count, losses;
+    uint32_t gaps;     /* in held time: threads whose events are missing */
+    uint64_t ended_ns; /* or 0 */
+    bool main_ended;
+    bool migrates; /* a function of it has ended on another thread than it began on */
+    bool crosses;  /* it has had async calls or goroutines */
+};
+
+struct arm {
+    const struct identity *identity;
+    uint64_t address;
+    uint32_t used_roles;
+};
+
+struct thread {
+    struct thread_info info;
+    struct process *process;
+    struct stack *stack;
+    uint32_t serial, references;
+    uint64_t ended_ns; /* or 0 */
+    bool in_gap;
+    bool closed_early;       /* by a borrowed exit, so the callee's own may follow */
+    uint64_t closed_address; /* of the function that it has just left */
+    uint64_t reenter_address;
+    VEC(struct arm) arms;
+};
+
+/* A probe event with its ids looked up. */
+struct hit {
+    struct thread *thread;
+    struct scope *scope;
+    const struct label *label; /* of a begin or a point */
+    uint64_t time_ns, address, key;
+    const struct arg *args;
+    uint32_t arg_count;
+    uint8_t role, cost, flags;
+};
+
+enum held_kind {
+    HELD_ASYNC,
+    HELD_GOROUTINE,
+    HELD_STRAY, /* an end whose begin is not on its thread's stack */
+    HELD_GAP_START,
+    HELD_GAP_END,
+    HELD_PROCESS_END,
+    HELD_DETACH,
+};
+
+struct held {
+    struct hit hit;
+    uint64_t goroutine, order;
+    enum held_kind kind;
+};
+
+#define RECENT_THREADS 64
+
+enum limit {
+    LIMIT_DEPTH,
+    LIMIT_ASYNC,
+    LIMIT_HELD,
+};
+
+struct pairer {
+    struct pair_observer observer;
+    struct labels labels;
+    uint32_t width; /* of a thread's measures in this stream, in words */
+    uint32_t before_ns[COST_COUNT], after_ns[COST_COUNT];
+    uint32_t warned; /* a bit for each enum limit */
+    uint64_t serial, tick_ns;
+
+    uint32_t owner_serial; /* of threads and processes */
+    struct thread *recent_threads[RECENT_THREADS];
+    struct map threads, processes;
+    bool gaps_open;
+
+    struct frame *spare_frames;
+    size_t open_count;
+
+    struct map parked; /* the newest of each key */
+    struct frame_list waiting, expired;
+    uint64_t last_end_ns; /* of any thread, until a sweep has passed it */
+
+    VEC(struct held) held;
+    uint64_t forced_ns; /* what was held up to here had to be released early */
+    struct map goroutines, async;
+    struct frame_list async_frames;
+
+    struct call call; /* the one being reported: too large to build on each event */
+};
+
+static inline uint64_t frame_begin_ns(const struct frame *frame)
+{
+    return frame->words[WORD_WALL];
+}
+
+/* Time belongs to the innermost open call, so a frame's own stops where the next one begins. That
+ * keeps self times right when a frame leaves from the middle of its stack. */
+static inline const uint64_t *frame_own_until(const struct stack *stack, const struct frame *frame)
+{
+    return frame->inner ? frame->inner->words : stack->now;
+}
+
+/* A function's address is its caller's stack pointer, so at one address the block is the outer. */
+static inline bool frame_is_below(const struct frame *frame, uint64_t address, bool block)
+{
+    return frame->address < address || (block && !frame->block && frame->address == address);
+}
+
+/* Whether it may have returned already, with no probe there to see it. */
+static inline bool frame_is_blind(const struct frame *frame)
+{
+    return frame->uncovered && frame->scope->moved;
+}
+
+static inline void list_append(struct frame_list *list, struct frame *frame)
+{
+    frame->outer = list->newest;
+    frame->inner = NULL;
+    *(list->newest ? &list->newest->inner : &list->oldest) = frame;
+    list->newest = frame;
+    list->count++;
+}
+
+static inline void list_remove(struct frame_list *list, struct frame *frame)
+{
+    *(frame->outer ? &frame->outer->inner : &list->oldest) = frame->inner;
+    *(frame->inner ? &frame->inner->outer : &list->newest) = frame->outer;
+    list->count--;
+}
+
+/* Moves the clock to a hit. The probes never get more than the CPU time that was measured. */
+static inline void stack_stamp(const struct pairer *pairer, struct stack *stack, uint64_t time_ns,
+                               uint8_t cost)
+{
+    uint64_t *now = stack->now;
+
+    now[WORD_WALL] = max_u64(now[WORD_WALL], time_ns);
+    if (cost == COST_SHARED)
+        return;
+    uint64_t cpu_ns = now[WORD_WALL] - now[WORD_RUNQUEUE] - now[WORD_BLOCKED];
+    now[WORD_PROBE] +=
+        min_u64(stack->owed_ns + pairer->before_ns[cost], cpu_ns - stack->cpu_at_hit_ns);
+    stack->owed_ns = pairer->after_ns[cost];
+    stack->cpu_at_hit_ns = cpu_ns;
+}
+
+/* pair.c */
+struct thread *thread_find(struct pairer *pairer, uint32_t tid);
+void thread_close_gap(struct pairer *pairer, struct thread *thread, uint64_t time_ns);
+void pair_put_other(struct pairer *pairer, const struct event *event);
+void pair_tell(struct pairer *pairer, const struct event *event, const struct thread *thread);
+void thread_destroy(struct pairer *pairer, struct thread *thread);
+void pair_warn(struct pairer *pairer, enum limit limit);
+
+static inline void thread_release(struct pairer *pairer, struct thread *thread)
+{
+    if (unlikely(!--thread->references))
+        thread_destroy(pairer, thread);
+}
+
+/* pair_hit.c */
+void hit_put(void *context, const struct event *event);
+
+/* pair_roles.c */
+void roles_apply(struct pairer *pairer, struct stack *stack, const struct hit *hit);
+/* The open function or block that this end belongs to, or NULL. */
+struct frame *roles_find(const struct stack *stack, const struct hit *hit);
+/* Keeps track of ROLE_ARM. False for a guarded hit that does not count. */
+bool roles_admit(const struct hit *hit);
+
+/* pair_stack.c */
+struct stack *stack_new(uint32_t width, bool of_thread);
+void stack_push(struct pairer *pairer, struct stack *stack, const struct hit *hit, enum kin kin);
+/* Leaves its measures in pairer->call. */
+void stack_end(struct pairer *pairer, struct stack *stack, struct frame *frame);
+/* Reports a call whose end has not come. `park` if it still might. */
+void stack_drop(struct pairer *pairer, struct stack *stack, struct frame *frame,
+                enum outcome outcome, bool park);
+/* Drops the calls of `scope`, or all if it is NULL. */
+void stack_drop_all(struct pairer *pairer, struct stack *stack, const struct scope *scope,
+                    enum outcome outcome);
+
+/* A frame on no stack, whose begin has been reported. */
+struct frame *frame_begin_detached(struct pairer *pairer, const struct hit *hit);
+void frames_free_spare(struct pairer *pairer);
+
+/* Copies arguments and their text into `*block`, which grows if it must. */
+void args_keep(struct arg **block, size_t *size, const struct arg *args, uint32_t count);
+
+void report_point(struct pairer *pairer, const struct hit *hit, uint32_t depth);
+void report_unmatched(struct pairer *pairer, const struct hit *hit);
+/* Ends and frees a frame that is on no stack. */
+void report_detached(struct pairer *pairer, struct frame *frame, enum outcome outcome,
+                     uint64_t end_ns, uint64_t probe_ns);
+
+/* pair_parked.c */
+void parked_add(struct pairer *pairer, struct frame *frame);
+/* A function or block begins here, so any earlier one at this place is over. */
+void parked_expire(struct pairer *pairer, const struct hit *hit);
+/* For an end that its thread's stack does not know. False if nothing was revived. */
+bool parked_revive_here(struct pairer *pairer, const struct hit *hit);
+/* The same, once every earlier event of every thread has been seen. */
+bool parked_revive_anywhere(struct pairer *pairer, const struct hit *hit);
+/* pairer->call, a pair, has ended: it was inside the one parked before it, should that revive. */
+void parked_credit(struct pairer *pairer, const struct hit *hit, uint64_t outer_serial);
+/* Forgets those that expired, or whose owner ended, before `time_ns`. */
+void parked_sweep(struct pairer *pairer, uint64_t time_ns);
+void parked_clear(struct pairer *pairer);
+
+/* pair_held.c */
+void held_add(struct pairer *pairer, enum held_kind kind, const struct hit *hit,
+              uint64_t goroutine);
+/* Acts on all that happened before `time_ns`. */
+void held_release(struct pairer *pairer, uint64_t time_ns);
+/* Ends async calls and goroutines' calls. A filter that is NULL lets all through. */
+void held_drop_open(struct pairer *pairer, const struct process *process, const struct scope *scope,
+                    enum outcome outcome, uint64_t time_ns);

@@ -1,0 +1,246 @@
+#include "plan/explain/catalog.h"
+
+#include "elf/binary_private.h"
+#include "elf/demangle.h"
+#include "plan/match.h"
+#include "plan/planner.h"
+
+#include <string.h>
+
+#define SOURCE_BUDGET_BYTES (UINT64_C(4) << 30)
+
+static void add_text(struct catalog_texts *texts, const char *text)
+{
+    for (size_t i = 0; i < texts->count; i++)
+        if (strcmp(texts->items[i], text) == 0)
+            return;
+    if (texts->count < CATALOG_MAX_TEXTS)
+        texts->items[texts->count++] = text;
+}
+
+static void visit_skips(const struct plan *plan, enum catalog_part part, enum scope_kind kind,
+                        struct catalog_visitor visitor)
+{
+    vec_each (skip, &plan->skipped) {
+        struct scope_info info = {.kind = kind, .name = skip->name};
+
+        visitor.visit(visitor.context,
+                      &(struct catalog_entry){.part = part, .info = &info, .reason = skip->reason});
+    }
+}
+
+/* The plan stays empty if the text is no selector of that kind. */
+static void plan_one(struct binary *binary, enum selector_kind kind, const char *text,
+                     struct plan *plan)
+{
+    AUTO(selection_free) struct selection selection = {0};
+    struct plan_matches matches = {0};
+    struct error unused;
+
+    if (selection_add(&selection, kind, text, &unused) == 0)
+        plan_file(binary, &selection, NULL, plan, &matches, &unused);
+    vec_free(&matches.found);
+}
+
+/* ---- Markers ---- */
+
+static int compare_markers(const void *left, const void *right)
+{
+    const struct scope_info *a = ((const struct plan_scope *)left)->info;
+    const struct scope_info *b = ((const struct plan_scope *)right)->info;
+    int order = strcmp(a->category, b->category);
+
+    if (!order)
+        order = strcmp(a->name, b->name);
+    return order ? order : COMPARE(a->source_line, b->source_line);
+}
+
+static void visit_markers(struct binary *binary, const char *pattern,
+                          struct catalog_visitor visitor)
+{
+    AUTO(plan_free) struct plan plan = {0};
+
+    plan_one(binary, SELECT_MARKERS, pattern, &plan);
+    vec_sort(&plan.scopes, compare_markers);
+    vec_each (scope, &plan.scopes)
+        visitor.visit(visitor.context,
+                      &(struct catalog_entry){.part = CATALOG_MARKERS, .info = scope->info});
+    visit_skips(&plan, CATALOG_MARKERS, SCOPE_MARKER, visitor);
+}
+
+/* ---- USDT ---- */
+
+static void name_probes(const struct usdt_notes *notes, struct catalog_entry *entry)
+{
+    const char *provider_end = strchr(entry->info->name, ':');
+
+    for (int ends = 0; ends < 2; ends++) {
+        for (size_t i = 0; i < entry->site_count; i++) {
+            if ((entry->sites[i].role == ROLE_PAIR_END) != ends)
+                continue;
+            vec_each (note, &notes->all) {
+                if (note->vaddr != entry->sites[i].vaddr ||
+                    strstr(note->name, provider_end + 1) != note->name)
+                    continue;
+                add_text(&entry->probes, note->name);
+                entry->operands = entry->operands ? entry->operands : note->operands;
+            }
+        }
+    }
+}
+
+static void visit_usdt(struct binary *binary, const char *pattern, struct catalog_visitor visitor)
+{
+    AUTO_FREE char *text = mem_printf("%s%s", strchr(pattern, ':') ? "" : "*:", pattern);
+    AUTO(plan_free) struct plan plan = {0};
+    size_t at = 0;
+
+    plan_one(binary, SELECT_USDT, text, &plan);
+    AUTO(planner_close) struct planner planner = planner_open(binary, NULL, &plan);
+    for (uint32_t scope = 0; scope < plan.scopes.count; scope++) {
+        while (plan.sites.items[at].scope != scope)
+            at++;
+        struct catalog_entry entry = {.part = CATALOG_USDT,
+                                      .info = plan.scopes.items[scope].info,
+                                      .sites = &plan.sites.items[at]};
+        for (; at < plan.sites.count && plan.sites.items[at].scope == scope; at++)
+            entry.site_count++;
+        name_probes(planner_notes(&planner), &entry);
+        visitor.visit(visitor.context, &entry);
+    }
+    visit_skips(&plan, CATALOG_USDT, SCOPE_USDT, visitor);
+}
+
+/* ---- Functions ---- */
+
+/* The caller frees each. */
+static void find_aliases(const struct binary *binary, const char *name, struct catalog_entry *entry)
+{
+    const struct binary_function *own = entry->function;
+    const struct binary_function *end = binary->functions.items + binary->functions.count;
+
+    for (const struct binary_function *other = binary_function_at(binary, own->vaddr);
+         other < end && other->vaddr == own->vaddr && entry->aliases.count < CATALOG_MAX_TEXTS;
+         other++) {
+        if (other == own || ((other->flags ^ own->flags) & FUNCTION_IFUNC))
+            continue;
+        char *alias = planner_skipped_name(binary, other);
+        size_t count = entry->aliases.count;
+        if (strcmp(alias, name) != 0)
+            add_text(&entry->aliases, alias);
+        if (entry->aliases.count == count)
+            free(alias);
+    }
+}
+
+static void visit_function(struct binary *binary, const struct binary_function *function,
+                           struct source *source, struct catalog_visitor visitor)
+{
+    AUTO(plan_free) struct plan plan = {0};
+    AUTO(planner_close) struct planner planner = planner_open(binary, NULL, &plan);
+    struct catalog_entry entry = {.part = CATALOG_FUNCTIONS, .function = function};
+    struct scope_info bare = {.kind = SCOPE_FUNCTION};
+    AUTO_FREE char *name = NULL;
+
+    if (function->flags & FUNCTION_IFUNC)
+        bare.note = "an IFUNC: the implementation that the process uses is traced";
+    else
+        entry.reason = planner_add_function(&planner, function, NULL, source);
+    if (plan.scopes.count) {
+        entry.info = plan.scopes.items->info;
+        entry.sites = plan.sites.items;
+        entry.site_count = plan.sites.count;
+    } else {
+        struct source_place place = source_find(source, function->vaddr);
+
+        name = planner_skipped_name(binary, function);
+        bare.name = name;
+        bare.source_file = place.file;
+        bare.source_line = place.line;
+        entry.info = &bare;
+    }
+    find_aliases(binary, entry.info->name, &entry);
+    visitor.visit(visitor.context, &entry);
+    for (size_t i = 0; i < entry.aliases.count; i++)
+        free((char *)entry.aliases.items[i]);
+}
+
+struct inlined_listing {
+    const char *pattern;
+    struct catalog_visitor visitor;
+    struct map named; /* by hash, without parameters */
+};
+
+static bool is_new_name(struct map *named, const char *name)
+{
+    uint64_t hash = map_hash(MAP_HASH_START, name, strlen(name));
+    bool is_new = !map_get(named, hash, 0);
+
+    map_put(named, hash, 0, named);
+    return is_new;
+}
+
+static void visit_inlined(void *context, const char *symbol, const struct source_place *place)
+{
+    struct inlined_listing *listing = context;
+    AUTO_FREE char *name = name_demangle(symbol, false);
+    struct scope_info info = {.kind = SCOPE_FUNCTION,
+                              .name = name,
+                              .source_file = place->file,
+                              .source_line = place->line};
+
+    if (name_matches(listing->pattern, name) && is_new_name(&listing->named, name))
+        listing->visitor.visit(listing->visitor.context,
+                               &(struct catalog_entry){.part = CATALOG_FUNCTIONS,
+                                                       .info = &info,
+                                                       .reason = "it is inlined into its callers"});
+}
+
+static void visit_functions(struct binary *binary, const char *text, struct catalog_visitor visitor)
+{
+    AUTO(selection_free) struct selection selection = {0};
+    struct error unused;
+
+    if (selection_add(&selection, SELECT_FUNCTIONS, text, &unused) ||
+        !match_file(binary, selection.selectors.items->file))
+        return;
+    struct inlined_listing inlined = {selection.selectors.items->pattern, visitor, {0}};
+    struct function_matches matches = match_functions(binary, inlined.pattern);
+    struct source *source = source_open(binary, UINT32_MAX, SOURCE_BUDGET_BYTES);
+
+    for (size_t i = 0; i < matches.functions.count; i++) {
+        const struct binary_function *function = matches.functions.items[i];
+
+        visit_function(binary, function, source, visitor);
+        if (source_has_debug_info(source)) {
+            AUTO_FREE char *name = name_demangle(function->symbol, false);
+            is_new_name(&inlined.named, name);
+        }
+    }
+    if (!matches.exact)
+        source_each_inlined(source, visit_inlined, &inlined);
+    source_close(source);
+    map_free(&inlined.named);
+    vec_free(&matches.functions);
+    file_drop_pages(binary);
+}
+
+void catalog_visit(struct binary *binary, const char *pattern, struct catalog_visitor visitor)
+{
+    pattern = pattern ? pattern : "*";
+    visit_markers(binary, pattern, visitor);
+    visit_usdt(binary, pattern, visitor);
+    visit_functions(binary, pattern, visitor);
+}
+
+char *catalog_advice(const struct binary *binary)
+{
+    if (!binary->functions_loaded || binary->has_symtab || binary->go.count)
+        return NULL;
+    if (binary->refused_debug_path)
+        return mem_printf("%s is stripped, and %s was refused: it does not match this build",
+                          file_name(binary), binary->refused_debug_path);
+    return mem_printf("%s is stripped, so only its exported functions have names: install its "
+                      "debug symbols or set DEBUGINFOD_URLS",
+                      file_name(binary));
+}

@@ -1,0 +1,161 @@
+/* Plans markers: a scope for each descriptor, and the few sites that all of a file's share. */
+#include "elf/binary_private.h"
+#include "elf/demangle.h"
+#include "plan/planner.h"
+
+#include <string.h>
+
+static uint64_t read_pointer(void *context, uint64_t vaddr)
+{
+    return pointers_read(context, vaddr);
+}
+
+static const uint8_t *read_bytes(void *context, uint64_t vaddr, size_t *size)
+{
+    return binary_bytes(((const struct pointers *)context)->binary, vaddr, size);
+}
+
+struct markers planner_read_markers(struct planner *planner)
+{
+    const struct binary *binary = planner->binary;
+    const struct usdt_notes *notes = planner_notes(planner);
+    struct markers markers = {0};
+    bool any = false;
+
+    vec_each (note, &notes->all)
+        any |= planner_is_marker_note(note);
+    if (!any)
+        return markers;
+
+    AUTO(pointers_close) struct pointers pointers = pointers_open(binary);
+    struct marker_source source = {&pointers, read_pointer, read_bytes};
+    vec_each (segment, &binary->segments)
+        if (segment->flags & PF_W)
+            markers_scan(binary->image + segment->offset, segment->size, segment->vaddr, &source,
+                         &markers);
+    return markers;
+}
+
+/* The header passes what BPF needs in fixed registers, so no operand is parsed. */
+static void add_shared_sites(struct planner *planner)
+{
+    vec_each (note, &planner->notes.all) {
+        bool flush = strcmp(note->name, "flush") == 0, retire = strcmp(note->name, "retire") == 0;
+        bool batch = flush || retire || strcmp(note->name, "event") == 0;
+        struct plan_site site;
+
+        if (!planner_is_marker_note(note) || batch != planner->options->batch_markers)
+            continue;
+        const char *reason = planner_note_site(planner, note, &site);
+        site.spec.kind = flush ? PROBE_FLUSH : retire ? PROBE_RETIRE : PROBE_MARKER;
+        /* Planted last, so that a process that is picked up late shows no begin without its end. */
+        if (strstr(note->name, "begin"))
+            site.role = ROLE_PAIR_BEGIN;
+        if (reason) {
+            AUTO_FREE char *name = mem_printf("scopetop:%s", note->name);
+            planner_skip(planner, name, reason);
+        } else {
+            planner_add_site(planner, site);
+        }
+    }
+}
+
+static bool selects(const struct selector *selector, const struct scopetop_site_ *site)
+{
+    if (selector->kind != SELECT_MARKERS)
+        return false;
+    /* The colon may be the name's own, as in -m Parser::run. */
+    if (site->name && selector->provider && name_matches(selector->text, site->name))
+        return true;
+    if (!name_matches(selector->provider, site->category))
+        return false;
+    return site->name ? name_matches(selector->pattern, site->name)
+                      : !selector->pattern[strspn(selector->pattern, "*")];
+}
+
+/* 1 + the index of the key that `arg` names, or 0. */
+static uint32_t find_key(const struct scope_info *info, const struct selector_arg *arg)
+{
+    for (uint32_t i = 0; i < info->arg_count; i++)
+        if (strcmp(info->arg_names[i], arg->key) == 0)
+            return i + 1;
+    return arg->source == ARG_NUMBERED && arg->index < info->arg_count ? arg->index + 1u : 0;
+}
+
+static void apply_args(const struct selector *selector, struct scope_info *info, uint32_t *found)
+{
+    for (uint32_t i = 0; i < selector->args.count; i++) {
+        uint32_t key = find_key(info, &selector->args.items[i]);
+
+        if (key)
+            *found |= (uint32_t)FOUND_FIRST_ARG << i;
+        if (key && selector->group_arg == i + 1 && !info->group_arg) {
+            info->group_arg = key;
+            info->flags |= selector->args.items[i].sql ? SCOPE_GROUP_SQL : 0;
+        }
+    }
+}
+
+static struct scope_info describe(const struct scopetop_site_ *site)
+{
+    struct scope_info info = {.kind = SCOPE_MARKER,
+                              .flags = site->name ? 0 : SCOPE_DYNAMIC,
+                              .name = site->name ? site->name : "(named at run time)",
+                              .category = site->category,
+                              .source_file = site->file,
+                              .source_line = (uint32_t)site->line};
+
+    if (site->op == SCOPETOP_OP_ASYNC_BEGIN_ || site->op == SCOPETOP_OP_ASYNC_END_)
+        info.kind = SCOPE_ASYNC;
+    if (site->op == SCOPETOP_OP_INSTANT_)
+        info.kind = SCOPE_INSTANT;
+    if (site->op == SCOPETOP_OP_VALUE_) {
+        info.kind = SCOPE_VALUE;
+        info.arg_names[info.arg_count++] = "value";
+    }
+    for (size_t i = 0; i < ARRAY_LEN(site->keys) && site->keys[i]; i++)
+        info.arg_names[info.arg_count++] = site->keys[i];
+    return info;
+}
+
+static void add_marker(struct planner *planner, const struct selection *selection,
+                       const struct scopetop_site_ *site, uint32_t *found)
+{
+    struct scope_info info = describe(site);
+    bool narrowed = false, selected = false;
+
+    for (size_t i = 0; i < selection->selectors.count; i++) {
+        const struct selector *selector = &selection->selectors.items[i];
+
+        narrowed |= selector->kind == SELECT_MARKERS;
+        if (selects(selector, site)) {
+            selected = true;
+            found[i] |= FOUND_ANY;
+            apply_args(selector, &info, &found[i]);
+        }
+    }
+    if (narrowed && !selected)
+        return;
+    planner_add_scope(planner, &info, NULL);
+    vec_last(&planner->plan->scopes)->marker_id = site->id;
+}
+
+void plan_markers(struct planner *planner, const struct selection *selection, uint32_t *found)
+{
+    struct markers markers = planner_read_markers(planner);
+
+    if (markers.newest_layout > SCOPETOP_LAYOUT_) {
+        AUTO_FREE char *name = mem_printf("markers of %s", file_name(planner->binary));
+        AUTO_FREE char *reason =
+            mem_printf("they have layout %u and this scopetop reads up to %d; upgrade scopetop",
+                       markers.newest_layout, SCOPETOP_LAYOUT_);
+
+        planner_skip(planner, name, reason);
+    } else {
+        vec_each (site, &markers.sites)
+            add_marker(planner, selection, site, found);
+        /* Even with no marker selected here: this file may end what another began. */
+        add_shared_sites(planner);
+    }
+    vec_free(&markers.sites);
+}

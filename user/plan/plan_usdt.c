@@ -1,0 +1,296 @@
+/* Plans -u and --enable: other programs' USDT probes. */
+#include "elf/binary_private.h"
+#include "elf/demangle.h"
+#include "elf/operand.h"
+#include "plan/code_view.h"
+#include "plan/planner.h"
+
+#include <string.h>
+
+static bool has_code(const struct binary *binary, uint64_t vaddr, const char *code, size_t size)
+{
+    size_t room;
+    const uint8_t *bytes = binary_bytes(binary, vaddr, &room);
+
+    return file_is_code(binary, vaddr) && room >= size && memcmp(bytes, code, size) == 0;
+}
+
+/* A note whose function the linker dropped is left with its offset in that function, which may
+ * fall in a segment that holds both the file's headers and its code. */
+static bool is_live(const struct binary *binary, uint64_t vaddr)
+{
+    GElf_Shdr header;
+
+    if (binary->arch == ARCH_X86_64 ? !has_code(binary, vaddr, "\x90", 1)
+                                    : vaddr % 4 || !has_code(binary, vaddr, "\x1f\x20\x03\xd5", 4))
+        return false;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));)
+        if (gelf_getshdr(section, &header) && (header.sh_flags & SHF_EXECINSTR) &&
+            vaddr - header.sh_addr < header.sh_size)
+            return true;
+    return false;
+}
+
+const struct usdt_notes *planner_notes(struct planner *planner)
+{
+    struct usdt_notes *notes = &planner->notes;
+    Elf *elf = planner->binary->elf;
+    GElf_Shdr header;
+    size_t kept = 0;
+
+    if (planner->notes_loaded)
+        return notes;
+    planner->notes_loaded = true;
+    uint64_t base_vaddr = file_section(elf, ".stapsdt.base", &header) ? header.sh_addr : 0;
+    const Elf_Data *data = file_section(elf, ".note.stapsdt", NULL);
+    if (data)
+        usdt_parse_notes(data->d_buf, data->d_size, base_vaddr, notes);
+    vec_each (note, &notes->all)
+        if (is_live(planner->binary, note->vaddr))
+            notes->all.items[kept++] = *note;
+    notes->all.count = kept;
+    return notes;
+}
+
+bool planner_is_marker_note(const struct usdt_note *note)
+{
+    return strcmp(note->provider, "scopetop") == 0;
+}
+
+const char *planner_note_site(const struct planner *planner, const struct usdt_note *note,
+                              struct plan_site *site)
+{
+    static const char long_nop[] = "\x66\x2e\x0f\x1f\x84\0\0\0\0\0";
+    const struct binary *binary = planner->binary;
+    bool x86 = binary->arch == ARCH_X86_64;
+
+    *site = (struct plan_site){.vaddr = note->vaddr,
+                               .scope = PLAN_NO_SCOPE,
+                               .cost = COST_EMULATED,
+                               .spec.frame_register = x86 ? X86_RSP : ARM64_SP};
+    if (x86 && has_code(binary, note->vaddr + 1, long_nop, sizeof long_nop - 1))
+        site->cost = COST_NOP;
+    if (!note->semaphore_vaddr)
+        return NULL;
+    const struct segment *segment = file_segment(binary, note->semaphore_vaddr);
+    if (!segment || !(segment->flags & PF_W) || note->semaphore_vaddr % 2)
+        return "its semaphore is not in the file's writable data, so the kernel cannot raise it";
+    binary_offset_of(binary, note->semaphore_vaddr, &site->semaphore_offset);
+    return NULL;
+}
+
+static bool find_symbol(void *context, const char *name, uint64_t *value)
+{
+    return binary_find_symbol(context, name, value);
+}
+
+struct note_site {
+    struct binary *binary;
+    const struct usdt_note *note;
+};
+
+static int read_note_arg(void *context, size_t index, struct operand *out, struct error *err)
+{
+    const struct note_site *site = context;
+    struct operand_context place = {site->binary->arch, site->note->vaddr, site->binary->tls_size,
+                                    site->binary, find_symbol};
+
+    return operand_parse(site->note->operands, index, &place, out, err);
+}
+
+int planner_note_args(struct planner *planner, const struct usdt_note *note, struct plan_site *site,
+                      const struct selector_arg *key, const struct selector *selector,
+                      struct error *err)
+{
+    struct note_site context = {planner->binary, note};
+    struct arg_reader reader = {&context, read_note_arg, strcmp(note->provider, "hotspot") == 0};
+
+    return planner_add_args(&site->spec, key, selector, &reader, err);
+}
+
+char *planner_note_name(const struct usdt_note *note, const struct usdt_role *role)
+{
+    size_t length = role->begins || role->ends ? role->stem_length : strlen(note->name);
+
+    return mem_printf("%s:%.*s", note->provider, (int)length, note->name);
+}
+
+/* ---- Semaphores alone ---- */
+
+static size_t semaphore_rank(const struct usdt_notes *notes, uint64_t semaphore_vaddr)
+{
+    struct map lower = {0};
+
+    vec_each (note, &notes->all)
+        if (note->semaphore_vaddr && note->semaphore_vaddr < semaphore_vaddr)
+            map_put(&lower, note->semaphore_vaddr, 0, note);
+    size_t rank = lower.count;
+    map_free(&lower);
+    return rank;
+}
+
+/* The kernel raises a semaphore only for a probe, and the note's own would trap at each hit. Any
+ * probe in the file will do, so it goes on padding. Each semaphore has its own piece, the same for
+ * every tracer, as the kernel refuses two semaphores at one offset. */
+static const char *raise_semaphore(struct planner *planner, const struct usdt_note *note)
+{
+    struct plan_site site;
+    const char *reason = planner_note_site(planner, note, &site);
+
+    if (reason || !site.semaphore_offset)
+        return reason;
+    vec_each (other, &planner->plan->sites)
+        if (other->semaphore_offset == site.semaphore_offset)
+            return NULL;
+    uint64_t padding =
+        image_padding(planner->binary, semaphore_rank(&planner->notes, note->semaphore_vaddr));
+    if (padding) {
+        site.vaddr = padding;
+        site.cost = COST_EMULATED;
+    }
+    planner_add_site(planner, site);
+    return NULL;
+}
+
+int plan_enable(struct planner *planner, const struct selector *selector, uint32_t *found,
+                struct error *err)
+{
+    const struct usdt_notes *notes = planner_notes(planner);
+
+    (void)err;
+    vec_each (note, &notes->all) {
+        struct usdt_role role = usdt_role_of(notes, note);
+        AUTO_FREE char *stem = mem_printf("%.*s", (int)role.stem_length, note->name);
+
+        if (!name_matches(selector->provider, note->provider) ||
+            (!name_matches(selector->pattern, note->name) && strcmp(selector->pattern, stem) != 0))
+            continue;
+        const char *reason = raise_semaphore(planner, note);
+        AUTO_FREE char *name = mem_printf("%s:%s", note->provider, note->name);
+        if (reason)
+            planner_skip(planner, name, reason);
+        else
+            *found |= FOUND_ANY;
+    }
+    return 0;
+}
+
+/* CPython 3.11 reaches its function probes reliably only on the path that traces lines. */
+static void raise_python_line(struct planner *planner)
+{
+    vec_each (note, &planner->notes.all)
+        if (strcmp(note->provider, "python") == 0 && strcmp(note->name, "line") == 0)
+            raise_semaphore(planner, note);
+}
+
+/* ---- Scopes ---- */
+
+struct chosen {
+    const struct usdt_note *note;
+    struct usdt_role role;
+    char *name;
+    struct plan_site site;
+};
+
+/* A pair answers to its stem. One probe of it, named in full, is counted alone. */
+static bool choose(const struct usdt_notes *notes, const struct selector *selector,
+                   const struct usdt_note *note, struct usdt_role *role)
+{
+    if (!name_matches(selector->provider, note->provider) ||
+        (planner_is_marker_note(note) && name_is_glob(selector->provider)))
+        return false;
+    *role = usdt_role_of(notes, note);
+    AUTO_FREE char *stem = mem_printf("%.*s", (int)role->stem_length, note->name);
+    if (name_matches(selector->pattern, stem) && (role->begins || role->ends))
+        return true;
+    bool paired = role->begins || role->ends;
+    role->begins = role->ends = role->nests = false;
+    if (paired)
+        return strcmp(selector->pattern, note->name) == 0;
+    return name_matches(selector->pattern, note->name);
+}
+
+static int compare_chosen(const void *left, const void *right)
+{
+    const struct chosen *a = left, *b = right;
+    int order = strcmp(a->name, b->name);
+
+    if (!order)
+        order = COMPARE(a->role.begins || a->role.ends, b->role.begins || b->role.ends);
+    return order ? order : COMPARE(a->note, b->note);
+}
+
+static bool same_scope(const struct chosen *a, const struct chosen *b)
+{
+    return strcmp(a->name, b->name) == 0 &&
+           (a->role.begins || a->role.ends) == (b->role.begins || b->role.ends);
+}
+
+/* All of a scope's sites or none: a missing one would make its numbers wrong. */
+static int add_scope(struct planner *planner, const struct selector *selector, struct chosen *sites,
+                     size_t count, uint32_t *found, struct error *err)
+{
+    bool paired = sites->role.begins || sites->role.ends;
+    struct scope_info info = {.kind = paired ? SCOPE_USDT : SCOPE_INSTANT, .name = sites->name};
+    uint64_t key = map_hash(MAP_HASH_START, sites->name, strlen(sites->name));
+
+    for (struct chosen *one = sites; one < sites + count; one++) {
+        const char *reason = planner_note_site(planner, one->note, &one->site);
+        int status = reason || one->role.ends
+                         ? 0
+                         : planner_note_args(planner, one->note, &one->site, NULL, selector, err);
+
+        if (status && !name_is_glob(selector->pattern))
+            return error_set(err, status, "-u '%s' cannot read what was asked of %s:%s: %s",
+                             selector->text, one->note->provider, one->note->name, err->text);
+        if (reason || status) {
+            planner_skip(planner, info.name, reason ? reason : err->text);
+            return 0;
+        }
+        info.flags |= one->role.nests ? SCOPE_NESTS : 0;
+    }
+    *found |= FOUND_ANY;
+    if (map_get(&planner->planned, key, info.kind))
+        return 0;
+    map_put(&planner->planned, key, info.kind, planner->plan);
+
+    uint32_t scope = planner_add_scope(planner, &info, selector);
+    for (struct chosen *one = sites; one < sites + count; one++) {
+        one->site.scope = scope;
+        one->site.role = !paired            ? ROLE_INSTANT
+                         : one->role.begins ? ROLE_PAIR_BEGIN
+                                            : ROLE_PAIR_END;
+        planner_add_site(planner, one->site);
+    }
+    if (strncmp(info.name, "python:function", 15) == 0)
+        raise_python_line(planner);
+    return 0;
+}
+
+int plan_usdt(struct planner *planner, const struct selector *selector, uint32_t *found,
+              struct error *err)
+{
+    const struct usdt_notes *notes = planner_notes(planner);
+    VEC(struct chosen) chosen = {0};
+    int status = 0;
+
+    vec_each (note, &notes->all) {
+        struct chosen one = {.note = note};
+
+        if (choose(notes, selector, note, &one.role)) {
+            one.name = planner_note_name(note, &one.role);
+            vec_push(&chosen, one);
+        }
+    }
+    vec_sort(&chosen, compare_chosen);
+    for (size_t first = 0, end; !status && first < chosen.count; first = end) {
+        for (end = first + 1;
+             end < chosen.count && same_scope(&chosen.items[first], &chosen.items[end]);)
+            end++;
+        status = add_scope(planner, selector, &chosen.items[first], end - first, found, err);
+    }
+    vec_each (one, &chosen)
+        free(one->name);
+    vec_free(&chosen);
+    return status;
+}

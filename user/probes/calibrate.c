@@ -1,0 +1,131 @@
+/* Measures what a hit costs on this machine, by probing the tracer itself with the real programs.
+ */
+#include "session/control.h"
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "bpf/markers.h"
+#include "linux/bpf/links.h"
+#include "linux/cycles.h"
+
+#include <fcntl.h>
+
+#define ROUNDS 8
+#define HITS_PER_ROUND 12 /* all of them fit into the smallest ring */
+
+/* Each starts with the instruction to be probed. */
+void calibration_emulated(void), calibration_stepped(void), calibration_long_nop(void);
+__asm__(".text\n"
+        ".balign 64\n"
+        /* LTO may put their users in another object. */
+        ".globl calibration_emulated, calibration_stepped, calibration_long_nop\n"
+#ifdef __x86_64__
+        "calibration_emulated: nop; ret\n"
+        "calibration_stepped: mov %eax, %eax; ret\n"
+        "calibration_long_nop: .byte 0x66,0x2e,0x0f,0x1f,0x84,0,0,0,0,0; ret\n"
+#else
+        "calibration_emulated: ret\n"
+        "calibration_stepped: add x0, x0, #0; ret\n"
+        "calibration_long_nop: nop; ret\n"
+#endif
+);
+
+static void (*const subjects[COST_COUNT])(void) = {[COST_NOP] = calibration_long_nop,
+                                                   [COST_EMULATED] = calibration_emulated,
+                                                   [COST_STEPPED] = calibration_stepped};
+
+/* The fastest round is the one that nothing disturbed. */
+static uint32_t time_calls(void (*call)(void), int calls_per_round)
+{
+    uint64_t best_ns = UINT64_MAX;
+
+    for (int round = 0; round < ROUNDS; round++) {
+        uint64_t start_ns = clock_now_ns();
+
+        for (int i = 0; i < calls_per_round; i++)
+            call();
+        uint64_t took_ns = clock_now_ns() - start_ns;
+        best_ns = took_ns < best_ns ? took_ns : best_ns;
+    }
+    return (uint32_t)(best_ns / (uint64_t)calls_per_round);
+}
+
+/* The cycle counter is most of what a batched marker costs. */
+static void __attribute__((noinline)) imitate_append(void)
+{
+    volatile uint64_t record[SCOPETOP_HEAD_WORDS_] = {cycles_read()};
+
+    (void)record;
+}
+
+static int probe_self(struct control *control, int file_fd, enum cost cost)
+{
+    struct maps own = {0};
+    struct error ignored;
+
+    maps_read(getpid(), &own, &ignored);
+    const struct mapping *code = maps_find_address(&own, (uintptr_t)subjects[cost]);
+    struct link_point point = {
+        .file_offset = code ? (uintptr_t)subjects[cost] - code->start + code->file_offset : 0,
+        .cookie = COOKIE(0, 0, 0, 0)};
+    maps_free(&own);
+
+    if (!code)
+        return -1;
+    return control->programs.multi_fd >= 0
+               ? link_multi(control->programs.multi_fd, file_fd, getpid(), &point, 1)
+               : link_perf(control->programs.perf_fd, file_fd, getpid(), &point);
+}
+
+/* On a thread of its own, since BPF keeps state for a thread that has hit a probe. */
+static void *measure(void *argument)
+{
+    struct control *control = argument;
+    AUTO_CLOSE int file_fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+    int links[COST_COUNT];
+
+    for (enum cost cost = COST_NOP; cost < COST_COUNT; cost++) {
+        links[cost] = probe_self(control, file_fd, cost);
+        if (links[cost] >= 0)
+            control->hit_ns[cost] = time_calls(subjects[cost], HITS_PER_ROUND);
+    }
+    for (enum cost cost = COST_NOP; cost < COST_COUNT; cost++)
+        if (links[cost] >= 0)
+            closer_add(control->closer, links[cost]);
+    return NULL;
+}
+
+void calibrate(struct control *control)
+{
+    uint32_t *hit_ns = control->hit_ns;
+    pthread_t thread;
+
+    /* Site 0 has no description, so the decoder passes over its records. */
+    control->site_count = control->spec_count = 1;
+    if (programs_set_spec(&control->programs, 0, &(struct probe_spec){.flags = PROBE_OWN}) ||
+        thread_start(&thread, measure, control))
+        return;
+    pthread_join(thread, NULL);
+    if (!hit_ns[COST_EMULATED] || !hit_ns[COST_STEPPED])
+        return;
+
+    /* An older kernel refuses the long nop, or steps it. */
+    control->long_nops = hit_ns[COST_NOP] && hit_ns[COST_NOP] < hit_ns[COST_EMULATED] * 3 / 2;
+    if (!control->long_nops)
+        hit_ns[COST_NOP] = hit_ns[COST_EMULATED];
+    hit_ns[COST_SHARED] = hit_ns[COST_NOP] / 4;
+    hit_ns[COST_BATCHED] = time_calls(imitate_append, 1000) +
+                           2 * hit_ns[COST_NOP] / (SCOPETOP_BUFFER_WORDS_ / SCOPETOP_HEAD_WORDS_);
+
+    /* The stamp is taken about halfway through the trap, and before any step. */
+    struct event event = {.type = EVENT_COSTS};
+    for (enum cost cost = 0; cost < COST_COUNT; cost++) {
+        uint32_t trap_ns = cost == COST_STEPPED && hit_ns[COST_EMULATED] < hit_ns[cost]
+                               ? hit_ns[COST_EMULATED]
+                               : hit_ns[cost];
+
+        event.costs.before_ns[cost] = trap_ns / 2;
+        event.costs.after_ns[cost] = hit_ns[cost] - trap_ns / 2;
+    }
+    outbox_post(&control->outbox, (struct letter){.event = event});
+}

@@ -1,0 +1,567 @@
+#include "recording/decode.h"
+
+#include "base/vec.h"
+#include "recording/format.h"
+#include "stream/event_copy.h"
+
+struct cursor {
+    const uint8_t *at, *end;
+    bool bad;
+};
+
+struct seen_thread {
+    uint32_t tid;
+    bool described;
+    uint64_t chunk; /* the last that it was used in */
+    struct thread_base base;
+};
+
+/* Ids must count up from 0 even when a hole took some descriptions with it. */
+struct seen_scope {
+    uint32_t id;
+    bool described;
+    uint8_t state; /* enum recap_state */
+};
+
+struct chunk_decoder {
+    struct cursor records, numbers;
+    struct seen_thread *thread;
+    struct event_sink sink;
+    struct decoder_status status;
+    uint64_t chunk; /* counts up from 1 */
+    uint32_t history, counter_count, scope_count;
+    bool skip_probe, costs_known;
+    VEC(struct seen_scope) scopes; /* by the file's id; the capacity is the count */
+    VEC(uint64_t) tails;
+    struct map threads;
+    struct event *start, stop;
+};
+
+static uint64_t get_long_number(struct cursor *in)
+{
+    uint64_t number = 0;
+
+    for (unsigned shift = 0; in->at < in->end && shift < 64; shift += 7) {
+        uint8_t byte = *in->at++;
+
+        number |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return number;
+    }
+    in->bad = true;
+    return 0;
+}
+
+/* A number of one or two bytes; `longer` gets bit 7 if it has more. Whether a time step takes
+ * one byte or two is a toss-up, so no branch may depend on it. */
+static inline uint64_t take_short(const uint8_t **cursor, unsigned *longer)
+{
+    const uint8_t *at = *cursor;
+    uint64_t first = at[0], second = at[1] & (0 - (first >> 7));
+
+    *longer |= (unsigned)second;
+    *cursor = at + 1 + (first >> 7);
+    return (first & 0x7f) | second << 7;
+}
+
+static inline uint64_t get_number(struct cursor *in)
+{
+    const uint8_t *at = in->at;
+    unsigned longer = 0;
+
+    if (in->end - at < 2)
+        return get_long_number(in);
+    uint64_t number = take_short(&at, &longer);
+    if (longer & 0x80)
+        return get_long_number(in);
+    in->at = at;
+    return number;
+}
+
+static inline uint32_t get_at_most(struct cursor *in, uint32_t most)
+{
+    uint64_t number = get_number(in);
+
+    if (number <= most)
+        return (uint32_t)number;
+    in->bad = true;
+    return 0;
+}
+
+static const char *get_text_or_null(struct cursor *in)
+{
+    size_t size = get_at_most(in, RECORDING_MAX_TEXT + 1);
+    const char *text = (const char *)in->at;
+
+    if (!size)
+        return NULL;
+    if (size > (size_t)(in->end - in->at) || text[size - 1]) {
+        in->bad = true;
+        return NULL;
+    }
+    in->at += size;
+    return text;
+}
+
+/* For text that consumers may take to be there. */
+static const char *get_text(struct cursor *in)
+{
+    const char *text = get_text_or_null(in);
+
+    return text ? text : "";
+}
+
+static void get_run(struct cursor *in, struct run_info *run)
+{
+    run->host = get_text_or_null(in);
+    run->kernel = get_text_or_null(in);
+    run->command_line = get_text_or_null(in);
+    run->target = get_text_or_null(in);
+    run->epoch_ns = get_number(in);
+    run->sample_hz = get_at_most(in, UINT32_MAX);
+    run->counter_count = get_at_most(in, EVENT_MAX_COUNTERS);
+    for (uint32_t i = 0; i < run->counter_count; i++) {
+        run->counters[i].name = get_text(in);
+        run->counters[i].missing = get_text_or_null(in);
+    }
+}
+
+static void get_costs(struct cursor *in, struct event *event)
+{
+    uint32_t count = get_at_most(in, COST_COUNT);
+
+    event->type = EVENT_COSTS;
+    for (uint32_t i = 0; i < count; i++) {
+        event->costs.before_ns[i] = get_at_most(in, UINT32_MAX);
+        event->costs.after_ns[i] = get_at_most(in, UINT32_MAX);
+    }
+}
+
+static void get_thread(struct cursor *in, struct event *event)
+{
+    event->type = EVENT_THREAD;
+    event->thread.pid = get_at_most(in, UINT32_MAX);
+    event->thread.name = get_text_or_null(in);
+    event->thread.process_name = get_text_or_null(in);
+}
+
+static bool is_bad(const struct chunk_decoder *decoder)
+{
+    return decoder->records.bad || decoder->numbers.bad;
+}
+
+static inline struct seen_scope *find_scope(const struct chunk_decoder *decoder, uint32_t id)
+{
+    bool known = id < decoder->scopes.capacity && decoder->scopes.items[id].described;
+
+    return known ? &decoder->scopes.items[id] : NULL;
+}
+
+/* Delivers the description unless it is known. Returns NULL if it is malformed. */
+static struct seen_scope *get_scope(struct chunk_decoder *decoder, struct event *event)
+{
+    struct cursor *in = &decoder->records;
+    uint32_t id = get_at_most(in, RECORDING_MAX_SCOPES - 1);
+    struct scope_info info = {0};
+
+    info.kind = get_at_most(in, SCOPE_KIND_COUNT - 1);
+    info.flags = get_at_most(in, UINT32_MAX);
+    info.name = get_text_or_null(in);
+    info.category = get_text_or_null(in);
+    info.source_file = get_text_or_null(in);
+    info.source_line = get_at_most(in, UINT32_MAX);
+    info.note = get_text_or_null(in);
+    info.arg_count = get_at_most(in, SCOPE_MAX_ARGS);
+    for (uint32_t i = 0; i < info.arg_count; i++)
+        info.arg_names[i] = get_text_or_null(in);
+    info.group_arg = get_at_most(in, SCOPE_MAX_ARGS);
+    info.code = get_number(in);
+    info.tail_count = get_at_most(in, RECORDING_MAX_TAILS);
+    decoder->tails.count = 0;
+    while (decoder->tails.count < info.tail_count && !in->bad)
+        vec_push(&decoder->tails, get_number(in));
+    info.tail_codes = info.tail_count ? decoder->tails.items : NULL;
+    if (is_bad(decoder))
+        return NULL;
+
+    vec_reserve(&decoder->scopes, (size_t)id + 1);
+    struct seen_scope *scope = &decoder->scopes.items[id];
+    if (!scope->described) {
+        *scope = (struct seen_scope){.id = decoder->scope_count++, .described = true};
+        struct event described = *event;
+        described.type = EVENT_SCOPE;
+        described.scope = scope->id;
+        described.info = &info;
+        event_put(&decoder->sink, &described);
+    }
+    return scope;
+}
+
+static void change_scope(struct chunk_decoder *decoder, struct seen_scope *scope,
+                         struct event *event, enum event_type type)
+{
+    scope->state |= type == EVENT_SCOPE_MOVED ? RECAP_MOVED : RECAP_DETACHED;
+    event->type = type;
+    event->scope = scope->id;
+    event_put(&decoder->sink, event);
+}
+
+static void switch_thread(struct chunk_decoder *decoder, uint32_t tid)
+{
+    struct seen_thread *thread = map_get(&decoder->threads, tid, 0);
+
+    if (!thread) {
+        thread = mem_alloc(1, sizeof *thread);
+        thread->tid = tid;
+        map_put(&decoder->threads, tid, 0, thread);
+    }
+    if (thread->chunk != decoder->chunk)
+        thread->base = (struct thread_base){0};
+    thread->chunk = decoder->chunk;
+    decoder->thread = thread;
+}
+
+static inline void stamp(struct chunk_decoder *decoder, struct event *event)
+{
+    event->tid = decoder->thread->tid;
+    event->time_ns = decoder->thread->base.time_ns += get_number(&decoder->numbers);
+    if (decoder->status.latest_ns < event->time_ns)
+        decoder->status.latest_ns = event->time_ns;
+}
+
+static uint32_t get_args(struct chunk_decoder *decoder, struct arg *args)
+{
+    uint32_t count = get_at_most(&decoder->records, SCOPE_MAX_ARGS);
+
+    for (uint32_t i = 0; i < count; i++) {
+        struct arg *arg = &args[i];
+
+        *arg = (struct arg){.type = get_at_most(&decoder->records, ARG_STRING)};
+        if (arg->type == ARG_STRING)
+            arg->text = get_text(&decoder->records);
+        else if (arg->type == ARG_SIGNED)
+            arg->u = unzigzag(get_number(&decoder->numbers));
+        else if (arg->type == ARG_DOUBLE)
+            arg->u = __builtin_bswap64(get_number(&decoder->numbers));
+        else if (arg->type != ARG_MISSING)
+            arg->u = get_number(&decoder->numbers);
+    }
+    return count;
+}
+
+static const struct counter_reading *get_counters(struct chunk_decoder *decoder)
+{
+    struct counter_reading *readings = decoder->thread->base.counters;
+    uint64_t enabled_step = 0;
+
+    for (uint32_t i = 0; i < decoder->counter_count; i++) {
+        readings[i].count += unzigzag(get_number(&decoder->numbers));
+        enabled_step += unzigzag(get_number(&decoder->numbers));
+        readings[i].enabled_ns += enabled_step;
+        readings[i].running_ns += enabled_step + unzigzag(get_number(&decoder->numbers));
+    }
+    return readings;
+}
+
+static inline void get_probe(struct chunk_decoder *decoder, unsigned fields)
+{
+    struct cursor *in = &decoder->records;
+    struct thread_base *base = &decoder->thread->base;
+    struct arg args[SCOPE_MAX_ARGS];
+    struct event event = {.type = EVENT_PROBE};
+    unsigned role_and_cost = in->at < in->end ? *in->at++ : UINT8_MAX;
+
+    stamp(decoder, &event);
+    event.role = (uint8_t)(role_and_cost >> 3);
+    event.cost = role_and_cost & 7;
+    event.scope = get_at_most(in, UINT32_MAX);
+    if (fields & FIELD_FRAME)
+        base->frame += unzigzag(get_number(in));
+    if (fields & FIELD_KEY)
+        base->key += unzigzag(get_number(in));
+    if (fields & FIELD_GOROUTINE)
+        base->goroutine += unzigzag(get_number(in));
+    event.probe.frame = base->frame;
+    event.probe.key = base->key;
+    event.probe.goroutine = base->goroutine;
+    if (fields & FIELD_FLAGS)
+        event.flags = (uint8_t)get_at_most(in, UINT8_MAX);
+    if (fields & FIELD_NAME)
+        event.probe.name = get_text(in);
+    if (fields & FIELD_ARGS) {
+        event.probe.arg_count = get_args(decoder, args);
+        event.probe.args = args;
+    }
+    if (fields & FIELD_COUNTERS)
+        event.probe.counters = get_counters(decoder);
+
+    const struct seen_scope *scope = find_scope(decoder, event.scope);
+    if (event.role >= ROLE_COUNT || event.cost >= COST_COUNT)
+        in->bad = true;
+    if (is_bad(decoder))
+        return;
+    event.scope = scope ? scope->id : UINT32_MAX;
+    if (decoder->skip_probe) {
+        decoder->skip_probe = false;
+        event.role = ROLE_NONE;
+    }
+    decoder->status.hits++;
+    event_put(&decoder->sink, &event);
+}
+
+/* Does what get_probe() would for a run of hits that have only a frame and a key, and short
+ * numbers, as nearly all do. Stops before the first that is anything else. */
+static void get_plain_probes(struct chunk_decoder *decoder)
+{
+    enum {
+        MOST_RECORD_BYTES = 8,
+        MOST_NUMBER_BYTES = 2
+    };
+    struct thread_base *base = &decoder->thread->base;
+    struct event event = {
+        .type = EVENT_PROBE,
+        .tid = decoder->thread->tid,
+        .time_ns = base->time_ns,
+        .probe = {.frame = base->frame, .key = base->key, .goroutine = base->goroutine}};
+    size_t room = (size_t)(decoder->records.end - decoder->records.at) / MOST_RECORD_BYTES;
+    size_t number_room = (size_t)(decoder->numbers.end - decoder->numbers.at) / MOST_NUMBER_BYTES;
+    size_t count = 0;
+
+    for (room = room < number_room ? room : number_room; count < room; count++) {
+        const uint8_t *at = decoder->records.at + 2, *number = decoder->numbers.at;
+        unsigned tag = at[-2], role = at[-1] >> 3, cost = at[-1] & 7, longer = 0;
+
+        if ((tag | FIELD_FRAME | FIELD_KEY) != (RECORD_PROBE | FIELD_FRAME | FIELD_KEY))
+            break;
+        uint64_t step_ns = take_short(&number, &longer);
+        const struct seen_scope *scope = find_scope(decoder, (uint32_t)take_short(&at, &longer));
+        uint64_t frame = tag & FIELD_FRAME ? take_short(&at, &longer) : 0;
+        uint64_t key = tag & FIELD_KEY ? take_short(&at, &longer) : 0;
+
+        if (longer & 0x80 || !scope || role >= ROLE_COUNT || cost >= COST_COUNT)
+            break;
+        decoder->records.at = at;
+        decoder->numbers.at = number;
+        event.role = (uint8_t)role;
+        event.cost = (uint8_t)cost;
+        event.scope = scope->id;
+        event.time_ns += step_ns;
+        event.probe.frame += unzigzag(frame);
+        event.probe.key += unzigzag(key);
+        event_put(&decoder->sink, &event);
+    }
+    base->time_ns = event.time_ns;
+    base->frame = event.probe.frame;
+    base->key = event.probe.key;
+    decoder->status.hits += count;
+    if (decoder->status.latest_ns < event.time_ns)
+        decoder->status.latest_ns = event.time_ns;
+}
+
+/* Returns whether the event is still to be delivered. */
+static bool get_fields(struct chunk_decoder *decoder, struct event *event)
+{
+    struct cursor *in = &decoder->records;
+    struct seen_scope *scope;
+
+    switch (event->type) {
+    case EVENT_OFF_CPU:
+        event->off_cpu.blocked_ns = get_number(&decoder->numbers);
+        event->off_cpu.runqueue_ns = get_number(&decoder->numbers);
+        return true;
+    case EVENT_SAMPLE:
+    case EVENT_WARNING:
+    case EVENT_NOTICE:
+        event->text = get_text(in);
+        return true;
+    case EVENT_LOSS:
+        event->lost = get_number(in);
+        decoder->status.hits += event->lost;
+        return true;
+    case EVENT_THREAD:
+        get_thread(in, event);
+        decoder->thread->described = true;
+        return true;
+    case EVENT_THREAD_END:
+        free(map_remove(&decoder->threads, event->tid, 0));
+        decoder->thread = NULL;
+        return true;
+    case EVENT_SCOPE:
+        get_scope(decoder, event);
+        return false;
+    case EVENT_SCOPE_MOVED:
+    case EVENT_SCOPE_DETACHED:
+        scope = find_scope(decoder, get_at_most(in, UINT32_MAX));
+        if (scope && !is_bad(decoder))
+            change_scope(decoder, scope, event, event->type);
+        return false;
+    case EVENT_TICK:
+        return true;
+    case EVENT_START:
+        get_run(in, &(struct run_info){0});
+        return false;
+    case EVENT_STOP:
+        decoder->stop = *event;
+        decoder->status.stop = &decoder->stop;
+        return false;
+    case EVENT_FILE:
+        event->file.path = get_text(in);
+        event->file.build_id = get_text_or_null(in);
+        return true;
+    case EVENT_COSTS:
+        get_costs(in, event);
+        decoder->costs_known = true;
+        return true;
+    case EVENT_OVERHEAD:
+        event->overhead.probe_ns = get_number(in);
+        event->overhead.target_ns = get_number(in);
+        return true;
+    case EVENT_SKIPPED:
+        event->skipped.name = get_text(in);
+        event->skipped.reason = get_text(in);
+        return true;
+    default:
+        in->bad = true;
+        return false;
+    }
+}
+
+static void get_recap(struct chunk_decoder *decoder, unsigned tag)
+{
+    struct cursor *in = &decoder->records;
+    struct event event = {0};
+    bool *known = NULL;
+
+    if (tag == RECORD_RECAP_RUN) {
+        get_number(in);
+        get_run(in, &(struct run_info){0});
+    } else if (tag == RECORD_RECAP_COSTS) {
+        get_costs(in, &event);
+        known = &decoder->costs_known;
+    } else if (tag == RECORD_RECAP_THREAD && decoder->thread) {
+        get_thread(in, &event);
+        event.tid = decoder->thread->tid;
+        known = &decoder->thread->described;
+    } else if (tag == RECORD_RECAP_SCOPE) {
+        struct seen_scope *scope = get_scope(decoder, &event);
+        uint64_t missed = scope ? get_number(in) & ~(uint64_t)scope->state : 0;
+
+        if (missed & RECAP_MOVED)
+            change_scope(decoder, scope, &event, EVENT_SCOPE_MOVED);
+        if (missed & RECAP_DETACHED)
+            change_scope(decoder, scope, &event, EVENT_SCOPE_DETACHED);
+    } else {
+        in->bad = true;
+    }
+    if (known && !*known && !in->bad) {
+        *known = true;
+        event_put(&decoder->sink, &event);
+    }
+}
+
+bool chunk_decoder_run(struct chunk_decoder *decoder, struct event_sink sink)
+{
+    struct cursor *in = &decoder->records;
+
+    decoder->sink = sink;
+    while (in->at < in->end && !is_bad(decoder) && !decoder->status.stop) {
+        unsigned tag = *in->at++;
+
+        if (tag & RECORD_PROBE && decoder->thread) {
+            get_probe(decoder, tag);
+            if (!is_bad(decoder))
+                get_plain_probes(decoder);
+        } else if (tag == RECORD_SWITCH) {
+            switch_thread(decoder, get_at_most(in, UINT32_MAX));
+        } else if (tag == RECORD_BEGAN) {
+            decoder->skip_probe = get_number(in) > decoder->history;
+        } else if (tag < RECORD_SWITCH && decoder->thread) {
+            struct event event = {.type = (uint8_t)tag};
+
+            stamp(decoder, &event);
+            if (get_fields(decoder, &event) && !is_bad(decoder))
+                event_put(&sink, &event);
+        } else {
+            get_recap(decoder, tag);
+        }
+    }
+    return !is_bad(decoder);
+}
+
+/* Each chunk opens with the run: the first as EVENT_START, the others as a recap. */
+static bool find_start(struct chunk_decoder *decoder)
+{
+    struct cursor in = decoder->records, numbers = decoder->numbers;
+    struct run_info run = {0};
+    struct event start = {.type = EVENT_START, .run = &run};
+    uint64_t tag = get_number(&in);
+
+    if (tag == RECORD_RECAP_RUN) {
+        start.time_ns = get_number(&in);
+    } else if (tag == RECORD_SWITCH) {
+        start.tid = get_at_most(&in, UINT32_MAX);
+        start.time_ns = get_number(&numbers);
+        if (get_number(&in) != EVENT_START)
+            return false;
+    } else {
+        return false;
+    }
+    get_run(&in, &run);
+    if (in.bad || numbers.bad)
+        return false;
+    decoder->status.start = decoder->start = event_copy(&start, 0);
+    decoder->status.latest_ns = start.time_ns;
+    decoder->counter_count = run.counter_count;
+    return true;
+}
+
+bool chunk_decoder_load(struct chunk_decoder *decoder, const uint8_t *payload, size_t size,
+                        uint32_t history, uint64_t *begin_ns)
+{
+    struct cursor in = {payload, payload + size, false};
+
+    *begin_ns = get_number(&in);
+    uint64_t records_size = get_number(&in);
+    if (in.bad || records_size > (size_t)(in.end - in.at))
+        return false;
+    decoder->records = (struct cursor){in.at, in.at + records_size, false};
+    decoder->numbers = (struct cursor){in.at + records_size, in.end, false};
+    decoder->history = history;
+    decoder->thread = NULL;
+    decoder->skip_probe = false;
+    decoder->chunk++;
+    return decoder->start || find_start(decoder);
+}
+
+void chunk_decoder_hole(struct chunk_decoder *decoder, uint64_t hits, struct event_sink sink)
+{
+    event_put(&sink, &(struct event){.type = EVENT_LOSS, .lost = hits});
+
+    /* Threads may have ended or been renamed meanwhile; recaps describe those that go on. */
+    map_free_values(&decoder->threads);
+    decoder->threads = (struct map){0};
+    decoder->thread = NULL;
+    decoder->costs_known = false;
+    decoder->status.hits += hits;
+}
+
+const struct decoder_status *chunk_decoder_status(const struct chunk_decoder *decoder)
+{
+    return &decoder->status;
+}
+
+struct chunk_decoder *chunk_decoder_new(void)
+{
+    return mem_alloc(1, sizeof(struct chunk_decoder));
+}
+
+void chunk_decoder_free(struct chunk_decoder *decoder)
+{
+    if (!decoder)
+        return;
+    map_free_values(&decoder->threads);
+    vec_free(&decoder->scopes);
+    vec_free(&decoder->tails);
+    free(decoder->start);
+    free(decoder);
+}

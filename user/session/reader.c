@@ -1,0 +1,206 @@
+#include "session/reader.h"
+
+#include "base/clock.h"
+#include "linux/cycles.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+
+#define POLL_NS (50 * NS_PER_MS)
+#define STEP_BYTES (512 << 10)
+/* How long a stamped event may take to reach its ring: a marker waits for the timer at worst. */
+#define TRAP_LAG_NS (50 * NS_PER_MS)
+#define BATCH_LAG_NS (200 * NS_PER_MS)
+
+static void observe_clocks(struct reader *reader)
+{
+    struct tick_pair best = {0};
+    uint64_t narrowest = UINT64_MAX;
+
+    for (int attempt = 0; attempt < 5; attempt++) {
+        uint64_t before = cycles_read(), ns = control_now_ns(reader->control);
+        uint64_t width = cycles_read() - before;
+
+        if (width < narrowest) {
+            narrowest = width;
+            best = (struct tick_pair){before + width / 2, ns};
+        }
+    }
+    ticks_observe(&reader->clock, best);
+}
+
+static int watch(const struct reader *reader, int fd, uint32_t events)
+{
+    if (fd < 0 ||
+        epoll_ctl(reader->epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){events, {0}}))
+        return -errno;
+    return 0;
+}
+
+int reader_open(struct reader *reader, struct control *control,
+                const struct program_options *options, struct event_sink sink, struct error *err)
+{
+    struct itimerspec period = {{0, POLL_NS}, {0, POLL_NS}};
+
+    *reader =
+        (struct reader){.control = control,
+                        .sink = sink,
+                        .names.control = control,
+                        .ring_count = options->settings.ring_count,
+                        .wake_bytes = options->settings.wake_bytes,
+                        .epoll_fd = epoll_create1(EPOLL_CLOEXEC),
+                        .timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
+                        .more_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    reader->decoder = decode_new(
+        &(struct decode_options){.sites = control->decode_sites,
+                                 .batched_hits = &control->batched_hits,
+                                 .clock = &reader->clock,
+                                 .counter_count =
+                                     options->counters ? counters_count(options->counters) : 0,
+                                 .sample = names_of_sample,
+                                 .context = &reader->names},
+        sink);
+    if (control->batch)
+        observe_clocks(reader);
+
+    int result =
+        watch(reader, reader->timer_fd, EPOLLIN) ?: watch(reader, reader->more_fd, EPOLLIN);
+    if (!result && timerfd_settime(reader->timer_fd, 0, &period, NULL))
+        result = -errno;
+    /* Edge-triggered: a ring that is merely not empty is no reason to wake. */
+    for (uint32_t i = 0; !result && i < reader->ring_count; i++)
+        result = ring_open(&reader->rings[i], control->programs.ring_fds[i], options->ring_bytes)
+                     ?: watch(reader, control->programs.ring_fds[i], EPOLLIN | EPOLLET);
+    return result
+               ? error_set(err, result, "cannot open the event rings: %s; try a smaller --buffer",
+                           strerror(-result))
+               : 0;
+}
+
+void reader_close(struct reader *reader)
+{
+    if (!reader->control)
+        return;
+    for (uint32_t i = 0; i < reader->ring_count; i++)
+        ring_close(&reader->rings[i]);
+    close(reader->epoll_fd);
+    close(reader->timer_fd);
+    close(reader->more_fd);
+    decode_free(reader->decoder);
+    names_free(&reader->names);
+    vec_free(&reader->round_gaps);
+    *reader = (struct reader){0};
+}
+
+static void pass_over(void *context, const void *record, size_t size)
+{
+    (void)context, (void)record, (void)size;
+}
+
+void reader_prepare(struct reader *reader)
+{
+    /* Calibration's. */
+    for (uint32_t i = 0; i < reader->ring_count; i++)
+        ring_read(&reader->rings[i], ring_end(&reader->rings[i]), SIZE_MAX, pass_over, NULL);
+    if (reader->control->batch)
+        observe_clocks(reader);
+}
+
+void reader_start(struct reader *reader, uint64_t start_ns)
+{
+    reader->start_ns = reader->ticked_ns = start_ns;
+    decode_set_window(reader->decoder, start_ns, UINT64_MAX);
+    decode_describe_own_scopes(reader->decoder);
+    outbox_deliver(&reader->control->outbox, reader->decoder, &reader->sink);
+}
+
+static void begin_round(struct reader *reader, bool last)
+{
+    struct control *control = reader->control;
+    uint32_t gaps_ended = control->programs.switches->gaps_ended;
+
+    reader->in_round = true;
+    reader->round_ns = control_now_ns(control);
+    if (control->batch && reader->round_ns >= reader->clock.anchor.ns + 2 * POLL_NS)
+        observe_clocks(reader);
+    /* In this order: a gap follows its thread's records, and a record its scope's description. */
+    if (last || gaps_ended != reader->gaps_ended)
+        programs_take_gaps(&control->programs, last, &reader->round_gaps);
+    reader->gaps_ended = gaps_ended;
+    for (uint32_t i = 0; i < reader->ring_count; i++)
+        reader->round_ends[i] = ring_end(&reader->rings[i]);
+    outbox_deliver(&control->outbox, reader->decoder, &reader->sink);
+}
+
+static void end_round(struct reader *reader)
+{
+    uint64_t homeless = reader->control->programs.switches->homeless_losses;
+    uint64_t complete_ns = reader->round_ns - (reader->control->batch ? BATCH_LAG_NS : TRAP_LAG_NS);
+
+    reader->in_round = false;
+    vec_each (taken, &reader->round_gaps)
+        decode_gap(reader->decoder, taken->tid, &taken->gap, reader->round_ns);
+    reader->round_gaps.count = 0;
+    if (homeless != reader->homeless_losses)
+        event_put(&reader->sink, &(struct event){.type = EVENT_LOSS,
+                                                 .time_ns = reader->ticked_ns,
+                                                 .lost = homeless - reader->homeless_losses});
+    reader->homeless_losses = homeless;
+    if (!reader->control->stopping && complete_ns >= reader->ticked_ns + POLL_NS * 3 / 2) {
+        reader->ticked_ns = complete_ns;
+        event_put(&reader->sink, &(struct event){.type = EVENT_TICK, .time_ns = complete_ns});
+    }
+}
+
+static void decode_one(void *decoder, const void *record, size_t size)
+{
+    decode_record(decoder, record, size);
+}
+
+/* Returns whether the round is over. */
+static bool advance_round(struct reader *reader)
+{
+    bool over = true;
+
+    for (uint32_t i = 0; i < reader->ring_count; i++)
+        over &= ring_read(&reader->rings[i], reader->round_ends[i], STEP_BYTES, decode_one,
+                          reader->decoder);
+    if (over)
+        end_round(reader);
+    return over;
+}
+
+bool reader_step(struct reader *reader)
+{
+    struct epoll_event ready[MAX_RINGS + 2];
+    uint64_t ignored;
+
+    epoll_wait(reader->epoll_fd, ready, ARRAY_LEN(ready), 0);
+    eventfd_read(reader->timer_fd, &ignored);
+    eventfd_read(reader->more_fd, &ignored);
+    if (!reader->in_round)
+        begin_round(reader, false);
+
+    bool more = !advance_round(reader);
+    for (uint32_t i = 0; i < reader->ring_count; i++)
+        more |= ring_waiting(&reader->rings[i]) >= reader->wake_bytes;
+    /* The target need not pay for waking a reader that is coming back anyway. */
+    for (uint32_t i = 0; i < reader->ring_count; i++)
+        reader->control->programs.switches->wake_sent[i] = more;
+    if (more)
+        eventfd_write(reader->more_fd, 1);
+    return !more;
+}
+
+void reader_finish(struct reader *reader)
+{
+    while (reader->in_round)
+        advance_round(reader);
+    begin_round(reader, true);
+    while (!advance_round(reader))
+        ;
+    decode_finish(reader->decoder);
+}

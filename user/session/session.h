@@ -1,0 +1,87 @@
+/* A tracing session: finds the target, plans and attaches probes, and delivers the event stream.
+ *
+ * All calls come from one thread, and the sink is called only inside them. Planning, attaching and
+ * detaching run on the session's own threads, which block every signal, so no call but
+ * session_start() and session_free() takes long. */
+#pragma once
+
+#include "base/error.h"
+#include "plan/selector.h"
+#include "stream/event.h"
+
+#include <sys/types.h>
+
+enum marker_mode {
+    MARKERS_AUTO,
+    MARKERS_BATCH,
+    MARKERS_TRAP,
+};
+
+/* Must outlive the session. Zeroes are the defaults. */
+struct session_options {
+    /* Exactly one of these three. */
+    const pid_t *pids;
+    size_t pid_count;
+    char *const *command; /* ends with NULL */
+    const char *cgroup;
+
+    bool no_children;
+    int command_output_fd; /* if above 0: the command's stdout and stderr; its stdin is /dev/null */
+    const char *command_line; /* scopetop's own, for the record */
+
+    const struct selection *selection;
+    const char *counters; /* the lists of -e, joined with commas */
+    uint32_t sample_hz;
+    enum marker_mode markers;
+    bool fast_returns;
+    uint64_t buffer_bytes;
+    double max_overhead; /* a share: 0.05 */
+    bool thread_states;  /* one EVENT_OFF_CPU for each switch */
+    bool pick_hot;       /* with no selector and no markers, choose functions by sampling */
+};
+
+struct session;
+
+/* On success every probe is armed and a command is running. On failure nothing is left behind. */
+int session_start(const struct session_options *options, struct event_sink sink,
+                  struct session **out, struct error *err);
+
+/* Readable when session_drain() should be called: by fill level, and ten times a second. */
+int session_fd(const struct session *session);
+
+/* Delivers what has arrived, without waiting. Returns false once the target has ended. */
+bool session_drain(struct session *session);
+
+/* Now, on the stream's clock. */
+uint64_t session_now_ns(const struct session *session);
+
+/* Disarms and delivers the rest, down to EVENT_STOP. */
+void session_stop(struct session *session);
+
+struct session_status {
+    size_t scopes, sites, processes;
+    bool batched;       /* markers */
+    bool picked;        /* the functions were chosen by sampling */
+    uint64_t detach_ns; /* about how long session_free() will take */
+    pid_t command_pid;  /* the caller reaps it */
+};
+
+struct session_status session_status(struct session *session);
+
+/* Requests of the live view. Each returns at once and is answered by an EVENT_NOTICE. */
+
+/* Probes the functions that `-f pattern` would. */
+void session_add(struct session *session, const char *pattern);
+/* Removes the probes of every scope with this name. */
+void session_remove(struct session *session, const char *name);
+/* Probes what the named function calls: directly, through pointers, and by its samples. */
+void session_drill(struct session *session, const char *name, const char *const *sampled,
+                   size_t sampled_count);
+
+/* The target's function names that contain `text`, in any case, best first: at most `most`. The
+ * caller frees each name. Symbols load in the background; `*complete` is false until they have. */
+size_t session_search(struct session *session, const char *text, char **names, size_t most,
+                      bool *complete);
+
+/* Detaches. Safe on NULL. */
+void session_free(struct session *session);

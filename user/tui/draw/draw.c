@@ -1,0 +1,327 @@
+/* The frame of the screen: header, tabs, list, news and the line of keys. */
+#include "tui/draw/draw.h"
+
+#include "base/clock.h"
+
+#include <math.h>
+#include <string.h>
+#include <sys/param.h>
+
+#define FULL_METER 0.2 /* of overhead */
+#define METER_WIDTH 8
+
+/* "1 s", "250 ms": as asked for, although a real interval is a little longer or shorter. */
+static struct short_text round_interval(uint64_t ns)
+{
+    struct short_text out;
+
+    if (ns >= 950 * NS_PER_MS)
+        snprintf(out.text, sizeof out.text, "%.*f s", ns < 10 * NS_PER_S, (double)ns / NS_PER_S);
+    else
+        snprintf(out.text, sizeof out.text, "%.0f ms", 10 * round((double)ns / 1e7));
+    return out;
+}
+
+static void draw_title(const struct top *top, struct pen pen, bool plain)
+{
+    const struct model *model = top->model;
+    const char *target = model->profile->run.target;
+    char text[64] = "";
+
+    pen_take(&pen, !plain);
+    pen_put(&pen, STYLE_TITLE, "scopetop");
+    if (top->paused || top->ending)
+        snprintf(text, sizeof text, " %s ", top->paused ? "PAUSED" : top->ending);
+    else if (!top->actions && !model->stopped)
+        snprintf(text, sizeof text, " READING %.0f%% ", 100 * top->progress);
+    pen_put_right(&pen, STYLE_ALERT, text);
+    snprintf(text, sizeof text, "  %s ", draw_clock(model->window_ns[WINDOW_ALL]).text);
+    pen_put_right(&pen, STYLE_STRONG, text);
+    if (top->window == WINDOW_ALL)
+        snprintf(text, sizeof text, "  %s", top->actions ? "since the start" : "whole recording");
+    else if (model->window_ns[WINDOW_LAST])
+        snprintf(text, sizeof text, "  last %s",
+                 round_interval(model->window_ns[WINDOW_LAST]).text);
+    else
+        snprintf(text, sizeof text, "  starting");
+    int end = pen.end;
+    pen_put_right(&pen, STYLE_LABEL, text);
+    pen_on_click((struct pen){pen.screen, pen.end, pen.y, end}, 'i');
+
+    pen_take(&pen, 2);
+    pen_put(&pen, STYLE_STRONG, target ? target : "");
+    if (top->filter[0] && top->mode != MODE_FILTER) {
+        AUTO_FREE char *filter = text_clean(top->filter);
+
+        pen_take(&pen, 2);
+        pen_printf(&pen, STYLE_WARN, "filter: %s", filter);
+    }
+}
+
+/* All of it or nothing. */
+static bool draw_gauge(struct pen *pen, const char *label, enum style style, const char *value)
+{
+    int width = (int)strlen(label) + 1 + screen_measure(pen->screen, value);
+
+    if (width > pen_room(pen))
+        return false;
+    pen_printf(pen, STYLE_LABEL, "%s ", label);
+    pen_put(pen, style, value);
+    pen_take(pen, 3);
+    return true;
+}
+
+static void draw_overhead(double share, struct pen *pen, bool with_meter)
+{
+    enum style style = share > 0.15 ? STYLE_BAD : share > 0.05 ? STYLE_WARN : STYLE_GOOD;
+
+    if (!draw_gauge(pen, "Overhead", share < 0 ? STYLE_DIM : style,
+                    share < 0 ? "-" : field_percent(share).text) ||
+        !with_meter || pen_room(pen) < METER_WIDTH)
+        return;
+    pen->x -= 2;
+
+    struct pen meter = pen_take(pen, METER_WIDTH), track = meter;
+    pen_repeat(&track, STYLE_DIM, L'·', METER_WIDTH);
+    draw_bar(meter, style, MAX(share, 0) / FULL_METER);
+    pen_take(pen, 3);
+}
+
+static void draw_gauges(const struct top *top, struct pen pen, bool plain)
+{
+    const struct model *model = top->model;
+    uint64_t window_ns = model->window_ns[top->window], lost = model->lost[WINDOW_ALL], probed = 0;
+    double rate = window_ns ? (double)model->events[top->window] * NS_PER_S / (double)window_ns : 0;
+    const struct open_scope *oldest = model->open.items;
+    bool hung = model->open.count && oldest->begin_ns + NS_PER_S <= model->now_ns;
+    char text[48];
+
+    pen_take(&pen, !plain);
+    snprintf(text, sizeof text, "%s/s", field_brief(rate).text);
+    draw_gauge(&pen, "Events", STYLE_STRONG, text);
+    snprintf(text, sizeof text, "%s%s", text_count(lost).text, model->lost_uncounted ? "+" : "");
+    draw_gauge(&pen, "Lost", lost || model->lost_uncounted ? STYLE_BAD : STYLE_STRONG, text);
+    draw_overhead(model->overhead, &pen, !plain && (!hung || pen_room(&pen) > 75));
+    vec_each (probe, &model->probes)
+        probed += (*probe)->attached > 0;
+    draw_gauge(&pen, "Scopes", STYLE_STRONG, text_count(probed).text);
+
+    if (hung) {
+        pen_on_click(pen, '1' + TAB_OPEN);
+        if (draw_gauge(&pen, "Oldest", STYLE_WARN,
+                       text_duration((double)(model->now_ns - oldest->begin_ns)).text) &&
+            pen_room(&pen) > 6) {
+            pen.x -= 2;
+            pen_put_name(&pen, STYLE_PLAIN, oldest->scope->name);
+        }
+    }
+}
+
+void draw_header(const struct top *top, struct screen *screen, struct box box, bool plain)
+{
+    draw_title(top, box_pen(screen, box, 0), plain);
+    draw_gauges(top, box_pen(screen, box, 1), plain);
+}
+
+static void draw_tabs(const struct top *top, struct pen pen)
+{
+    static const char *const names[TAB_COUNT] = {"Scopes", "Tree",    "Threads", "Open",
+                                                 "Values", "Samples", "Log",     "Output"};
+    char place[64];
+
+    for (int tab = 0; tab < (top->output_path ? TAB_COUNT : TAB_OUTPUT); tab++) {
+        struct pen part = pen_take(&pen, (int)strlen(names[tab]) + 4);
+        bool active = tab == (int)top->tab;
+
+        pen_clear(part, active ? STYLE_ACTIVE : STYLE_PLAIN);
+        pen_on_click(part, '1' + tab);
+        pen_printf(&part, active ? STYLE_ACTIVE : STYLE_DIM, " %d ", tab + 1);
+        pen_put(&part, active ? STYLE_ACTIVE : STYLE_PLAIN, names[tab]);
+    }
+    snprintf(place, sizeof place, "%zu/%zu ", top->cursors[top->tab].index + 1,
+             top->tab == TAB_OPEN && !top->filter[0] ? (size_t)top->model->open_count
+                                                     : top->lines.count);
+    if (top->lines.count)
+        pen_put_right(&pen, STYLE_DIM, place);
+}
+
+static const char *why_no_scope(const struct top *top)
+{
+    const struct model *model = top->model;
+
+    if (!top_is_live(top))
+        return model->stopped ? "No scope was seen." : "Reading the recording…";
+    if (!model->probes.count && top->picking)
+        return "Sampling, to choose the functions to probe. An idle target has no hot functions: "
+               "put it under load, or press a to add one by name.";
+    if (!model->window_ns[WINDOW_ALL])
+        return "Gathering the first figures…";
+    return top->tab == TAB_SCOPES ? "Nothing is probed. Press a to add a function by name, or 6 to "
+                                    "choose from the samples."
+                                  : "No call has been seen lately.";
+}
+
+static const char *why_empty(const struct top *top)
+{
+    if (top->filter[0])
+        return "Nothing here matches the filter. Esc clears it.";
+    switch (top->tab) {
+    case TAB_OPEN:
+        return "No scope is open.";
+    case TAB_VALUES:
+        return "No value or instant has been seen. They come from SCOPETOP_VALUE, SCOPETOP_INSTANT "
+               "and USDT probes that have no partner.";
+    case TAB_SAMPLES:
+        return top->model->profile->run.sample_hz
+                   ? "No sample yet: the target has not been running."
+                   : "Sampling is off; --sample 99 turns it on.";
+    case TAB_LOG:
+        return "There is no message.";
+    case TAB_OUTPUT:
+        return "The command has written nothing.";
+    default:
+        return why_no_scope(top);
+    }
+}
+
+static void draw_list(const struct top *top, struct screen *screen, const struct layout *layout)
+{
+    const struct cursor *cursor = &top->cursors[top->tab];
+    struct box box = layout->list;
+    /* A message or the pane may have taken lines since the cursor last moved. */
+    struct cursor shown = *cursor;
+    struct table table = {0};
+
+    cursor_move(&shown, (long)cursor->index, top->lines.count, box.height);
+    if (top_shows_table(top)) {
+        table = table_fit(top, screen, shown.scroll, (size_t)box.height, false);
+        draw_table_headings(top, &table, box_pen(screen, layout->headings, 0));
+    } else {
+        draw_list_headings(top->tab, box_pen(screen, layout->headings, 0));
+    }
+    for (int y = 0; y < box.height && shown.scroll + (size_t)y < top->lines.count; y++) {
+        size_t index = shown.scroll + (size_t)y;
+        struct pen pen = box_pen(screen, box, y);
+
+        if (top_shows_table(top))
+            draw_table_line(top, &table, &top->lines.items[index], pen);
+        else
+            draw_list_line(top, top->tab, &top->lines.items[index], pen);
+        pen_on_click(pen, PRESS_LINE + (int)(index - cursor->scroll));
+        if (index == cursor->index)
+            pen_select(pen);
+    }
+    if (!top->lines.count)
+        screen_wrap(
+            screen,
+            (struct box){2, box.y + (box.height > 2), box.width - 4, box.height - (box.height > 2)},
+            STYLE_DIM, why_empty(top));
+}
+
+void draw_message(const struct message *message, struct pen *pen)
+{
+    if (message->kind != MESSAGE_NOTICE)
+        pen_put(pen, message->kind == MESSAGE_WARNING ? STYLE_WARN : STYLE_DIM,
+                message->kind == MESSAGE_WARNING ? "warning: " : "skipped ");
+    pen_put(pen, STYLE_PLAIN, message->text);
+}
+
+static void draw_status(const struct top *top, struct screen *screen, const struct layout *layout)
+{
+    for (int y = 0; y < layout->status.height; y++) {
+        struct pen pen = box_pen(screen, layout->status, y);
+
+        pen_take(&pen, 1);
+        if (top->hint[0]) {
+            pen_put(&pen, STYLE_LABEL, top->hint);
+            continue;
+        }
+        const struct message *message =
+            layout->news[layout->news_count - (size_t)(layout->status.height - y)];
+        pen_on_click(pen, '1' + TAB_LOG);
+        if (screen_measure(screen, message->text) + 9 > pen_room(&pen))
+            pen_put_right(&pen, STYLE_DIM, " 7 Log ");
+        draw_message(message, &pen);
+    }
+}
+
+struct button {
+    const char *name, *label;
+    int key;
+    bool shown;
+};
+
+static int button_width(const struct button *button)
+{
+    return (int)(strlen(button->name) + strlen(button->label)) + 1;
+}
+
+/* The last two always show. */
+static void draw_buttons(struct pen pen, const struct button *buttons, size_t count)
+{
+    int kept = button_width(&buttons[count - 1]) + button_width(&buttons[count - 2]);
+
+    for (size_t i = 0; i < count; i++) {
+        int width = button_width(&buttons[i]);
+
+        if (!buttons[i].shown || width + (i + 2 < count ? kept : 0) > pen_room(&pen))
+            continue;
+        struct pen part = pen_take(&pen, width);
+        pen_on_click(part, buttons[i].key);
+        pen_printf(&part, STYLE_STRONG, " %s", buttons[i].name);
+        pen_put(&part, STYLE_ACTIVE, buttons[i].label);
+    }
+}
+
+static void draw_footer(const struct top *top, struct pen pen)
+{
+    bool live = top_is_live(top), scopes = top->tab <= TAB_OPEN;
+    bool function = top_selects_function(top);
+    const struct button browsing[] = {
+        {"Enter ", function ? "Probe" : "Details", PRESS_ENTER, function ? live : scopes},
+        {"d ", "Drill", 'd', live && (scopes || function)},
+        {"a ", "Add", 'a', live},
+        {"x ", "Remove", 'x', live && scopes},
+        {"/ ", "Filter", '/', true},
+        {"s ", "Sort", 's', top_shows_table(top)},
+        {"i ", top->window == WINDOW_LAST ? "Totals" : "Recent", 'i', live},
+        {"p ", top->paused ? "Resume" : "Pause", 'p', live},
+        {"r ", "Reset", 'r', live},
+        {"? ", "Help", '?', true},
+        {"q ", "Quit", 'q', true},
+    };
+    const struct button choosing[] = {
+        {"Enter ",
+         top->mode == MODE_SEARCH ? "Probe"
+         : top->mode == MODE_SORT ? "Sort"
+                                  : "Keep",
+         PRESS_ENTER, top->mode != MODE_HELP},
+        {"Esc ", top->mode == MODE_FILTER ? "Clear" : "Close", PRESS_ESCAPE, true},
+    };
+
+    if (top->mode == MODE_BROWSE) {
+        draw_buttons(pen, browsing, ARRAY_LEN(browsing));
+        return;
+    }
+    if (top->mode == MODE_FILTER) {
+        struct pen prompt = pen_take(&pen, MAX(pen_room(&pen) - 26, 20));
+
+        draw_prompt(prompt, " Filter: ", top->filter);
+    }
+    draw_buttons(pen, choosing, ARRAY_LEN(choosing));
+}
+
+void top_draw(const struct top *top, struct screen *screen)
+{
+    struct layout layout = layout_of(top);
+
+    draw_header(top, screen, layout.header, false);
+    draw_tabs(top, box_pen(screen, layout.tabs, 0));
+    draw_list(top, screen, &layout);
+    if (layout.pane.height)
+        draw_pane(top, screen, layout.pane);
+    draw_status(top, screen, &layout);
+    if (top->mode > MODE_FILTER)
+        draw_menu(top, screen, layout.menu);
+    draw_footer(top, box_pen(screen, layout.footer, 0));
+}

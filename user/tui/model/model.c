@@ -1,0 +1,302 @@
+#include "tui/model/model_parts.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#define ANY_END "(end)"   /* every stream has this scope, for SCOPETOP_END */
+#define TOO_HOT "too hot" /* how the reasons of policy/cost_estimate.c start */
+#define FIRST_REPLAY_STEP_NS (100 * NS_PER_MS)
+
+static uint64_t hash_text(const char *text)
+{
+    return map_hash(MAP_HASH_START, text, strlen(text));
+}
+
+static void model_say(struct model *model, enum message_kind kind, const char *raw)
+{
+    if (model->messages.count == MODEL_MAX_MESSAGES) {
+        free(model->messages.items[0].text);
+        memmove(model->messages.items, model->messages.items + 1,
+                --model->messages.count * sizeof *model->messages.items);
+    }
+    vec_push(&model->messages,
+             (struct message){kind, ++model->message_total, model->tick_ns, text_clean(raw)});
+    model->changed = true;
+}
+
+static void warn_once(struct model *model, const char *raw)
+{
+    uint64_t hash = hash_text(raw);
+
+    if (map_get(&model->warned, hash, 0))
+        return;
+    if (model->warned.count == MODEL_MAX_MESSAGES)
+        map_free(&model->warned);
+    map_put(&model->warned, hash, 0, model);
+    model_say(model, MESSAGE_WARNING, raw);
+}
+
+const struct probe *model_find_probe(const struct model *model, const char *name)
+{
+    return map_get(&model->probe_of_name, hash_text(name), 0);
+}
+
+void model_dismiss(struct model *model, const char *name)
+{
+    struct probe *probe = map_get(&model->probe_of_name, hash_text(name), 0);
+
+    if (probe)
+        probe->dismissed = true;
+}
+
+static void attach(struct model *model, const struct event *event)
+{
+    const struct scope_info *info = event->info;
+    AUTO_FREE char *name = text_clean(info->name ? info->name : "");
+    struct probe *probe = map_get(&model->probe_of_name, hash_text(name), 0);
+
+    if (info->flags & SCOPE_HIDDEN || strcmp(name, ANY_END) == 0 ||
+        event->scope < model->probe_of_scope.count)
+        return;
+    if (!probe) {
+        probe = mem_alloc(1, sizeof *probe);
+        *probe = (struct probe){.name = mem_strdup(name), .kind = info->kind};
+        probe->since_ns = model->tick_ns;
+        vec_push(&model->probes, probe);
+        map_put(&model->probe_of_name, hash_text(name), 0, probe);
+    }
+    probe->attached++;
+    probe->dismissed = false;
+    while (model->probe_of_scope.count < event->scope)
+        vec_push(&model->probe_of_scope, NULL);
+    vec_push(&model->probe_of_scope, probe);
+    model->changed = true;
+}
+
+static void detach(struct model *model, uint32_t scope)
+{
+    if (scope >= model->probe_of_scope.count || !model->probe_of_scope.items[scope])
+        return;
+    model->probe_of_scope.items[scope]->attached--;
+    model->probe_of_scope.items[scope] = NULL;
+    model->changed = true;
+}
+
+static void note_skipped(struct model *model, const struct event *event)
+{
+    AUTO_FREE char *text = mem_printf("%s: %s", event->skipped.name, event->skipped.reason);
+
+    model_say(model, MESSAGE_SKIPPED, text);
+    if (model->replay_step_ns || strncmp(event->skipped.reason, TOO_HOT, strlen(TOO_HOT)) != 0)
+        return;
+
+    AUTO_FREE char *name = text_clean(event->skipped.name);
+    vec_each (function, &model->too_hot)
+        if (strcmp(function->name, name) == 0)
+            return;
+    vec_push(&model->too_hot,
+             (struct too_hot){mem_strdup(name), text_clean(event->skipped.reason)});
+}
+
+static uintptr_t on_begin(void *context, const struct call *call, uintptr_t parent_token)
+{
+    const struct model *model = context;
+
+    return model->inner.begin(model->inner.context, call, parent_token);
+}
+
+static void on_end(void *context, const struct call *call)
+{
+    struct model *model = context;
+
+    model->inner.end(model->inner.context, call);
+    if (call->outcome == CALL_ENDED)
+        sums_add_call(entries_pending(model, call), call, model->profile->run.counter_count);
+}
+
+static void on_repeat(void *context, const struct call *call, const struct call_times *calls,
+                      uint32_t count)
+{
+    struct model *model = context;
+
+    model->inner.repeat(model->inner.context, call, calls, count);
+    sums_add_repeats(entries_pending(model, call), call, calls, count);
+}
+
+static void on_point(void *context, const struct call *call)
+{
+    const struct model *model = context;
+
+    model->inner.point(model->inner.context, call);
+}
+
+static void on_sample(void *context, const struct label *label, const struct thread_info *thread,
+                      const char *function)
+{
+    struct model *model = context;
+
+    model->inner.sample(model->inner.context, label, thread, function);
+    tallies_add_sample(model, function ? function : "");
+}
+
+static void on_other(void *context, const struct event *event, const struct thread_info *thread)
+{
+    struct model *model = context;
+
+    model->inner.other(model->inner.context, event, thread);
+    if (event->type == EVENT_WARNING)
+        warn_once(model, event->text);
+}
+
+static void follow_tick(struct model *model, uint64_t time_ns)
+{
+    model->tick_ns = MAX(model->tick_ns, time_ns);
+    if (model->replay_step_ns && model->tick_ns - model->now_ns >= model->replay_step_ns)
+        model_advance(model, model->tick_ns);
+}
+
+static void stop(struct model *model, const struct event *event)
+{
+    /* The stop closes every open call, so they are listed before it. */
+    model_advance(model, model->tick_ns = MAX(model->tick_ns, event->time_ns));
+    model->stopped = true;
+    event_put(&model->paired, event);
+    /* The pairer may have held some calls back until now. */
+    model_advance(model, model->now_ns);
+}
+
+static void put(void *context, const struct event *event)
+{
+    struct model *model = context;
+
+    if (event->type == EVENT_STOP) {
+        stop(model, event);
+        return;
+    }
+    event_put(&model->paired, event);
+    switch (event->type) {
+    case EVENT_START:
+        model->start_ns = model->now_ns = model->tick_ns = event->time_ns;
+        model->started = true;
+        break;
+    case EVENT_TICK:
+        follow_tick(model, event->time_ns);
+        break;
+    case EVENT_SCOPE:
+        attach(model, event);
+        break;
+    case EVENT_SCOPE_DETACHED:
+        detach(model, event->scope);
+        break;
+    case EVENT_LOSS:
+        model->lost_uncounted |= !event->lost;
+        warn_once(model, "events were lost, so counts are too low; raise --buffer, or remove the "
+                         "busiest probes");
+        break;
+    case EVENT_SKIPPED:
+        note_skipped(model, event);
+        break;
+    case EVENT_NOTICE:
+        model_say(model, MESSAGE_NOTICE, event->text);
+        break;
+    default:
+        break;
+    }
+}
+
+struct event_sink model_sink(struct model *model)
+{
+    return (struct event_sink){put, model, .takes_trains = true};
+}
+
+struct model *model_new(bool replay)
+{
+    struct model *model = mem_alloc(1, sizeof *model);
+
+    /* Not split by thread: a server that forks for each client would soon use up the tree. */
+    model->profile = profile_new(SPLIT_NONE);
+    model->inner = profile_observer(model->profile);
+    model->pairer = pair_new(
+        (struct pair_observer){model, on_begin, on_end, on_point, on_sample, on_other, on_repeat});
+    model->paired = pair_sink(model->pairer);
+    model->overhead = -1;
+    model->replay_step_ns = replay ? FIRST_REPLAY_STEP_NS : 0;
+    return model;
+}
+
+void model_free(struct model *model)
+{
+    if (!model)
+        return;
+    pair_free(model->pairer);
+    open_clear(model);
+    vec_free(&model->open);
+    entries_free(model);
+    tallies_free(model);
+    vec_each (probe, &model->probes)
+        free((*probe)->name);
+    vec_free(&model->probes);
+    vec_each (function, &model->too_hot) {
+        free(function->name);
+        free(function->reason);
+    }
+    vec_free(&model->too_hot);
+    vec_free(&model->probe_of_scope);
+    map_free_values(&model->probe_of_name);
+    vec_each (message, &model->messages)
+        free(message->text);
+    vec_free(&model->messages);
+    map_free(&model->warned);
+    profile_free(model->profile);
+    free(model);
+}
+
+static void count_up(uint64_t counts[WINDOW_COUNT], uint64_t now)
+{
+    counts[WINDOW_LAST] = now - counts[WINDOW_ALL];
+    counts[WINDOW_ALL] = now;
+}
+
+void model_advance(struct model *model, uint64_t now_ns)
+{
+    const struct profile *profile = model->profile;
+
+    model->now_ns = MAX(model->now_ns, now_ns);
+    count_up(model->window_ns, model->now_ns - model->start_ns);
+    count_up(model->events, profile->events);
+    count_up(model->lost, profile->lost_events);
+    model->overhead = profile->overhead;
+    entries_advance(model);
+    tallies_advance(model);
+    if (!model->stopped)
+        open_take(model);
+    /* The profile's own limits. Its note on losses changes each time, and has its like above. */
+    vec_each (warning, &profile->warnings)
+        if (!strstr(*warning, " lost, "))
+            warn_once(model, *warning);
+}
+
+void model_reset(struct model *model, uint64_t now_ns)
+{
+    profile_reset(model->profile);
+    entries_reset(model);
+    tallies_reset(model);
+    model->start_ns = model->now_ns = now_ns;
+    model->history_count = 0;
+    model->lost_uncounted = false;
+    for (int window = 0; window < WINDOW_COUNT; window++)
+        model->window_ns[window] = model->traced_ns[window] = model->events[window] =
+            model->lost[window] = model->samples[window] = 0;
+}
+
+uint64_t model_watched_ns(const struct model *model, const struct entry *entry, enum window window)
+{
+    const struct probe *probe = entry->scope->probe;
+
+    if (!probe || probe->since_ns >= model->now_ns)
+        return model->window_ns[window];
+    return MIN(model->window_ns[window], model->now_ns - probe->since_ns);
+}

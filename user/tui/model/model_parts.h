@@ -1,0 +1,21 @@
+/* Between the files of the model. */
+#pragma once
+
+#include "tui/model/model.h"
+
+/* model_entries.c */
+/* The running interval's sums for the call's scope and thread. */
+struct sums *entries_pending(struct model *model, const struct call *call);
+void entries_advance(struct model *model);
+void entries_reset(struct model *model);
+void entries_free(struct model *model);
+
+/* model_open.c */
+void open_take(struct model *model);
+void open_clear(struct model *model);
+
+/* model_tallies.c */
+void tallies_add_sample(struct model *model, const char *function);
+void tallies_advance(struct model *model);
+void tallies_reset(struct model *model);
+void tallies_free(struct model *model);
