@@ -63,7 +63,7 @@ struct switches {
     __u8 wake_sent[MAX_RINGS];   /* the reader clears it when it starts to read */
     __u64 homeless_losses;       /* hits lost where no thread could be charged */
     __u16 generation[MAX_FILES]; /* links of a later one are still being planted, and do nothing */
-    __u8 stranger_seen[MAX_FILES];
+    __u8 outsider_seen[MAX_FILES];
 };
 
 /* The value of the map of target processes. */
@@ -167,7 +167,7 @@ enum notice_type {
     NOTICE_FORK,
     NOTICE_EXIT,
     NOTICE_UNANCHORED, /* the thread that its links were tied to is gone */
-    NOTICE_STRANGER,   /* a process outside the target hit a probe of `file` */
+    NOTICE_OUTSIDER,   /* a process outside the target hit a probe of `file` */
 };
 
 struct notice {

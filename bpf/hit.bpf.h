@@ -9,7 +9,7 @@
 #define GO_STACK_TOP (1ULL << 40)
 
 /* The state of the current thread, or NULL if it is outside the target. */
-static __always_inline struct thread *current_thread(bool own, bool *stranger, const bool perf)
+static __always_inline struct thread *current_thread(bool own, bool *outsider, const bool perf)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     struct thread *thread = thread_find(task);
@@ -18,7 +18,7 @@ static __always_inline struct thread *current_thread(bool own, bool *stranger, c
         return thread;
     __u32 pid = process_id(task);
     if (!own && !bpf_map_lookup_elem(&targets, &pid)) {
-        *stranger = true;
+        *outsider = true;
         return NULL;
     }
     if (thread) {
@@ -211,18 +211,18 @@ static __always_inline int handle_hit(struct registers *registers, const bool sl
     __u64 cookie = bpf_get_attach_cookie(registers);
     __u32 spec_index = COOKIE_SPEC(cookie), file = COOKIE_FILE(cookie);
     const struct probe_spec *spec = bpf_map_lookup_elem(&specs, &spec_index);
-    bool stranger = false;
+    bool outsider = false;
 
     if (!spec || (__s16)(COOKIE_GENERATION(cookie) - switches.generation[file]) > 0)
         return 0;
 
-    struct thread *thread = current_thread(spec->flags & PROBE_OWN, &stranger, !sleepable);
+    struct thread *thread = current_thread(spec->flags & PROBE_OWN, &outsider, !sleepable);
     if (!thread) {
-        if (!stranger) {
+        if (!outsider) {
             __sync_fetch_and_add(&switches.homeless_losses, 1);
-        } else if (!switches.stranger_seen[file]) {
-            switches.stranger_seen[file] = true;
-            notify(NOTICE_STRANGER, process_id(bpf_get_current_task_btf()), file);
+        } else if (!switches.outsider_seen[file]) {
+            switches.outsider_seen[file] = true;
+            notify(NOTICE_OUTSIDER, process_id(bpf_get_current_task_btf()), file);
         }
         return 0;
     }

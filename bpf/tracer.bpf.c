@@ -132,11 +132,11 @@ SEC("perf_event")
 int on_timer(void *context __attribute__((unused)))
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    bool stranger, sampling = switches.sampling && switches.phase == PHASE_ARMED;
+    bool outsider, sampling = switches.sampling && switches.phase == PHASE_ARMED;
 
     if (task->flags & PF_EXITING)
         return 0;
-    struct thread *thread = sampling ? current_thread(false, &stranger, true) : thread_find(task);
+    struct thread *thread = sampling ? current_thread(false, &outsider, true) : thread_find(task);
     if (!thread || thread->busy || thread->own)
         return 0;
     drain(thread, false);

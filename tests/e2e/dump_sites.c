@@ -12,7 +12,7 @@
 
 /* Whether the tables overlook a move of the stack pointer in the code around `vaddr`, as they do in
  * some of libc's assembly and in the epilogues of some compilers. */
-static bool tables_are_wrong(const struct code_image *image, uint64_t vaddr)
+static bool tables_are_wrong(const struct code_view *image, uint64_t vaddr)
 {
     uint8_t sp = code_machine_of(image)->stack_pointer, reg[2];
     int64_t offset[2];
@@ -29,7 +29,7 @@ static bool tables_are_wrong(const struct code_image *image, uint64_t vaddr)
     return false;
 }
 
-static const char *judge_frame(const struct code_image *image, const struct code_site *site)
+static const char *judge_frame(const struct code_view *image, const struct code_site *site)
 {
     uint8_t reg = 0;
     int64_t offset = 0;
@@ -41,7 +41,7 @@ static const char *judge_frame(const struct code_image *image, const struct code
     return tables_are_wrong(image, site->vaddr) ? "wrong-tables" : "different";
 }
 
-static void print_site(const struct code_image *image, const struct code_site *site,
+static void print_site(const struct code_view *image, const struct code_site *site,
                        const char *role, const char *frame)
 {
     uint64_t offset = 0;
@@ -51,7 +51,7 @@ static void print_site(const struct code_image *image, const struct code_site *s
            site->cost == COST_EMULATED ? "emulated" : "stepped", offset, frame);
 }
 
-static void print_function(const struct code_image *image, const struct binary_function *function)
+static void print_function(const struct code_view *image, const struct binary_function *function)
 {
     static const char *const roles[] = {[ROLE_ENTER] = "enter",
                                         [ROLE_LEAVE] = "leave",
@@ -71,7 +71,7 @@ static void print_function(const struct code_image *image, const struct binary_f
     code_plan_free(&plan);
 }
 
-static void print_returns(const struct code_image *image, uint64_t vaddr, unsigned long every,
+static void print_returns(const struct code_view *image, uint64_t vaddr, unsigned long every,
                           unsigned long *seen)
 {
     struct code_calls calls = {0};
@@ -102,7 +102,7 @@ int main(int argc, char **argv)
         fprintf(stderr, "%s\n", err.text);
         return 1;
     }
-    struct code_image image = image_of(binary);
+    struct code_view image = code_view_of(binary);
     const struct binary_function *functions = binary_functions(binary, &count);
 
     for (size_t i = 0; i < count; i++) {

@@ -38,7 +38,7 @@ static const char *host_of(const struct replay *replay, size_t index)
 
 /* Returns how many places there are. */
 static uint32_t choose_places(const struct replay *replay, enum replay_apart apart,
-                              struct excerpt_place *places)
+                              struct replay_place *places)
 {
     const struct event *first = start_of(replay, 0);
     uint32_t count = 0;
@@ -65,22 +65,22 @@ static uint32_t choose_places(const struct replay *replay, enum replay_apart apa
     return count;
 }
 
-int replay_run(struct replay *replay, enum replay_apart apart, struct excerpt *excerpt,
+int replay_run(struct replay *replay, enum replay_apart apart, struct replay_filter *replay_filter,
                struct progress *progress, struct error *err)
 {
     size_t count = replay->recordings.count;
-    AUTO_FREE struct excerpt_place *places = mem_alloc(count, sizeof *places);
+    AUTO_FREE struct replay_place *places = mem_alloc(count, sizeof *places);
 
-    if (choose_places(replay, apart, places) > EXCERPT_MAX_PLACES)
+    if (choose_places(replay, apart, places) > REPLAY_MAX_PLACES)
         return error_set(
             err, -E2BIG,
             "the threads of at most %d %s can be told apart; merge fewer, or ask for a plain table",
-            EXCERPT_MAX_PLACES, apart == APART_FILES ? "recordings" : "hosts");
+            REPLAY_MAX_PLACES, apart == APART_FILES ? "recordings" : "hosts");
     for (size_t i = 0; i < count; i++) {
         struct recording **recording = &replay->recordings.items[i];
-        struct event_sink sink = excerpt_sink(excerpt, places[i]);
+        struct event_sink sink = replay_filter_sink(replay_filter, places[i]);
 
-        while (recording_step(*recording, sink) && !excerpt_is_done(excerpt))
+        while (recording_step(*recording, sink) && !replay_filter_is_done(replay_filter))
             progress_show(progress, "reading",
                           ((double)i + recording_progress(*recording)) / (double)count);
         recording_close(*recording);

@@ -1,4 +1,4 @@
-/* Plays several recordings into one excerpt, with a progress bar. */
+/* Plays several recordings through one filter, with a progress bar. */
 #pragma once
 
 #include "cli/options.h"
@@ -22,7 +22,7 @@ struct replay {
 int replay_open(struct replay *replay, const struct words *paths, struct error *err);
 
 /* Closes each recording when it has been read. */
-int replay_run(struct replay *replay, enum replay_apart apart, struct excerpt *excerpt,
+int replay_run(struct replay *replay, enum replay_apart apart, struct replay_filter *replay_filter,
                struct progress *progress, struct error *err);
 
 void replay_free(struct replay *replay);

@@ -63,7 +63,7 @@ static void watch_event(void *context, const struct event *event)
 {
     struct run *run = context;
 
-    if (event->type == EVENT_PROBE || event->type == EVENT_TRAIN)
+    if (event->type == EVENT_PROBE || event->type == EVENT_CALL_RUN)
         run->saw_event = true;
     else if (event->type == EVENT_LOSS)
         run->lost += event->lost;
@@ -252,7 +252,7 @@ int trace_run(const struct trace_request *request, const struct trace_hooks *hoo
 
     if (run.signal_fd < 0 ||
         session_start(&request->session,
-                      (struct event_sink){watch_event, &run, hooks->sink.takes_trains},
+                      (struct event_sink){watch_event, &run, hooks->sink.takes_call_runs},
                       &run.session, &err) < 0)
         return message_error("%s", err.text);
     /* Were it ignored, the kernel would discard the command's status. The command has its copy. */

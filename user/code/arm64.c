@@ -279,12 +279,12 @@ static void read_branch(uint32_t word, struct code_insn *insn)
     insn->target = insn->vaddr + (uint64_t)distance * 4;
 }
 
-static bool decode(const struct code_image *image, const uint8_t *bytes, size_t size,
+static bool decode(const struct code_view *view, const uint8_t *bytes, size_t size,
                    struct code_insn *insn)
 {
     uint32_t word;
 
-    (void)image;
+    (void)view;
     if (size < 4)
         return false;
     word = bytes[0] | bytes[1] << 8 | bytes[2] << 16 | (uint32_t)bytes[3] << 24;

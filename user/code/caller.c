@@ -8,29 +8,28 @@
 #define MAX_APPROACH 96
 
 /* In a fragment that never leads back to its function, the jumps into it cannot be seen. */
-static bool build_caller(struct code_graph *graph, const struct code_image *image, uint64_t vaddr)
+static bool build_caller(struct code_graph *graph, const struct code_view *view, uint64_t vaddr)
 {
     struct code_range range;
 
-    if (!image->extent(image->context, vaddr, &range) ||
-        code_graph_build(graph, image, range.vaddr))
+    if (!view->extent(view->context, vaddr, &range) || code_graph_build(graph, view, range.vaddr))
         return false;
-    if (code_is_fragment(image, range.vaddr)) {
+    if (code_is_fragment(view, range.vaddr)) {
         if (graph->piece_count < 2)
             return false;
         range = graph->pieces[1].range;
         code_graph_free(graph);
-        if (code_graph_build(graph, image, range.vaddr))
+        if (code_graph_build(graph, view, range.vaddr))
             return false;
     }
     return !code_graph_analyse(graph);
 }
 
 /* Builds the caller's graph. Returns the node of the call, or CODE_NONE. */
-static uint32_t find_call(struct code_graph *graph, const struct code_image *image,
+static uint32_t find_call(struct code_graph *graph, const struct code_view *view,
                           uint64_t return_vaddr)
 {
-    if (!build_caller(graph, image, return_vaddr - 1))
+    if (!build_caller(graph, view, return_vaddr - 1))
         return CODE_NONE;
     uint32_t next = code_graph_find(graph, return_vaddr);
 
@@ -39,12 +38,12 @@ static uint32_t find_call(struct code_graph *graph, const struct code_image *ima
                : CODE_NONE;
 }
 
-bool code_plan_return(const struct code_image *image, uint64_t return_vaddr, struct code_site *site)
+bool code_plan_return(const struct code_view *view, uint64_t return_vaddr, struct code_site *site)
 {
     AUTO(code_graph_free) struct code_graph graph = {0};
     /* A callee's frame is its caller's stack pointer, once it has returned. */
     struct code_stack stack = {.copy_register = REGISTER_NONE};
-    uint32_t call = find_call(&graph, image, return_vaddr);
+    uint32_t call = find_call(&graph, view, return_vaddr);
     bool found = false;
 
     if (call == CODE_NONE)
@@ -69,12 +68,12 @@ bool code_plan_return(const struct code_image *image, uint64_t return_vaddr, str
 }
 
 /* x86-64: `jmp *slot(%rip)`. arm64: `adrp x16, page; ldr x17, [x16, #offset]`. */
-static uint64_t stub_slot(const struct code_image *image, uint64_t vaddr)
+static uint64_t stub_slot(const struct code_view *view, uint64_t vaddr)
 {
     struct code_insn insn;
     uint64_t page = 0;
 
-    for (unsigned i = 0; i < MAX_STUB && code_decode_at(image, vaddr, &insn); i++) {
+    for (unsigned i = 0; i < MAX_STUB && code_decode_at(view, vaddr, &insn); i++) {
         if (insn.value.in_memory)
             return (insn.flags & INSN_RELATIVE ? 0 : page) + (uint64_t)insn.value.offset;
         if (insn.flow != FLOW_NEXT)
@@ -86,7 +85,7 @@ static uint64_t stub_slot(const struct code_image *image, uint64_t vaddr)
     return 0;
 }
 
-static bool describe_call(const struct code_image *image, const struct code_insn *insn,
+static bool describe_call(const struct code_view *view, const struct code_insn *insn,
                           struct code_call *call)
 {
     *call = (struct code_call){
@@ -94,8 +93,8 @@ static bool describe_call(const struct code_image *image, const struct code_insn
         .target = {.base = REGISTER_NONE, .index = REGISTER_NONE},
     };
     if (insn->flow == FLOW_CALL || code_jumps_directly(insn)) {
-        if (image->is_plt(image->context, insn->target))
-            call->slot_vaddr = stub_slot(image, insn->target);
+        if (view->is_plt(view->context, insn->target))
+            call->slot_vaddr = stub_slot(view, insn->target);
         else
             call->target_vaddr = insn->target;
         return call->slot_vaddr || call->target_vaddr;
@@ -107,20 +106,20 @@ static bool describe_call(const struct code_image *image, const struct code_insn
     return call->slot_vaddr || insn->handling != HANDLING_UNSAFE;
 }
 
-static const char *callee_symbol(const struct code_image *image, const struct code_insn *insn)
+static const char *callee_symbol(const struct code_view *view, const struct code_insn *insn)
 {
     struct code_call call;
 
-    if (!code_is_call(insn) || !describe_call(image, insn, &call))
+    if (!code_is_call(insn) || !describe_call(view, insn, &call))
         return NULL;
-    return call.target_vaddr ? image->symbol(image->context, call.target_vaddr)
-           : call.slot_vaddr ? image->import(image->context, call.slot_vaddr)
+    return call.target_vaddr ? view->symbol(view->context, call.target_vaddr)
+           : call.slot_vaddr ? view->import(view->context, call.slot_vaddr)
                              : NULL;
 }
 
-static bool returns_twice(const struct code_image *image, const struct code_insn *insn)
+static bool returns_twice(const struct code_view *view, const struct code_insn *insn)
 {
-    const char *symbol = callee_symbol(image, insn);
+    const char *symbol = callee_symbol(view, insn);
 
     return symbol && (strstr(symbol, "setjmp") || strstr(symbol, "getcontext"));
 }
@@ -149,7 +148,7 @@ static bool cover_approach(struct approach *approach, uint32_t index)
     const struct code_graph *graph = approach->graph;
     const struct code_node *node = &graph->nodes.items[index];
 
-    if (++approach->visited > MAX_APPROACH || returns_twice(graph->image, &node->insn))
+    if (++approach->visited > MAX_APPROACH || returns_twice(graph->view, &node->insn))
         return false;
     if (node->insn.handling == HANDLING_EMULATED && node->stack.kind == STACK_KNOWN &&
         node->stack.sp_offset <= approach->call->stack.sp_offset) {
@@ -170,16 +169,16 @@ static bool cover_approach(struct approach *approach, uint32_t index)
     return true;
 }
 
-bool code_plan_approach(const struct code_image *image, uint64_t return_vaddr,
+bool code_plan_approach(const struct code_view *view, uint64_t return_vaddr,
                         struct code_callee callee, struct code_plan *plan)
 {
     AUTO(code_graph_free) struct code_graph graph = {0};
-    uint32_t index = find_call(&graph, image, return_vaddr);
+    uint32_t index = find_call(&graph, view, return_vaddr);
 
     if (index == CODE_NONE)
         return false;
     const struct code_node *call = &graph.nodes.items[index];
-    const char *symbol = callee_symbol(image, &call->insn);
+    const char *symbol = callee_symbol(view, &call->insn);
 
     if ((call->insn.flow == FLOW_CALL && call->insn.target == callee.vaddr) ||
         (symbol && callee.symbol && strcmp(symbol, callee.symbol) == 0))
@@ -189,11 +188,11 @@ bool code_plan_approach(const struct code_image *image, uint64_t return_vaddr,
            cover_approach(&(struct approach){&graph, call, plan, 0}, index);
 }
 
-void code_find_calls(const struct code_image *image, uint64_t vaddr, struct code_calls *out)
+void code_find_calls(const struct code_view *view, uint64_t vaddr, struct code_calls *out)
 {
     AUTO(code_graph_free) struct code_graph graph = {0};
 
-    if (code_graph_build(&graph, image, vaddr) || code_graph_analyse(&graph))
+    if (code_graph_build(&graph, view, vaddr) || code_graph_analyse(&graph))
         return;
     vec_each (node, &graph.nodes) {
         bool tail_call =
@@ -201,7 +200,7 @@ void code_find_calls(const struct code_image *image, uint64_t vaddr, struct code
         struct code_call call;
 
         if (node->stack.is_code && (code_is_call(&node->insn) || tail_call) &&
-            describe_call(image, &node->insn, &call))
+            describe_call(view, &node->insn, &call))
             vec_push(&out->calls, call);
     }
 }

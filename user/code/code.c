@@ -15,7 +15,7 @@
 #define NOTE_LOOP "starts with a loop, so every round of it is probed"
 
 struct planner {
-    const struct code_image *image;
+    const struct code_view *view;
     const struct code_request *request;
     struct code_plan *plan;
     unsigned attempts; /* at following a tail call */
@@ -153,14 +153,14 @@ static bool find_entry(struct code_graph *graph, const struct code_request *requ
     return slide_entry(graph, keep, request->exact_entry, entry);
 }
 
-static const char *analyse(const struct code_image *image, uint64_t vaddr, struct code_graph *graph)
+static const char *analyse(const struct code_view *view, uint64_t vaddr, struct code_graph *graph)
 {
-    const char *name = image->symbol(image->context, vaddr), *refusal;
+    const char *name = view->symbol(view->context, vaddr), *refusal;
 
     /* On arm64 nothing in its code shows that parent and child return on one stack. */
     if (name && (strcmp(name + strspn(name, "_"), "vfork") == 0 || !strcmp(name, "__libc_vfork")))
         return "returns twice on one stack";
-    refusal = code_graph_build(graph, image, vaddr);
+    refusal = code_graph_build(graph, view, vaddr);
     if (!refusal)
         refusal = code_graph_analyse(graph);
     if (refusal)
@@ -190,7 +190,7 @@ static const char *plan_body(struct planner *planner, struct code_graph *graph, 
 /* Adds the exits of the function at `vaddr`, or changes nothing. */
 static bool follow(struct planner *planner, uint64_t vaddr)
 {
-    const struct code_image *image = planner->image;
+    const struct code_view *view = planner->view;
     struct code_plan *plan = planner->plan, old = *plan;
     AUTO(code_graph_free) struct code_graph graph = {0};
     struct code_request request = {.vaddr = vaddr, .go = planner->request->go};
@@ -203,8 +203,8 @@ static bool follow(struct planner *planner, uint64_t vaddr)
         vec_push(&plan->tail_callees, vaddr);
         return true;
     }
-    if (image->is_plt(image->context, vaddr) || plan->sites.count >= MAX_TAIL_SITES ||
-        ++planner->attempts > MAX_TAIL_CALLEES || analyse(image, vaddr, &graph))
+    if (view->is_plt(view->context, vaddr) || plan->sites.count >= MAX_TAIL_SITES ||
+        ++planner->attempts > MAX_TAIL_CALLEES || analyse(view, vaddr, &graph))
         return false;
     find_entry(&graph, &request, &entry, &last);
     vec_push(&plan->tail_callees, vaddr);
@@ -219,14 +219,14 @@ static bool follow(struct planner *planner, uint64_t vaddr)
 /* A checking variant of a routine may run on, through filler, into the routine itself. */
 static bool follow_fall(struct planner *planner, const struct code_insn *last)
 {
-    const struct code_image *image = planner->image;
+    const struct code_view *view = planner->view;
     struct code_range range;
     struct code_insn insn;
 
     for (uint64_t at = last->vaddr + last->size; at - last->vaddr <= MAX_FILLER; at += insn.size) {
-        if (image->extent(image->context, at, &range) && range.vaddr == at)
+        if (view->extent(view->context, at, &range) && range.vaddr == at)
             return follow(planner, at);
-        if (!code_decode_at(image, at, &insn) || !(insn.flags & INSN_PADDING))
+        if (!code_decode_at(view, at, &insn) || !(insn.flags & INSN_PADDING))
             break;
     }
     return false;
@@ -235,14 +235,14 @@ static bool follow_fall(struct planner *planner, const struct code_insn *last)
 static const char *plan_body(struct planner *planner, struct code_graph *graph, uint32_t entry,
                              bool tail_callee)
 {
-    const struct code_image *image = planner->image;
+    const struct code_view *view = planner->view;
     struct code_plan *plan = planner->plan;
     struct code_exit_request request = {entry, planner->request->exact_exits, tail_callee};
 
     for (uint32_t i = 1; i < graph->piece_count; i++) {
         uint64_t start = graph->pieces[i].range.vaddr;
 
-        if (image->symbol(image->context, start) && !graph->pieces[i].own &&
+        if (view->symbol(view->context, start) && !graph->pieces[i].own &&
             !is_followed(plan, start))
             vec_push(&plan->tail_callees, start);
     }
@@ -257,7 +257,7 @@ static const char *plan_body(struct planner *planner, struct code_graph *graph, 
             if (node->deep)
                 return "jumps to other code with its frame still on the stack";
             plan->note =
-                image->is_plt(image->context, node->insn.target) ? NOTE_IMPORTED : NOTE_UNFOLLOWED;
+                view->is_plt(view->context, node->insn.target) ? NOTE_IMPORTED : NOTE_UNFOLLOWED;
         } else if (node->exit == EXIT_INDIRECT || node->exit == EXIT_MAYBE) {
             plan->note = NOTE_INDIRECT;
         }
@@ -266,19 +266,19 @@ static const char *plan_body(struct planner *planner, struct code_graph *graph, 
     return code_plan_exits(graph, &request, plan);
 }
 
-const char *code_plan_function(const struct code_image *image, const struct code_request *request,
+const char *code_plan_function(const struct code_view *view, const struct code_request *request,
                                struct code_plan *plan)
 {
-    struct planner planner = {.image = image, .request = request, .plan = plan};
+    struct planner planner = {.view = view, .request = request, .plan = plan};
     AUTO(code_graph_free) struct code_graph graph = {0};
     const char *refusal;
     struct entry entry;
     uint32_t last;
 
     *plan = (struct code_plan){0};
-    if (!request->go && code_is_fragment(image, request->vaddr))
+    if (!request->go && code_is_fragment(view, request->vaddr))
         return "is a part of another function, entered by a jump";
-    refusal = analyse(image, request->vaddr, &graph);
+    refusal = analyse(view, request->vaddr, &graph);
     if (refusal)
         return refusal;
     if (!find_entry(&graph, request, &entry, &last))

@@ -14,7 +14,7 @@ struct code_range {
 };
 
 /* What the analysis may ask about the file. */
-struct code_image {
+struct code_view {
     enum arch arch;
     /* The target may have a shadow stack, which many kernels forget when they carry out a probed
      * call. No site is then put on a call. */
@@ -58,14 +58,13 @@ struct code_plan {
 };
 
 /* Returns NULL, or why the function cannot be probed (static text). Free the plan either way. */
-const char *code_plan_function(const struct code_image *image, const struct code_request *request,
+const char *code_plan_function(const struct code_view *view, const struct code_request *request,
                                struct code_plan *plan);
 void code_plan_free(struct code_plan *plan);
 
 /* A ROLE_RETURNED site in a caller that is hit when, and only when, the call before
  * `return_vaddr` has returned. Its frame is the callee's. Emulated if one is near, else stepped. */
-bool code_plan_return(const struct code_image *image, uint64_t return_vaddr,
-                      struct code_site *site);
+bool code_plan_return(const struct code_view *view, uint64_t return_vaddr, struct code_site *site);
 
 /* A function as its callers name it. `vaddr` is 0 for one in another file. */
 struct code_callee {
@@ -75,7 +74,7 @@ struct code_callee {
 
 /* If that call can lead anywhere but to `callee`, adds an emulated ROLE_CALLING site to each way
  * there. False if one way has no place for it. */
-bool code_plan_approach(const struct code_image *image, uint64_t return_vaddr,
+bool code_plan_approach(const struct code_view *view, uint64_t return_vaddr,
                         struct code_callee callee, struct code_plan *plan);
 
 struct code_call {
@@ -90,4 +89,4 @@ struct code_calls {
     VEC(struct code_call) calls;
 };
 
-void code_find_calls(const struct code_image *image, uint64_t vaddr, struct code_calls *out);
+void code_find_calls(const struct code_view *view, uint64_t vaddr, struct code_calls *out);

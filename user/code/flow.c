@@ -137,15 +137,15 @@ static uint32_t landing_of(const struct code_graph *graph, uint32_t node, bool *
 }
 
 /* Data is unlikely to spell a call to the very start of a function. */
-static bool calls_known_code(const struct code_image *image, const struct code_insn *insn)
+static bool calls_known_code(const struct code_view *view, const struct code_insn *insn)
 {
     struct code_range range;
 
     if (insn->flow == FLOW_CALL_INDIRECT)
         return true;
     return insn->flow == FLOW_CALL &&
-           (image->is_plt(image->context, insn->target) ||
-            (image->extent(image->context, insn->target, &range) && range.vaddr == insn->target));
+           (view->is_plt(view->context, insn->target) ||
+            (view->extent(view->context, insn->target, &range) && range.vaddr == insn->target));
 }
 
 static struct code_stack stack_after(const struct code_graph *graph, uint32_t index)
@@ -154,7 +154,7 @@ static struct code_stack stack_after(const struct code_graph *graph, uint32_t in
     struct code_stack stack = node->stack;
 
     code_stack_step(graph->machine, &node->insn, &stack);
-    stack.is_code = stack.is_code || calls_known_code(graph->image, &node->insn);
+    stack.is_code = stack.is_code || calls_known_code(graph->view, &node->insn);
     return stack;
 }
 
@@ -176,13 +176,13 @@ static void leave(struct walk *walk, uint32_t index)
     }
 }
 
-static bool frames_differ(const struct code_image *image, uint64_t a, uint64_t b)
+static bool frames_differ(const struct code_view *view, uint64_t a, uint64_t b)
 {
     uint8_t a_reg = 0, b_reg = 0;
     int64_t a_offset = 0, b_offset = 0;
 
-    return image->frame(image->context, a, &a_reg, &a_offset) &&
-           image->frame(image->context, b, &b_reg, &b_offset) &&
+    return view->frame(view->context, a, &a_reg, &a_offset) &&
+           view->frame(view->context, b, &b_reg, &b_offset) &&
            (a_reg != b_reg || a_offset != b_offset);
 }
 
@@ -204,7 +204,7 @@ static void take_doubtful(struct walk *walk, uint32_t edge_index)
     if (edge->kind == EDGE_NEXT && stack.kind == STACK_KNOWN &&
         nodes[landing].stack.kind == STACK_KNOWN &&
         stack.sp_offset != nodes[landing].stack.sp_offset &&
-        frames_differ(graph->image, nodes[edge->from].insn.vaddr, nodes[landing].insn.vaddr)) {
+        frames_differ(graph->view, nodes[edge->from].insn.vaddr, nodes[landing].insn.vaddr)) {
         for (uint32_t i = edge->from; i != landing; i++)
             code_graph_unlink(graph, nodes[i].first_out);
         return;
@@ -272,23 +272,23 @@ static void walk_unreached(struct walk *walk, enum pass pass, const struct code_
  * epilogue, so there they cannot prove that a frame is still in place. */
 static enum depth depth_at(const struct code_graph *graph, const struct code_node *node)
 {
-    const struct code_image *image = graph->image;
+    const struct code_view *view = graph->view;
     const struct code_machine *machine = graph->machine;
     uint8_t reg = 0;
     int64_t offset = 0;
-    bool listed = image->frame(image->context, node->insn.vaddr, &reg, &offset);
+    bool listed = view->frame(view->context, node->insn.vaddr, &reg, &offset);
     bool listed_zero =
         listed && reg == machine->stack_pointer && offset == machine->return_address_size;
 
     if (node->stack.kind == STACK_KNOWN && node->stack.sp_offset == machine->return_address_size)
-        return listed && !listed_zero && node->stack.after_call && image->arch == ARCH_X86_64
+        return listed && !listed_zero && node->stack.after_call && view->arch == ARCH_X86_64
                    ? DEPTH_UNSURE
                    : DEPTH_ZERO;
     if (listed_zero)
         return DEPTH_UNSURE;
     if (node->stack.kind == STACK_KNOWN || node->stack.fp_known)
         return DEPTH_DEEP;
-    return listed && image->arch == ARCH_X86_64 ? DEPTH_DEEP : DEPTH_UNSURE;
+    return listed && view->arch == ARCH_X86_64 ? DEPTH_DEEP : DEPTH_UNSURE;
 }
 
 static bool is_blind_jump(const struct code_node *node)
@@ -329,7 +329,7 @@ static enum code_exit direct_exit(struct code_graph *graph, uint32_t index)
         node->deep = depth_at(graph, node) == DEPTH_DEEP;
         /* A path that the compiler knows to be impossible jumps to the function's end. */
         if (code_graph_ends_at(graph, insn->target) &&
-            (node->deep || !code_decode_at(graph->image, insn->target, &there) ||
+            (node->deep || !code_decode_at(graph->view, insn->target, &there) ||
              there.flags & INSN_PADDING))
             return EXIT_NONE;
         return EXIT_DIRECT;

@@ -101,7 +101,7 @@ static void blank_literals(struct code_graph *graph, const struct code_piece *pi
             uint32_t word = code_graph_find(graph, at);
 
             if (word != CODE_NONE) {
-                code_decode(graph->image, at, (const uint8_t[4]){0}, 4, &nodes[word].insn);
+                code_decode(graph->view, at, (const uint8_t[4]){0}, 4, &nodes[word].insn);
                 load->flags &= ~INSN_RELATIVE;
             }
         }
@@ -110,10 +110,10 @@ static void blank_literals(struct code_graph *graph, const struct code_piece *pi
 
 static const char *add_piece(struct code_graph *graph, struct code_range range, bool own)
 {
-    const struct code_image *image = graph->image;
+    const struct code_view *view = graph->view;
     struct code_piece piece = {.range = range, .first = graph->nodes.count, .own = own};
     size_t size = 0;
-    const uint8_t *bytes = image->bytes(image->context, range.vaddr, &size);
+    const uint8_t *bytes = view->bytes(view->context, range.vaddr, &size);
 
     if (!bytes || !range.size || range.size > size || range.vaddr + range.size < range.vaddr)
         return "its code is not in the file";
@@ -124,20 +124,20 @@ static const char *add_piece(struct code_graph *graph, struct code_range range, 
 
         if (graph->nodes.count == CODE_MAX_INSTRUCTIONS)
             return "has more than a million instructions";
-        if (!code_decode(image, range.vaddr + at, bytes + at, range.size - at, &node.insn))
+        if (!code_decode(view, range.vaddr + at, bytes + at, range.size - at, &node.insn))
             return "has bytes that are no known instruction";
         vec_push(&graph->nodes, node);
         at += node.insn.size;
     }
     graph->pieces[graph->piece_count++] = piece;
-    if (image->arch == ARCH_ARM64)
+    if (view->arch == ARCH_ARM64)
         blank_literals(graph, &piece);
     return NULL;
 }
 
-static bool is_named_cold(const struct code_image *image, uint64_t vaddr)
+static bool is_named_cold(const struct code_view *view, uint64_t vaddr)
 {
-    const char *name = image->symbol(image->context, vaddr);
+    const char *name = view->symbol(view->context, vaddr);
     size_t length = name ? strlen(name) : 0;
     const char *cold = name ? strstr(name, ".cold.") : NULL;
 
@@ -145,19 +145,19 @@ static bool is_named_cold(const struct code_image *image, uint64_t vaddr)
            (cold && cold[6] >= '0' && cold[6] <= '9');
 }
 
-static bool starts_with_a_frame(const struct code_image *image, uint64_t vaddr)
+static bool starts_with_a_frame(const struct code_view *view, uint64_t vaddr)
 {
-    const struct code_machine *machine = code_machine_of(image);
+    const struct code_machine *machine = code_machine_of(view);
     uint8_t reg = 0;
     int64_t offset = 0;
 
-    return image->frame(image->context, vaddr, &reg, &offset) &&
+    return view->frame(view->context, vaddr, &reg, &offset) &&
            (reg != machine->stack_pointer || offset != machine->return_address_size);
 }
 
-bool code_is_fragment(const struct code_image *image, uint64_t vaddr)
+bool code_is_fragment(const struct code_view *view, uint64_t vaddr)
 {
-    return is_named_cold(image, vaddr) || starts_with_a_frame(image, vaddr);
+    return is_named_cold(view, vaddr) || starts_with_a_frame(view, vaddr);
 }
 
 static bool jumps_back(const struct code_graph *graph, struct code_range range)
@@ -165,7 +165,7 @@ static bool jumps_back(const struct code_graph *graph, struct code_range range)
     struct code_insn insn;
 
     for (uint64_t at = range.vaddr; holds(range, at); at += insn.size) {
-        if (at - range.vaddr > CODE_MAX_INSTRUCTIONS || !code_decode_at(graph->image, at, &insn))
+        if (at - range.vaddr > CODE_MAX_INSTRUCTIONS || !code_decode_at(graph->view, at, &insn))
             return false;
         if (code_jumps_directly(&insn) && insn.target != graph->pieces[0].range.vaddr &&
             holds(graph->pieces[0].range, insn.target))
@@ -180,26 +180,26 @@ static bool is_veneer(const struct code_graph *graph, uint64_t vaddr)
 {
     struct code_insn moved, back;
 
-    return graph->image->arch == ARCH_ARM64 && code_decode_at(graph->image, vaddr, &moved) &&
-           code_decode_at(graph->image, vaddr + 4, &back) && moved.flow == FLOW_NEXT &&
+    return graph->view->arch == ARCH_ARM64 && code_decode_at(graph->view, vaddr, &moved) &&
+           code_decode_at(graph->view, vaddr + 4, &back) && moved.flow == FLOW_NEXT &&
            back.flow == FLOW_JUMP && code_graph_piece(graph, back.target - 4);
 }
 
 const char *code_graph_add_part(struct code_graph *graph, uint64_t vaddr)
 {
-    const struct code_image *image = graph->image;
+    const struct code_view *view = graph->view;
     struct code_range range;
     uint64_t end;
 
-    if (code_graph_piece(graph, vaddr) || image->is_plt(image->context, vaddr))
+    if (code_graph_piece(graph, vaddr) || view->is_plt(view->context, vaddr))
         return NULL;
-    if (!image->extent(image->context, vaddr, &range) || !holds(range, vaddr))
+    if (!view->extent(view->context, vaddr, &range) || !holds(range, vaddr))
         return is_veneer(graph, vaddr) ? add_piece(graph, (struct code_range){vaddr, 8}, true)
                                        : NULL;
     /* A stripped .cold part with no frame looks like a function, unless it comes back. If it does
      * not, following it as a tail call finds the same exits. */
-    if (range.vaddr == vaddr && !code_is_fragment(image, vaddr) &&
-        (image->symbol(image->context, vaddr) || !jumps_back(graph, range)))
+    if (range.vaddr == vaddr && !code_is_fragment(view, vaddr) &&
+        (view->symbol(view->context, vaddr) || !jumps_back(graph, range)))
         return NULL;
 
     end = range.vaddr + range.size;
@@ -212,7 +212,7 @@ const char *code_graph_add_part(struct code_graph *graph, uint64_t vaddr)
             range.vaddr = known.vaddr + known.size;
     }
     range.size = end - range.vaddr;
-    return add_piece(graph, range, is_named_cold(image, range.vaddr));
+    return add_piece(graph, range, is_named_cold(view, range.vaddr));
 }
 
 static const char *link_target(struct code_graph *graph, uint32_t from)
@@ -236,7 +236,7 @@ static const char *note_own_address(struct code_graph *graph, const struct code_
 {
     uint64_t vaddr = (uint64_t)insn->value.offset;
     bool relative = insn->flags & INSN_RELATIVE;
-    bool absolute = graph->image->arch == ARCH_X86_64 && insn->assigned != REGISTER_NONE &&
+    bool absolute = graph->view->arch == ARCH_X86_64 && insn->assigned != REGISTER_NONE &&
                     insn->value.base == REGISTER_NONE && !insn->value.in_memory;
     uint32_t label;
 
@@ -286,15 +286,15 @@ static const char *link_nodes(struct code_graph *graph)
     return refusal;
 }
 
-static bool is_boundary(const struct code_image *image, uint64_t vaddr)
+static bool is_boundary(const struct code_view *view, uint64_t vaddr)
 {
     struct code_range range;
     struct code_insn insn;
     uint64_t at;
 
-    if (!image->extent(image->context, vaddr, &range) || vaddr - range.vaddr > NEIGHBOURHOOD * 16)
+    if (!view->extent(view->context, vaddr, &range) || vaddr - range.vaddr > NEIGHBOURHOOD * 16)
         return false;
-    for (at = range.vaddr; at < vaddr && code_decode_at(image, at, &insn);)
+    for (at = range.vaddr; at < vaddr && code_decode_at(view, at, &insn);)
         at += insn.size;
     return at == vaddr;
 }
@@ -302,14 +302,14 @@ static bool is_boundary(const struct code_image *image, uint64_t vaddr)
 /* mempcpy ends in a jump to the second instruction of memmove. */
 static void find_side_entries(struct code_graph *graph)
 {
-    const struct code_image *image = graph->image;
+    const struct code_view *view = graph->view;
     uint64_t start = graph->pieces[0].range.vaddr;
     uint64_t from = start > NEIGHBOURHOOD ? start - NEIGHBOURHOOD : 0;
     const uint8_t *bytes = NULL;
     size_t size = 0;
 
     for (; from < start; from += 16) {
-        bytes = image->bytes(image->context, from, &size);
+        bytes = view->bytes(view->context, from, &size);
         if (bytes && size > start - from)
             break;
     }
@@ -317,27 +317,26 @@ static void find_side_entries(struct code_graph *graph)
         struct code_insn insn;
         uint32_t target;
 
-        if (image->arch == ARCH_X86_64 && (bytes[at - from] | 2) != 0xeb)
+        if (view->arch == ARCH_X86_64 && (bytes[at - from] | 2) != 0xeb)
             continue;
-        if (!code_decode(image, at, bytes + (at - from), start - at, &insn) ||
+        if (!code_decode(view, at, bytes + (at - from), start - at, &insn) ||
             insn.flow != FLOW_JUMP)
             continue;
         target = code_graph_find(graph, insn.target);
         if (target != CODE_NONE && target != 0 && !code_graph_piece(graph, at) &&
-            is_boundary(image, at))
+            is_boundary(view, at))
             graph->nodes.items[target].open = true;
     }
 }
 
-const char *code_graph_build(struct code_graph *graph, const struct code_image *image,
-                             uint64_t vaddr)
+const char *code_graph_build(struct code_graph *graph, const struct code_view *view, uint64_t vaddr)
 {
     struct code_range range;
     const char *refusal;
     uint32_t scanned = 0;
 
-    *graph = (struct code_graph){.image = image, .machine = code_machine_of(image)};
-    if (!image->extent(image->context, vaddr, &range) || !holds(range, vaddr))
+    *graph = (struct code_graph){.view = view, .machine = code_machine_of(view)};
+    if (!view->extent(view->context, vaddr, &range) || !holds(range, vaddr))
         return "has no size, in its symbol or in the unwind tables";
     refusal = add_piece(graph, (struct code_range){vaddr, range.vaddr + range.size - vaddr}, true);
 

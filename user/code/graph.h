@@ -72,7 +72,7 @@ struct code_node {
 
 /* Node 0 is the entry. */
 struct code_graph {
-    const struct code_image *image;
+    const struct code_view *view;
     const struct code_machine *machine;
     struct code_piece pieces[CODE_MAX_PIECES];
     uint32_t piece_count;
@@ -85,7 +85,7 @@ struct code_graph {
 /* Each of these returns NULL, or why the function cannot be probed. */
 
 /* Decodes and links the function that starts at `vaddr`. Free the graph either way. */
-const char *code_graph_build(struct code_graph *graph, const struct code_image *image,
+const char *code_graph_build(struct code_graph *graph, const struct code_view *view,
                              uint64_t vaddr);
 /* Adds the edges of jump tables. May add a piece, which leaves the edges out of date. */
 const char *code_graph_read_tables(struct code_graph *graph);
@@ -111,7 +111,7 @@ uint32_t code_graph_next(const struct code_graph *graph, uint32_t node);
 void code_graph_find_loops(struct code_graph *graph);
 
 /* Whether `vaddr` starts a part that was split off some function, by its name or its frame. */
-bool code_is_fragment(const struct code_image *image, uint64_t vaddr);
+bool code_is_fragment(const struct code_view *view, uint64_t vaddr);
 
 /* What one instruction makes of the frame. */
 void code_stack_step(const struct code_machine *machine, const struct code_insn *insn,

@@ -1,9 +1,9 @@
 #include "code/insn.h"
 
-bool code_decode(const struct code_image *image, uint64_t vaddr, const uint8_t *bytes, size_t size,
+bool code_decode(const struct code_view *view, uint64_t vaddr, const uint8_t *bytes, size_t size,
                  struct code_insn *insn)
 {
-    const struct code_machine *machine = code_machine_of(image);
+    const struct code_machine *machine = code_machine_of(view);
 
     *insn = (struct code_insn){
         .vaddr = vaddr,
@@ -11,23 +11,23 @@ bool code_decode(const struct code_image *image, uint64_t vaddr, const uint8_t *
         .assigned = REGISTER_NONE,
         .store_base = REGISTER_NONE,
     };
-    if (vaddr % machine->alignment || !machine->decode(image, bytes, size, insn))
+    if (vaddr % machine->alignment || !machine->decode(view, bytes, size, insn))
         return false;
     if (code_is_call(insn)) {
         insn->flags |= INSN_SLOW;
         insn->writes = machine->call_clobbers;
-        if (image->shadow_stack)
+        if (view->shadow_stack)
             insn->handling = HANDLING_UNSAFE;
     }
     return true;
 }
 
-bool code_decode_at(const struct code_image *image, uint64_t vaddr, struct code_insn *insn)
+bool code_decode_at(const struct code_view *view, uint64_t vaddr, struct code_insn *insn)
 {
     size_t size = 0;
-    const uint8_t *bytes = image->bytes(image->context, vaddr, &size);
+    const uint8_t *bytes = view->bytes(view->context, vaddr, &size);
 
-    return bytes && code_decode(image, vaddr, bytes, size, insn);
+    return bytes && code_decode(view, vaddr, bytes, size, insn);
 }
 
 bool code_offsets_register(const struct code_insn *insn, uint8_t reg)

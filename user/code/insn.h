@@ -56,21 +56,21 @@ struct code_machine {
     uint8_t alignment;
     uint32_t arguments, results, call_clobbers; /* registers */
     /* `insn` arrives blank, with its address. */
-    bool (*decode)(const struct code_image *image, const uint8_t *bytes, size_t size,
+    bool (*decode)(const struct code_view *view, const uint8_t *bytes, size_t size,
                    struct code_insn *insn);
 };
 
 extern const struct code_machine code_x86_machine, code_arm64_machine;
 
-static inline const struct code_machine *code_machine_of(const struct code_image *image)
+static inline const struct code_machine *code_machine_of(const struct code_view *view)
 {
-    return image->arch == ARCH_ARM64 ? &code_arm64_machine : &code_x86_machine;
+    return view->arch == ARCH_ARM64 ? &code_arm64_machine : &code_x86_machine;
 }
 
 /* False if `bytes` do not start with a whole instruction. */
-bool code_decode(const struct code_image *image, uint64_t vaddr, const uint8_t *bytes, size_t size,
+bool code_decode(const struct code_view *view, uint64_t vaddr, const uint8_t *bytes, size_t size,
                  struct code_insn *insn);
-bool code_decode_at(const struct code_image *image, uint64_t vaddr, struct code_insn *insn);
+bool code_decode_at(const struct code_view *view, uint64_t vaddr, struct code_insn *insn);
 
 static inline uint32_t code_register_bit(uint8_t reg)
 {

@@ -269,10 +269,10 @@ static uint64_t entry_target(const struct table *table, const uint8_t *bytes, ui
 static const char *link_table(struct reader *reader, uint32_t jump, const struct table *table)
 {
     struct code_graph *graph = reader->graph;
-    const struct code_image *image = graph->image;
+    const struct code_view *view = graph->view;
     uint32_t bound = entry_count(reader, table), count = 0, pieces = graph->piece_count;
     size_t size = 0;
-    const uint8_t *bytes = image->bytes(image->context, table->vaddr, &size);
+    const uint8_t *bytes = view->bytes(view->context, table->vaddr, &size);
     uint64_t room = bound ? (uint64_t)bound * table->entry_size : room_for(graph, table->vaddr);
 
     if (code_graph_piece(graph, table->vaddr))
@@ -286,8 +286,8 @@ static const char *link_table(struct reader *reader, uint32_t jump, const struct
         if (code_graph_find(graph, target) != CODE_NONE || code_graph_ends_at(graph, target))
             continue;
         /* Past a table's end lies the next function's, so only a fragment is taken on trust. */
-        if (bound || (image->extent(image->context, target, &range) &&
-                      code_is_fragment(image, range.vaddr) && range.vaddr == target)) {
+        if (bound || (view->extent(view->context, target, &range) &&
+                      code_is_fragment(view, range.vaddr) && range.vaddr == target)) {
             const char *refusal = code_graph_add_part(graph, target);
 
             if (refusal || graph->piece_count != pieces)

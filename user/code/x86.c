@@ -173,11 +173,11 @@ static void read_effects(const struct decoded *d, struct code_insn *insn)
 
 /* A retpoline is `call 1f; (a trap for speculation); 1: mov %reg,(%rsp); ret`, and a return thunk
  * has `lea 8(%rsp),%rsp` in place of the mov. Going to one is going where it leads. */
-static void see_through_thunk(const struct code_image *image, struct code_insn *insn)
+static void see_through_thunk(const struct code_view *view, struct code_insn *insn)
 {
     static const uint8_t drop_and_return[] = {0x48, 0x8d, 0x64, 0x24, 0x08, 0xc3};
     size_t size = 0;
-    const uint8_t *thunk = image->bytes(image->context, insn->target, &size), *end;
+    const uint8_t *thunk = view->bytes(view->context, insn->target, &size), *end;
 
     if (!thunk || size < 5 || thunk[0] != 0xe8 || thunk[1] > 32 || thunk[2] || thunk[3] ||
         thunk[4] || size < 10U + thunk[1])
@@ -193,7 +193,7 @@ static void see_through_thunk(const struct code_image *image, struct code_insn *
     }
 }
 
-static void read_transfer(const struct code_image *image, const struct decoded *d,
+static void read_transfer(const struct code_view *view, const struct decoded *d,
                           struct code_insn *insn)
 {
     const ZydisDecodedInstruction *info = &d->info;
@@ -215,7 +215,7 @@ static void read_transfer(const struct code_image *image, const struct decoded *
         insn->handling = HANDLING_UNSAFE;
     if (info->meta.category != ZYDIS_CATEGORY_COND_BR) {
         insn->flow = calls ? FLOW_CALL : FLOW_JUMP;
-        see_through_thunk(image, insn);
+        see_through_thunk(view, insn);
         return;
     }
     insn->flow = FLOW_BRANCH;
@@ -340,7 +340,7 @@ static enum code_handling handling_of(const struct decoded *d)
     return HANDLING_STEPPED;
 }
 
-static bool decode(const struct code_image *image, const uint8_t *bytes, size_t size,
+static bool decode(const struct code_view *view, const uint8_t *bytes, size_t size,
                    struct code_insn *insn)
 {
     ZydisDecoder decoder;
@@ -391,11 +391,11 @@ static bool decode(const struct code_image *image, const uint8_t *bytes, size_t 
         break;
     case ZYDIS_MNEMONIC_JMP:
     case ZYDIS_MNEMONIC_CALL:
-        read_transfer(image, &d, insn);
+        read_transfer(view, &d, insn);
         break;
     default:
         if (d.info.meta.category == ZYDIS_CATEGORY_COND_BR && d.info.operand_count_visible)
-            read_transfer(image, &d, insn);
+            read_transfer(view, &d, insn);
         break;
     }
     return true;

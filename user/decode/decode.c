@@ -173,14 +173,14 @@ static uint32_t read_args(const struct probe_spec *spec, uint32_t unread, const 
     return found;
 }
 
-static const struct sighting *sight(struct sightings *seen, uint64_t address, uint32_t pid)
+static const struct seen_address *sight(struct seen_addresses *seen, uint64_t address, uint32_t pid)
 {
     uint32_t count = atomic_load_explicit(&seen->count, memory_order_relaxed);
 
     for (uint32_t i = 0; i < count; i++)
         if (seen->items[i].address == address)
             return &seen->items[i];
-    if (count == MAX_SIGHTINGS) {
+    if (count == MAX_SEEN_ADDRESSES) {
         seen->overflowed = true;
         return NULL;
     }
@@ -191,12 +191,12 @@ static const struct sighting *sight(struct sightings *seen, uint64_t address, ui
 }
 
 /* For the entry of a function that can move up a tier. */
-static void check_caller(struct sightings *seen, uint64_t distance, uint32_t pid,
+static void check_caller(struct seen_addresses *seen, uint64_t distance, uint32_t pid,
                          struct event *event)
 {
     if (seen && seen->all_covered)
         return;
-    const struct sighting *caller = seen ? sight(seen, distance, pid) : NULL;
+    const struct seen_address *caller = seen ? sight(seen, distance, pid) : NULL;
     uint64_t covered_ns = caller ? caller->covered_ns : 0, blind_ns = seen ? seen->blind_ns : 0;
 
     if (covered_ns && covered_ns <= event->time_ns)
@@ -243,7 +243,7 @@ static void decode_hit(struct decoder *decoder, struct decode_thread *thread,
     event.probe.frame = spec->flags & PROBE_GO ? hit->frame : decode_frame(thread, hit->frame);
     event.probe.goroutine = spec->flags & PROBE_GO ? hit->extra : 0;
     if (spec->flags & PROBE_CALLER)
-        check_caller(site->sightings,
+        check_caller(site->seen_addresses,
                      spec->flags & PROBE_GO ? (uint64_t)hit->go_caller : hit->extra, thread->pid,
                      &event);
     if (spec->operand_count) {
@@ -260,8 +260,8 @@ static void decode_hit(struct decoder *decoder, struct decode_thread *thread,
                               : args[0].u;
         event.probe.args++;
         event.probe.arg_count--;
-        if (site->sightings)
-            sight(site->sightings, event.probe.key, thread->pid);
+        if (site->seen_addresses)
+            sight(site->seen_addresses, event.probe.key, thread->pid);
     }
     decode_deliver(decoder, thread, &event);
 }

@@ -15,20 +15,20 @@ enum {
     DECODE_FIRST_SCOPE,
 };
 
-#define MAX_SIGHTINGS 64
+#define MAX_SEEN_ADDRESSES 64
 
 /* The distinct addresses seen at a site: an entry's return addresses, less the site's own, or an
  * indirect call's targets. The decoder appends while another thread reads. */
-struct sightings {
+struct seen_addresses {
     _Atomic uint32_t count;
     _Atomic bool overflowed;
     _Atomic bool all_covered;  /* the function's own exits are back for good */
     _Atomic uint64_t blind_ns; /* since when they have been gone, or 0 */
-    struct sighting {
+    struct seen_address {
         uint64_t address;
         uint32_t pid;
         _Atomic uint64_t covered_ns; /* since when a site in this caller sees the return, or 0 */
-    } items[MAX_SIGHTINGS];
+    } items[MAX_SEEN_ADDRESSES];
 };
 
 /* Filled in before the site is attached. */
@@ -38,7 +38,7 @@ struct decode_site {
     _Atomic uint8_t cost;
     const struct probe_spec *spec;
     _Atomic uint64_t hits;
-    struct sightings *_Atomic sightings; /* NULL until somebody wants to know */
+    struct seen_addresses *_Atomic seen_addresses; /* NULL until somebody wants to know */
 };
 
 struct decode_options {

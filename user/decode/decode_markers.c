@@ -8,8 +8,8 @@
 
 #define MAX_VALUES 6
 #define CALL_WORDS (2L * SCOPETOP_HEAD_WORDS_)
-#define MIN_TRAIN 3
-#define MAX_TRAIN 512
+#define MIN_CALL_RUN 3
+#define MAX_CALL_RUN 512
 
 static size_t record_words(uint64_t tag)
 {
@@ -158,12 +158,13 @@ static inline size_t whole_record(const uint64_t *words, size_t left)
 }
 
 /* How many calls of one block follow each other from `record` on, with nothing inside them. */
-static inline size_t train_length(const uint64_t *record, const uint64_t *end, uint64_t until_ticks)
+static inline size_t call_run_length(const uint64_t *record, const uint64_t *end,
+                                     uint64_t until_ticks)
 {
     const uint64_t end_tag = record[1] - SCOPETOP_OP_BLOCK_BEGIN_ + SCOPETOP_OP_BLOCK_END_;
     size_t count = 0;
 
-    for (const uint64_t *at = record; end - at >= CALL_WORDS && count < MAX_TRAIN;
+    for (const uint64_t *at = record; end - at >= CALL_WORDS && count < MAX_CALL_RUN;
          at += CALL_WORDS) {
         __builtin_prefetch(at + 128);
         if (at[4] != end_tag || at[1] != record[1] || at[2] != record[2] || at[5] != record[2] ||
@@ -174,12 +175,12 @@ static inline size_t train_length(const uint64_t *record, const uint64_t *end, u
     return count;
 }
 
-/* `begin` is the first call's. Returns false if the window cuts the train. */
-static bool deliver_train(struct decoder *decoder, struct decode_thread *thread,
-                          const struct event *begin, const uint64_t *record, size_t count)
+/* `begin` is the first call's. Returns false if the window cuts the run. */
+static bool deliver_call_run(struct decoder *decoder, struct decode_thread *thread,
+                             const struct event *begin, const uint64_t *record, size_t count)
 {
     const struct tick_clock clock = *decoder->options.clock;
-    struct call_times calls[MAX_TRAIN];
+    struct call_times calls[MAX_CALL_RUN];
     uint64_t last_ns = thread->last_ns;
 
     if (begin->time_ns < decoder->start_ns)
@@ -190,13 +191,13 @@ static bool deliver_train(struct decoder *decoder, struct decode_thread *thread,
     }
     if (last_ns > decoder->stop_ns)
         return false;
-    decode_deliver(
-        decoder, thread,
-        &(struct event){.type = EVENT_TRAIN,
-                        .cost = COST_BATCHED,
-                        .scope = begin->scope,
-                        .time_ns = last_ns,
-                        .train = {begin->probe.frame, begin->probe.key, calls, (uint32_t)count}});
+    decode_deliver(decoder, thread,
+                   &(struct event){
+                       .type = EVENT_CALL_RUN,
+                       .cost = COST_BATCHED,
+                       .scope = begin->scope,
+                       .time_ns = last_ns,
+                       .call_run = {begin->probe.frame, begin->probe.key, calls, (uint32_t)count}});
     return true;
 }
 
@@ -209,7 +210,7 @@ static const uint64_t *deliver_plain_blocks(struct decoder *decoder, struct deco
     const uint16_t begin_tag = SCOPETOP_HEAD_WORDS_ << 4 | SCOPETOP_OP_BLOCK_BEGIN_;
     const uint16_t end_tag = SCOPETOP_HEAD_WORDS_ << 4 | SCOPETOP_OP_BLOCK_END_;
     struct event event = {.type = EVENT_PROBE, .cost = COST_BATCHED};
-    bool trains = decoder->sink.takes_trains;
+    bool call_runs = decoder->sink.takes_call_runs;
 
     for (; end - record >= SCOPETOP_HEAD_WORDS_ && record[0] <= until_ticks;
          record += SCOPETOP_HEAD_WORDS_) {
@@ -228,9 +229,11 @@ static const uint64_t *deliver_plain_blocks(struct decoder *decoder, struct deco
         place_block(thread, &event, record[2]);
         event.scope = marker->scope;
         event.time_ns = ticks_to_ns(decoder->options.clock, record[0]);
-        size_t count =
-            trains && event.role == ROLE_BLOCK_BEGIN ? train_length(record, end, until_ticks) : 0;
-        if (count >= MIN_TRAIN && (trains = deliver_train(decoder, thread, &event, record, count)))
+        size_t count = call_runs && event.role == ROLE_BLOCK_BEGIN
+                           ? call_run_length(record, end, until_ticks)
+                           : 0;
+        if (count >= MIN_CALL_RUN &&
+            (call_runs = deliver_call_run(decoder, thread, &event, record, count)))
             record += count * CALL_WORDS - SCOPETOP_HEAD_WORDS_;
         else
             decode_deliver(decoder, thread, &event);

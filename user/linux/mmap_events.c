@@ -24,7 +24,7 @@ struct mmap2_record {
 static enum bpf_perf_event_ret on_record(void *context, int cpu, struct perf_event_header *header)
 {
     const struct mmap2_record *record = (const void *)header;
-    struct watch *watch = context;
+    struct mmap_events *watch = context;
 
     (void)cpu;
     if (header->type == PERF_RECORD_LOST)
@@ -37,7 +37,7 @@ static enum bpf_perf_event_ret on_record(void *context, int cpu, struct perf_eve
     return LIBBPF_PERF_EVENT_CONT;
 }
 
-int watch_open(struct watch *watch, struct error *err)
+int mmap_events_open(struct mmap_events *watch, struct error *err)
 {
     struct perf_event_attr attr = {.size = sizeof attr,
                                    .type = PERF_TYPE_SOFTWARE,
@@ -60,21 +60,21 @@ int watch_open(struct watch *watch, struct error *err)
     return 0;
 }
 
-int watch_fd(const struct watch *watch)
+int mmap_events_fd(const struct mmap_events *watch)
 {
     return perf_buffer__epoll_fd(watch->buffer);
 }
 
-void watch_read(struct watch *watch)
+void mmap_events_read(struct mmap_events *watch)
 {
     perf_buffer__consume(watch->buffer);
 }
 
-void watch_close(struct watch *watch)
+void mmap_events_close(struct mmap_events *watch)
 {
     perf_buffer__free(watch->buffer);
     if (watch->map_fd > 0)
         close(watch->map_fd);
     vec_free(&watch->seen);
-    *watch = (struct watch){0};
+    *watch = (struct mmap_events){0};
 }

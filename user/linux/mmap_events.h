@@ -13,17 +13,17 @@ struct new_mapping {
     uint64_t address, device, inode;
 };
 
-struct watch {
+struct mmap_events {
     struct perf_buffer *buffer;
     int map_fd;
-    /* Filled by watch_read(); the caller empties them. */
+    /* Filled by mmap_events_read(); the caller empties them. */
     VEC(struct new_mapping) seen;
     bool overflowed;
 };
 
 /* `watch` must not move afterwards. */
-int watch_open(struct watch *watch, struct error *err);
-int watch_fd(const struct watch *watch);
-void watch_read(struct watch *watch);
+int mmap_events_open(struct mmap_events *watch, struct error *err);
+int mmap_events_fd(const struct mmap_events *watch);
+void mmap_events_read(struct mmap_events *watch);
 /* Safe on all zeroes. */
-void watch_close(struct watch *watch);
+void mmap_events_close(struct mmap_events *watch);

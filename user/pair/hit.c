@@ -191,16 +191,17 @@ static void repeat_call(struct pairer *pairer, struct stack *stack, uint8_t cost
 }
 
 /* Takes the calls one by one until one goes the usual way. The rest then would too. */
-static NEVER_INLINE void put_train(struct pairer *pairer, const struct event *train)
+static NEVER_INLINE void put_call_run(struct pairer *pairer, const struct event *call_run)
 {
-    const struct call_times *calls = train->train.calls;
-    struct event event = {.type = EVENT_PROBE,
-                          .cost = train->cost,
-                          .scope = train->scope,
-                          .tid = train->tid,
-                          .probe = {.frame = train->train.frame, .key = train->train.key}};
+    const struct call_times *calls = call_run->call_run.calls;
+    struct event event = {
+        .type = EVENT_PROBE,
+        .cost = call_run->cost,
+        .scope = call_run->scope,
+        .tid = call_run->tid,
+        .probe = {.frame = call_run->call_run.frame, .key = call_run->call_run.key}};
 
-    for (uint32_t left = train->train.count; left--; calls++) {
+    for (uint32_t left = call_run->call_run.count; left--; calls++) {
         const struct scope *scope = labels_scope(&pairer->labels, event.scope);
         struct thread *thread = pairer->recent_threads[event.tid % RECENT_THREADS];
 
@@ -227,7 +228,7 @@ void hit_put(void *context, const struct event *event)
     struct pairer *pairer = context;
 
     if (unlikely(event->type != EVENT_PROBE)) {
-        (event->type == EVENT_TRAIN ? put_train : pair_put_other)(pairer, event);
+        (event->type == EVENT_CALL_RUN ? put_call_run : pair_put_other)(pairer, event);
         return;
     }
     struct scope *scope = labels_scope(&pairer->labels, event->scope);

@@ -116,7 +116,7 @@ static const struct extent *unwind_range(struct binary *binary, uint64_t vaddr)
                    sizeof(struct extent), compare_holding);
 }
 
-bool image_is_signal_frame(struct binary *binary, uint64_t vaddr)
+bool code_view_is_signal_frame(struct binary *binary, uint64_t vaddr)
 {
     const struct extent *range = unwind_range(binary, vaddr);
 
@@ -138,7 +138,7 @@ static bool is_padding(const struct binary *binary, uint64_t vaddr, uint64_t siz
     return size < ARRAY_LEN(x86_nops) && memcmp(bytes, x86_nops[size], size) == 0;
 }
 
-uint64_t image_padding(struct binary *binary, size_t nth)
+uint64_t code_view_padding(struct binary *binary, size_t nth)
 {
     binary_load_functions(binary);
     load_ranges(binary);
@@ -237,16 +237,16 @@ void binary_assume_shadow_stack(struct binary *binary)
     binary->shadow_stack = true;
 }
 
-struct code_image image_of(struct binary *binary)
+struct code_view code_view_of(struct binary *binary)
 {
     binary_load_functions(binary);
-    return (struct code_image){.arch = binary->arch,
-                               .shadow_stack = binary->shadow_stack,
-                               .context = binary,
-                               .bytes = get_bytes,
-                               .extent = get_extent,
-                               .symbol = get_symbol,
-                               .import = get_import,
-                               .is_plt = get_is_plt,
-                               .frame = get_frame};
+    return (struct code_view){.arch = binary->arch,
+                              .shadow_stack = binary->shadow_stack,
+                              .context = binary,
+                              .bytes = get_bytes,
+                              .extent = get_extent,
+                              .symbol = get_symbol,
+                              .import = get_import,
+                              .is_plt = get_is_plt,
+                              .frame = get_frame};
 }

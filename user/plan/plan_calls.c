@@ -14,17 +14,17 @@ bool plan_caller_sites(struct binary *binary, uint64_t return_vaddr, struct bina
                        uint64_t callee_vaddr, struct plan *plan)
 {
     AUTO(code_plan_free) struct code_plan code = {0};
-    struct code_image image = image_of(binary);
+    struct code_view view = code_view_of(binary);
     uint32_t flags = flags_at(binary, return_vaddr - 1);
     const struct binary_function *function = binary_function_at(callee_binary, callee_vaddr);
     struct code_callee callee = {callee_binary == binary ? callee_vaddr : 0,
                                  function ? function->symbol : NULL};
     struct code_site returned;
 
-    if ((flags & FUNCTION_GO_NO_G) || !code_plan_return(&image, return_vaddr, &returned))
+    if ((flags & FUNCTION_GO_NO_G) || !code_plan_return(&view, return_vaddr, &returned))
         return false;
     vec_push(&code.sites, returned);
-    if (!code_plan_approach(&image, return_vaddr, callee, &code))
+    if (!code_plan_approach(&view, return_vaddr, callee, &code))
         return false;
     vec_each (found, &code.sites) {
         struct plan_site site = planner_code_site(found, PLAN_NO_SCOPE, flags & FUNCTION_GO);
@@ -70,10 +70,10 @@ static void add_indirect(struct binary *binary, const struct code_call *call,
 
 void plan_find_callees(struct binary *binary, uint64_t vaddr, struct plan_callees *out)
 {
-    struct code_image image = image_of(binary);
+    struct code_view view = code_view_of(binary);
     struct code_calls calls = {0};
 
-    code_find_calls(&image, vaddr, &calls);
+    code_find_calls(&view, vaddr, &calls);
     vec_each (call, &calls.calls) {
         const char *symbol = call->slot_vaddr ? binary_slot_symbol(binary, call->slot_vaddr) : NULL;
         uint64_t target = call->target_vaddr;
@@ -92,25 +92,25 @@ void plan_find_callees(struct binary *binary, uint64_t vaddr, struct plan_callee
 
 void planner_find_references(struct binary *binary, uint64_t vaddr, struct plan_callees *out)
 {
-    struct code_image image = image_of(binary);
+    struct code_view view = code_view_of(binary);
     struct code_range own, range;
     struct code_insn insn;
     uint64_t pages[32] = {0}; /* arm64 builds an address in two steps */
 
-    if (!image.extent(binary, vaddr, &own))
+    if (!view.extent(binary, vaddr, &own))
         return;
-    for (uint64_t at = vaddr; at < own.vaddr + own.size && code_decode_at(&image, at, &insn);
+    for (uint64_t at = vaddr; at < own.vaddr + own.size && code_decode_at(&view, at, &insn);
          at += insn.size) {
         uint8_t base = insn.value.base;
         uint64_t address = (uint64_t)insn.value.offset + (base < 32 ? pages[base] : 0);
 
         if (insn.assigned >= 32 || insn.value.index != REGISTER_NONE || (base < 32 && !pages[base]))
             continue;
-        bool page = image.arch == ARCH_ARM64 && base >= 32 && !(insn.flags & INSN_RELATIVE);
+        bool page = view.arch == ARCH_ARM64 && base >= 32 && !(insn.flags & INSN_RELATIVE);
         pages[insn.assigned] = page ? address : 0;
         if (insn.value.in_memory)
             address = binary_slot_target(binary, address);
-        if (!page && image.extent(binary, address, &range) && range.vaddr == address)
+        if (!page && view.extent(binary, address, &range) && range.vaddr == address)
             add_direct(out, address);
     }
 }

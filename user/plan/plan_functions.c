@@ -47,14 +47,14 @@ static const char *unsafe_reason(struct binary *binary, const struct binary_func
         if (unsafe[i].pattern[0] == function->symbol[0] &&
             name_matches(unsafe[i].pattern, function->symbol))
             return unsafe[i].reason;
-    return image_is_signal_frame(binary, vaddr) ? trampoline : NULL;
+    return code_view_is_signal_frame(binary, vaddr) ? trampoline : NULL;
 }
 
 const char *planner_decode(struct planner *planner, const struct binary_function *function,
                            struct code_request request, struct decoded *out)
 {
     const struct plan_options *options = planner->options;
-    struct code_image image = image_of(planner->binary);
+    struct code_view view = code_view_of(planner->binary);
     struct code_range range;
 
     *out = (struct decoded){.vaddr = function->vaddr, .go = function->flags & FUNCTION_GO};
@@ -67,11 +67,11 @@ const char *planner_decode(struct planner *planner, const struct binary_function
     if (reason)
         return reason;
     if (!file_is_code(planner->binary, out->vaddr) || binary_is_plt(planner->binary, out->vaddr) ||
-        !image.extent(image.context, out->vaddr, &range) || range.vaddr != out->vaddr)
+        !view.extent(view.context, out->vaddr, &range) || range.vaddr != out->vaddr)
         return "neither its symbol nor the unwind tables give its size";
     request.vaddr = out->vaddr;
     request.go = out->go;
-    return code_plan_function(&image, &request, &out->code);
+    return code_plan_function(&view, &request, &out->code);
 }
 
 struct plan_site planner_code_site(const struct code_site *site, uint32_t scope, bool go)

@@ -143,7 +143,7 @@ static const char *raise_semaphore(struct planner *planner, const struct usdt_no
         if (other->semaphore_offset == site.semaphore_offset)
             return NULL;
     uint64_t padding =
-        image_padding(planner->binary, semaphore_rank(&planner->notes, note->semaphore_vaddr));
+        code_view_padding(planner->binary, semaphore_rank(&planner->notes, note->semaphore_vaddr));
     if (padding) {
         site.vaddr = padding;
         site.cost = COST_EMULATED;

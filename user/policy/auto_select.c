@@ -69,7 +69,7 @@ static void set_picking(struct control *control, bool picking)
                                            : usual_hz ? SAMPLE_ADDRESS
                                                       : SAMPLE_NOTHING;
     if (control_set_timer(control, picking ? SAMPLE_HZ : usual_hz, &err))
-        outbox_say(&control->outbox, EVENT_WARNING, "%s", err.text);
+        event_queue_say(&control->queue, EVENT_WARNING, "%s", err.text);
 }
 
 /* Returns false if there is no more need: the user, or a library with markers, came first. */
@@ -86,8 +86,8 @@ static bool gather_samples(struct control *control)
         enough = control->stacks.count >= (round ? LEAST_SAMPLES : PLENTY_OF_SAMPLES);
         pthread_mutex_unlock(&control->lock);
         if (round == 1 && !enough && needed)
-            outbox_say(&control->outbox, EVENT_NOTICE,
-                       "the target is idle; functions will be chosen when it works");
+            event_queue_say(&control->queue, EVENT_NOTICE,
+                            "the target is idle; functions will be chosen when it works");
     }
     set_picking(control, false);
     return needed;
@@ -144,10 +144,10 @@ static void choose(struct control *control, struct trials *trials, double budget
             }
         }
     }
-    outbox_say(&control->outbox, EVENT_NOTICE,
-               "chose %zu function%s by sampling, and %zu more %s too hot to probe%s%s",
-               chosen_count, chosen_count == 1 ? "" : "s", too_hot, too_hot == 1 ? "is" : "are",
-               chosen ? "; chosen: " : "", chosen ? chosen : "");
+    event_queue_say(&control->queue, EVENT_NOTICE,
+                    "chose %zu function%s by sampling, and %zu more %s too hot to probe%s%s",
+                    chosen_count, chosen_count == 1 ? "" : "s", too_hot,
+                    too_hot == 1 ? "is" : "are", chosen ? "; chosen: " : "", chosen ? chosen : "");
 }
 
 /* Returns false if there was nothing to try, or the target was idle meanwhile. */
@@ -183,15 +183,16 @@ void picker_run(struct control *control)
 
     files_load_names(control);
     control->keep_files = true;
-    outbox_say(&control->outbox, EVENT_NOTICE, "no markers: sampling to find the hot functions");
+    event_queue_say(&control->queue, EVENT_NOTICE,
+                    "no markers: sampling to find the hot functions");
     /* A target that was idle during the trial gets more. */
     for (int attempt = 0; attempt < 3 && !decided && gather_samples(control); attempt++) {
         decided = try_candidates(control);
         control->picked = decided;
         vec_free(&control->stacks);
         if (!decided && attempt == 2)
-            outbox_say(&control->outbox, EVENT_NOTICE,
-                       "found no hot function that has a name and returns; search for one");
+            event_queue_say(&control->queue, EVENT_NOTICE,
+                            "found no hot function that has a name and returns; search for one");
     }
     vec_free(&control->stacks);
     control->keep_files = false;

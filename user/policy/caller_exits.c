@@ -11,13 +11,14 @@
 /* By then the replaced link has closed. */
 #define CLOSING_NS (300 * NS_PER_MS)
 
-static struct sightings *callers_of(const struct control *control, const struct traced_scope *scope)
+static struct seen_addresses *callers_of(const struct control *control,
+                                         const struct traced_scope *scope)
 {
-    return control->decode_sites[scope->entry->id].sightings;
+    return control->decode_sites[scope->entry->id].seen_addresses;
 }
 
 static struct traced_file *locate_caller(struct control *control, const struct traced_scope *scope,
-                                         const struct sighting *caller, uint64_t *vaddr)
+                                         const struct seen_address *caller, uint64_t *vaddr)
 {
     const struct traced_file *file = scope->file;
     const struct process *process = map_get(&control->processes, caller->pid, 0);
@@ -45,7 +46,7 @@ static bool add_caller_site(struct control *control, struct traced_file *file,
 }
 
 static bool cover_caller(struct control *control, struct traced_scope *scope,
-                         const struct sighting *caller)
+                         const struct seen_address *caller)
 {
     AUTO(plan_free) struct plan plan = {0};
     uint64_t vaddr;
@@ -75,7 +76,7 @@ static void use_exits(struct control *control, const struct traced_scope *scope,
 /* Returns false if the function has to keep, or get back, its own exits. */
 static bool cover_callers(struct control *control, struct traced_scope *scope)
 {
-    const struct sightings *callers = callers_of(control, scope);
+    const struct seen_addresses *callers = callers_of(control, scope);
 
     if (callers->overflowed)
         return false;
@@ -101,8 +102,8 @@ static void add_sites(struct control *control, struct traced_scope *scope, uint6
 
     if (scope->tier == TIER_COLD && hot) {
         if (!callers_of(control, scope))
-            control->decode_sites[scope->entry->id].sightings =
-                mem_alloc(1, sizeof(struct sightings));
+            control->decode_sites[scope->entry->id].seen_addresses =
+                mem_alloc(1, sizeof(struct seen_addresses));
         scope->tier = TIER_WATCHED;
     } else if (scope->tier == TIER_WATCHED && !hot) {
         scope->tier = TIER_COLD;
@@ -121,7 +122,7 @@ static void add_sites(struct control *control, struct traced_scope *scope, uint6
 /* The second half, once those sites are in: drops the ones that they replace. */
 static void drop_sites(struct control *control, struct traced_scope *scope, uint64_t now_ns)
 {
-    struct sightings *callers = callers_of(control, scope);
+    struct seen_addresses *callers = callers_of(control, scope);
 
     if (scope->tier == TIER_FALLING) {
         callers->all_covered = true;
@@ -134,8 +135,8 @@ static void drop_sites(struct control *control, struct traced_scope *scope, uint
         if (!callers->items[i].covered_ns)
             callers->items[i].covered_ns = now_ns;
     if (scope->tier == TIER_RISING) {
-        outbox_post(&control->outbox,
-                    (struct letter){.event = {.type = EVENT_SCOPE_MOVED, .scope = scope->id}});
+        event_queue_post(&control->queue, (struct queued_event){.event = {.type = EVENT_SCOPE_MOVED,
+                                                                          .scope = scope->id}});
         callers->blind_ns = now_ns + CLOSING_NS;
         scope->tier = TIER_UPPER;
         use_exits(control, scope, true);

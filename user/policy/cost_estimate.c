@@ -152,5 +152,5 @@ void trial_refuse(struct control *control, const struct trial *trial)
         mem_printf("too hot:%s probes would add %s %.0f%%", heat,
                    trial->share > 1 ? "over" : "about", ceil(100 * fmin(trial->share, 1)));
 
-    outbox_skip(&control->outbox, trial_name(trial), reason);
+    event_queue_skip(&control->queue, trial_name(trial), reason);
 }

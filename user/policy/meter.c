@@ -97,13 +97,14 @@ static void enforce(struct control *control, double limit, bool picked_only, uin
         if (!worst && !markers)
             break;
         uint64_t saved_ns = markers ? control->marker_cost_ns : worst->window_cost_ns;
-        outbox_say(&control->outbox, EVENT_WARNING,
-                   "detached %s: its probes took %.1f%% of the target's time, and %s %g%%; its "
-                   "figures stop here",
-                   markers ? "the markers" : worst->info->name,
-                   100.0 * (double)saved_ns / (double)target_ns,
-                   picked_only ? "functions chosen by sampling may take" : "--max-overhead is",
-                   100 * limit);
+        event_queue_say(
+            &control->queue, EVENT_WARNING,
+            "detached %s: its probes took %.1f%% of the target's time, and %s %g%%; its "
+            "figures stop here",
+            markers ? "the markers" : worst->info->name,
+            100.0 * (double)saved_ns / (double)target_ns,
+            picked_only ? "functions chosen by sampling may take" : "--max-overhead is",
+            100 * limit);
         if (markers)
             detach_markers(control);
         else
@@ -122,9 +123,10 @@ static void judge(struct control *control, uint64_t now_ns)
         probe_ns += (*scope)->window_cost_ns;
     /* The CPU time of a child that came and went is not known. */
     target_ns = target_ns > probe_ns ? target_ns : probe_ns;
-    outbox_post(&control->outbox, (struct letter){.event = {.type = EVENT_OVERHEAD,
-                                                            .time_ns = now_ns,
-                                                            .overhead = {probe_ns, target_ns}}});
+    event_queue_post(&control->queue,
+                     (struct queued_event){.event = {.type = EVENT_OVERHEAD,
+                                                     .time_ns = now_ns,
+                                                     .overhead = {probe_ns, target_ns}}});
 
     double share = (double)probe_ns / (double)target_ns;
     control->slow_windows = share > WARN_SHARE ? control->slow_windows + 1 : 0;
@@ -132,12 +134,13 @@ static void judge(struct control *control, uint64_t now_ns)
         const struct traced_scope *worst = costliest(control, false);
 
         control->warned_slow = true;
-        outbox_say(&control->outbox, EVENT_WARNING,
-                   "tracing slows the target: overhead is about %.0f%% of its time, most of it for "
-                   "%s; trace less, or set --max-overhead",
-                   100 * share,
-                   worst && worst->window_cost_ns > control->marker_cost_ns ? worst->info->name
-                                                                            : "markers");
+        event_queue_say(
+            &control->queue, EVENT_WARNING,
+            "tracing slows the target: overhead is about %.0f%% of its time, most of it for "
+            "%s; trace less, or set --max-overhead",
+            100 * share,
+            worst && worst->window_cost_ns > control->marker_cost_ns ? worst->info->name
+                                                                     : "markers");
     }
     if (control->options->max_overhead > 0)
         enforce(control, control->options->max_overhead, false, target_ns);
@@ -164,10 +167,11 @@ static void check_steal(struct control *control, uint64_t now_ns)
     if (first || stolen_ns < WARN_STEAL_NS || stolen_ns < wanted_ns / 10 || stolen_ns > wanted_ns)
         return;
     control->warned_steal = true;
-    outbox_say(&control->outbox, EVENT_WARNING,
-               "the hypervisor took %.0f%% of this machine's CPU time for a while, and what it "
-               "took during a scope counts as that scope's CPU time; measure on a quieter host",
-               100.0 * (double)stolen_ns / (double)wanted_ns);
+    event_queue_say(
+        &control->queue, EVENT_WARNING,
+        "the hypervisor took %.0f%% of this machine's CPU time for a while, and what it "
+        "took during a scope counts as that scope's CPU time; measure on a quieter host",
+        100.0 * (double)stolen_ns / (double)wanted_ns);
 }
 
 void meter_restart(struct control *control)

@@ -51,13 +51,13 @@ static void serve_add(struct control *control, const char *pattern)
 
     attach_update(control);
     if (result)
-        outbox_say(&control->outbox, EVENT_NOTICE, "%s", err.text);
+        event_queue_say(&control->queue, EVENT_NOTICE, "%s", err.text);
     else if (added > 1)
-        outbox_say(&control->outbox, EVENT_NOTICE, "probing %zu functions that match %s", added,
-                   pattern);
+        event_queue_say(&control->queue, EVENT_NOTICE, "probing %zu functions that match %s", added,
+                        pattern);
     else
-        outbox_say(&control->outbox, EVENT_NOTICE, "%sprobing %s", added ? "" : "already ",
-                   pattern);
+        event_queue_say(&control->queue, EVENT_NOTICE, "%sprobing %s", added ? "" : "already ",
+                        pattern);
 }
 
 static bool is_named(const struct traced_scope *scope, const char *name)
@@ -76,8 +76,8 @@ static void serve_remove(struct control *control, const char *name)
         }
     }
     attach_update(control);
-    outbox_say(&control->outbox, EVENT_NOTICE, found ? "removed %s" : "no probe to remove for %s",
-               name);
+    event_queue_say(&control->queue, EVENT_NOTICE,
+                    found ? "removed %s" : "no probe to remove for %s", name);
 }
 
 static size_t add_function(struct control *control, struct traced_file *file, uint64_t vaddr)
@@ -109,7 +109,8 @@ static size_t add_callees(struct control *control, struct traced_file *file, uin
         struct site *site = file_add_site(control, file, NULL, call);
 
         if (site) {
-            control->decode_sites[site->id].sightings = mem_alloc(1, sizeof(struct sightings));
+            control->decode_sites[site->id].seen_addresses =
+                mem_alloc(1, sizeof(struct seen_addresses));
             vec_push(&watched->sites, site);
         }
     }
@@ -123,7 +124,7 @@ static size_t add_watched_targets(struct control *control, struct watched_calls 
 
     control_wait(control, WATCH_NS);
     vec_each (site, &watched->sites) {
-        const struct sightings *seen = control->decode_sites[(*site)->id].sightings;
+        const struct seen_addresses *seen = control->decode_sites[(*site)->id].seen_addresses;
 
         site_set_active(*site, false);
         for (uint32_t i = 0; i < seen->count; i++) {
@@ -209,11 +210,11 @@ static void serve_drill(struct control *control, const struct view_request *requ
     AUTO_FREE char *rest =
         too_hot ? mem_printf("; %zu too hot, listed in view 1", too_hot) : mem_strdup("");
     if (added)
-        outbox_say(&control->outbox, EVENT_NOTICE, "probing %zu more function%s under %s%s", added,
-                   added == 1 ? "" : "s", request->text, rest);
+        event_queue_say(&control->queue, EVENT_NOTICE, "probing %zu more function%s under %s%s",
+                        added, added == 1 ? "" : "s", request->text, rest);
     else
-        outbox_say(&control->outbox, EVENT_NOTICE, "nothing more to probe under %s%s",
-                   request->text, rest);
+        event_queue_say(&control->queue, EVENT_NOTICE, "nothing more to probe under %s%s",
+                        request->text, rest);
 }
 
 void requests_serve(struct control *control)

@@ -59,7 +59,7 @@ static bool step(struct walk *walk, struct binary *binary, uint64_t vaddr)
     int64_t offset = 0;
 
     if (binary && binary_arch(binary) == ARCH_X86_64)
-        image_of(binary).frame(binary, vaddr, &reg, &offset);
+        code_view_of(binary).frame(binary, vaddr, &reg, &offset);
     if (reg == X86_RSP)
         return return_by(walk, walk->sp + (uint64_t)offset - sizeof(uint64_t));
 

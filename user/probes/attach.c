@@ -108,8 +108,9 @@ static void refuse(struct control *control, struct site *site, int code)
     site_set_active(site, false);
     if (site->scope && site->scope->detached)
         return;
-    outbox_skip(&control->outbox,
-                site->scope ? site->scope->info->name : binary_path(site->file->binary), reason);
+    event_queue_skip(&control->queue,
+                     site->scope ? site->scope->info->name : binary_path(site->file->binary),
+                     reason);
     if (site->scope)
         scope_detach(control, site->scope);
 }
@@ -122,7 +123,7 @@ static void find_refused(struct control *control, struct planting *planting, pid
                         planting->points + first, count);
 
     if (fd >= 0) {
-        closer_add(control->closer, fd);
+        link_closer_add(control->closer, fd);
     } else if (is_refusal(fd) && count == 1) {
         refuse(control, planting->sites.items[first], fd);
     } else if (is_refusal(fd)) {
@@ -256,8 +257,8 @@ static void check(struct control *control, const struct planting *planting, stru
         took(planting, process))
         return;
     file->warned_missing = true;
-    outbox_say(
-        &control->outbox, EVENT_WARNING,
+    event_queue_say(
+        &control->queue, EVENT_WARNING,
         "the probes of %s did not take in process %d, so its calls are missing. That happens "
         "once an overlay file system has copied the file up; restart the process",
         binary_path(file->binary), process->pid);
@@ -273,10 +274,10 @@ static void warn_late(struct control *control, struct traced_file *file)
     if (!control->armed || file->warned_late)
         return;
     file->warned_late = true;
-    outbox_say(&control->outbox, EVENT_WARNING,
-               "%s was picked up late, in a new child or as it was loaded: calls in the first "
-               "moments may be missing",
-               binary_path(file->binary));
+    event_queue_say(&control->queue, EVENT_WARNING,
+                    "%s was picked up late, in a new child or as it was loaded: calls in the first "
+                    "moments may be missing",
+                    binary_path(file->binary));
 }
 
 static bool needs_links(const struct process *process, const struct traced_file *file)
@@ -344,7 +345,7 @@ static int update_file(struct control *control, struct traced_file *file, struct
     file->changed = false;
     control->programs.switches->generation[file->index] = file->generation;
     vec_each (fd, &planting.replaced)
-        closer_add(control->closer, *fd);
+        link_closer_add(control->closer, *fd);
     vec_free(&planting.replaced);
     vec_free(&planting.sites);
     free(planting.points);
@@ -461,7 +462,7 @@ void attach_update(struct control *control)
     struct error err;
 
     if (attach_all(control, &err))
-        outbox_say(&control->outbox, EVENT_WARNING, "%s; calls are missing", err.text);
+        event_queue_say(&control->queue, EVENT_WARNING, "%s; calls are missing", err.text);
 }
 
 void attach_narrow(struct traced_file *file)
@@ -473,7 +474,7 @@ void attach_narrow(struct traced_file *file)
 void attach_release(struct control *control, struct link_set *set)
 {
     vec_each (link, &set->links)
-        closer_add(control->closer, link->fd);
+        link_closer_add(control->closer, link->fd);
     control->perf_links -= set->perf ? set->links.count : 0;
     vec_free(&set->links);
 }

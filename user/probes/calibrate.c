@@ -91,7 +91,7 @@ static void *measure(void *argument)
     }
     for (enum cost cost = COST_NOP; cost < COST_COUNT; cost++)
         if (links[cost] >= 0)
-            closer_add(control->closer, links[cost]);
+            link_closer_add(control->closer, links[cost]);
     return NULL;
 }
 
@@ -127,5 +127,5 @@ void calibrate(struct control *control)
         event.costs.before_ns[cost] = trap_ns / 2;
         event.costs.after_ns[cost] = hit_ns[cost] - trap_ns / 2;
     }
-    outbox_post(&control->outbox, (struct letter){.event = event});
+    event_queue_post(&control->queue, (struct queued_event){.event = event});
 }

@@ -35,7 +35,7 @@ static void attend(struct control *control, uint64_t most_ns)
 {
     struct pollfd fds[] = {{control->wake_fd, POLLIN, 0},
                            {control->programs.notices_fd, POLLIN, 0},
-                           {watch_fd(&control->watch), POLLIN, 0}};
+                           {mmap_events_fd(&control->watch), POLLIN, 0}};
     struct error err;
     eventfd_t ignored;
 
@@ -47,7 +47,7 @@ static void attend(struct control *control, uint64_t most_ns)
     processes_listen(control);
     processes_tick(control, control_now_ns(control));
     if (processes_scan(control, &err))
-        outbox_say(&control->outbox, EVENT_WARNING, "%s", err.text);
+        event_queue_say(&control->queue, EVENT_WARNING, "%s", err.text);
     attach_update(control);
     if (control->wants_names)
         files_load_names(control);
@@ -78,7 +78,7 @@ void *control_run(void *argument)
         meter_tick(control, control_now_ns(control));
         /* A library may have brought the first markers. */
         if (control_set_timer(control, options->sample_hz, &err))
-            outbox_say(&control->outbox, EVENT_WARNING, "%s", err.text);
+            event_queue_say(&control->queue, EVENT_WARNING, "%s", err.text);
     }
     return NULL;
 }

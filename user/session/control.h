@@ -115,9 +115,9 @@ struct stack_sample {
 struct control {
     const struct session_options *options;
     struct programs programs;
-    struct outbox outbox;
-    struct closer *closer;
-    struct watch watch;
+    struct event_queue queue;
+    struct link_closer *closer;
+    struct mmap_events watch;
     struct ring notices;
     int wake_fd;
     int64_t clock_offset_ns;

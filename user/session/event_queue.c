@@ -2,33 +2,33 @@
 
 #include <stdarg.h>
 
-void outbox_init(struct outbox *outbox)
+void event_queue_init(struct event_queue *queue)
 {
-    *outbox = (struct outbox){0};
-    pthread_mutex_init(&outbox->lock, NULL);
+    *queue = (struct event_queue){0};
+    pthread_mutex_init(&queue->lock, NULL);
 }
 
-static void free_letter(struct letter *letter)
+static void free_queued(struct queued_event *queued)
 {
-    free(letter->owned[0]);
-    free(letter->owned[1]);
+    free(queued->owned[0]);
+    free(queued->owned[1]);
 }
 
-void outbox_free(struct outbox *outbox)
+void event_queue_free(struct event_queue *queue)
 {
-    vec_each (letter, &outbox->letters)
-        free_letter(letter);
-    vec_free(&outbox->letters);
+    vec_each (queued, &queue->events)
+        free_queued(queued);
+    vec_free(&queue->events);
 }
 
-void outbox_post(struct outbox *outbox, struct letter letter)
+void event_queue_post(struct event_queue *queue, struct queued_event queued)
 {
-    pthread_mutex_lock(&outbox->lock);
-    vec_push(&outbox->letters, letter);
-    pthread_mutex_unlock(&outbox->lock);
+    pthread_mutex_lock(&queue->lock);
+    vec_push(&queue->events, queued);
+    pthread_mutex_unlock(&queue->lock);
 }
 
-void outbox_say(struct outbox *outbox, enum event_type type, const char *format, ...)
+void event_queue_say(struct event_queue *queue, enum event_type type, const char *format, ...)
 {
     char line[2048];
     va_list args;
@@ -38,36 +38,38 @@ void outbox_say(struct outbox *outbox, enum event_type type, const char *format,
     va_end(args);
 
     char *text = mem_strdup(line);
-    outbox_post(outbox, (struct letter){.event = {.type = type, .text = text}, .owned = {text}});
+    event_queue_post(queue,
+                     (struct queued_event){.event = {.type = type, .text = text}, .owned = {text}});
 }
 
-void outbox_skip(struct outbox *outbox, const char *name, const char *reason)
+void event_queue_skip(struct event_queue *queue, const char *name, const char *reason)
 {
-    struct letter letter = {.event.type = EVENT_SKIPPED,
-                            .owned = {mem_strdup(name), mem_strdup(reason)}};
+    struct queued_event queued = {.event.type = EVENT_SKIPPED,
+                                  .owned = {mem_strdup(name), mem_strdup(reason)}};
 
-    letter.event.skipped.name = letter.owned[0];
-    letter.event.skipped.reason = letter.owned[1];
-    outbox_post(outbox, letter);
+    queued.event.skipped.name = queued.owned[0];
+    queued.event.skipped.reason = queued.owned[1];
+    event_queue_post(queue, queued);
 }
 
-void outbox_deliver(struct outbox *outbox, struct decoder *decoder, const struct event_sink *sink)
+void event_queue_deliver(struct event_queue *queue, struct decoder *decoder,
+                         const struct event_sink *sink)
 {
-    pthread_mutex_lock(&outbox->lock);
-    struct letter *letters = outbox->letters.items;
-    size_t count = outbox->letters.count;
-    outbox->letters.items = NULL;
-    vec_free(&outbox->letters);
-    pthread_mutex_unlock(&outbox->lock);
+    pthread_mutex_lock(&queue->lock);
+    struct queued_event *events = queue->events.items;
+    size_t count = queue->events.count;
+    queue->events.items = NULL;
+    vec_free(&queue->events);
+    pthread_mutex_unlock(&queue->lock);
 
     for (size_t i = 0; i < count; i++) {
-        const struct event *event = &letters[i].event;
+        const struct event *event = &events[i].event;
 
-        if (letters[i].marker_id)
-            decode_add_marker(decoder, letters[i].marker_id, event->scope,
+        if (events[i].marker_id)
+            decode_add_marker(decoder, events[i].marker_id, event->scope,
                               event->info->flags & SCOPE_DYNAMIC);
         event_put(sink, event);
-        free_letter(&letters[i]);
+        free_queued(&events[i]);
     }
-    free(letters);
+    free(events);
 }

@@ -6,24 +6,25 @@
 
 #include <pthread.h>
 
-struct letter {
+struct queued_event {
     struct event event;
     uint64_t marker_id; /* of an EVENT_SCOPE */
     void *owned[2];     /* what the event points at, if it is to be freed */
 };
 
-struct outbox {
+struct event_queue {
     pthread_mutex_t lock;
-    VEC(struct letter) letters;
+    VEC(struct queued_event) events;
 };
 
-void outbox_init(struct outbox *outbox);
-void outbox_free(struct outbox *outbox);
+void event_queue_init(struct event_queue *queue);
+void event_queue_free(struct event_queue *queue);
 
-void outbox_post(struct outbox *outbox, struct letter letter);
+void event_queue_post(struct event_queue *queue, struct queued_event queued);
 /* An EVENT_WARNING or an EVENT_NOTICE. */
-void outbox_say(struct outbox *outbox, enum event_type type, const char *format, ...)
+void event_queue_say(struct event_queue *queue, enum event_type type, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
-void outbox_skip(struct outbox *outbox, const char *name, const char *reason);
+void event_queue_skip(struct event_queue *queue, const char *name, const char *reason);
 
-void outbox_deliver(struct outbox *outbox, struct decoder *decoder, const struct event_sink *sink);
+void event_queue_deliver(struct event_queue *queue, struct decoder *decoder,
+                         const struct event_sink *sink);

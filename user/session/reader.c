@@ -114,7 +114,7 @@ void reader_start(struct reader *reader, uint64_t start_ns)
     reader->start_ns = reader->ticked_ns = start_ns;
     decode_set_window(reader->decoder, start_ns, UINT64_MAX);
     decode_describe_own_scopes(reader->decoder);
-    outbox_deliver(&reader->control->outbox, reader->decoder, &reader->sink);
+    event_queue_deliver(&reader->control->queue, reader->decoder, &reader->sink);
 }
 
 static void begin_round(struct reader *reader, bool last)
@@ -132,7 +132,7 @@ static void begin_round(struct reader *reader, bool last)
     reader->gaps_ended = gaps_ended;
     for (uint32_t i = 0; i < reader->ring_count; i++)
         reader->round_ends[i] = ring_end(&reader->rings[i]);
-    outbox_deliver(&control->outbox, reader->decoder, &reader->sink);
+    event_queue_deliver(&control->queue, reader->decoder, &reader->sink);
 }
 
 static void end_round(struct reader *reader)

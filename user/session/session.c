@@ -57,7 +57,7 @@ static int load(struct session *session, struct event_sink sink, struct error *e
     if (options->counters && (result = counters_open(options->counters, &session->counters, err)))
         return result;
     if (session->counters && counters_warning(session->counters))
-        outbox_say(&control->outbox, EVENT_WARNING, "%s", counters_warning(session->counters));
+        event_queue_say(&control->queue, EVENT_WARNING, "%s", counters_warning(session->counters));
 
     programs.counters = session->counters;
     if ((result = programs_load(&control->programs, &programs, err)))
@@ -72,7 +72,7 @@ static int load(struct session *session, struct event_sink sink, struct error *e
         ring_open(&control->notices, control->programs.notices_fd, control->programs.notices_bytes);
     if (result)
         return error_set(err, result, "cannot map a BPF ring: %s", strerror(-result));
-    return watch_open(&control->watch, err)
+    return mmap_events_open(&control->watch, err)
                ?: reader_open(&session->reader, control, &programs, sink, err);
 }
 
@@ -150,13 +150,13 @@ int session_start(const struct session_options *options, struct event_sink sink,
     struct control *control = &session->control;
 
     control->options = options;
-    control->closer = closer_new();
+    control->closer = link_closer_new();
     control->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     control->clock_offset_ns = proc_clock_offset_ns();
     /* Only the pages that are used become memory, and the table never moves under the reader. */
     control->decode_sites = mem_alloc(MAX_SITES, sizeof *control->decode_sites);
     pthread_mutex_init(&control->lock, NULL);
-    outbox_init(&control->outbox);
+    event_queue_init(&control->queue);
 
     int result = load(session, sink, err) ?: attach(session, err) ?: arm(session, err);
     if (result)
@@ -222,7 +222,7 @@ void session_stop(struct session *session)
     programs_set_timer(&control->programs, 0, &ignored);
 
     /* The target is relieved now; only the wait comes after the report. */
-    size_t closing = control->programs.multi_fd < 0 ? closer_pending(control->closer) : 0;
+    size_t closing = control->programs.multi_fd < 0 ? link_closer_pending(control->closer) : 0;
     session->detach_ns = (control->perf_links + closing) * PERF_CLOSE_NS;
     release_links(control);
     reader_finish(reader);
@@ -296,15 +296,15 @@ void session_free(struct session *session)
     stop_control(session);
     release_links(control);
     reader_close(&session->reader);
-    watch_close(&control->watch);
+    mmap_events_close(&control->watch);
     ring_close(&control->notices);
     programs_free(&control->programs);
     counters_free(session->counters);
     processes_free(control);
     files_free(control);
-    closer_free(control->closer);
+    link_closer_free(control->closer);
 
-    outbox_free(&control->outbox);
+    event_queue_free(&control->queue);
     vec_each (request, &control->requests)
         view_request_free(request);
     vec_free(&control->requests);

@@ -148,14 +148,15 @@ int startup_plan(struct control *control, struct error *err)
     if (control->denied_code && !all_found(control, err))
         return error_set(err, control->denied_code, "%s", control->denied.text);
     if (control->cgroup && !control->process_total) {
-        outbox_say(&control->outbox, EVENT_WARNING,
-                   "the cgroup has no process yet; waiting for one");
+        event_queue_say(&control->queue, EVENT_WARNING,
+                        "the cgroup has no process yet; waiting for one");
         return 0;
     }
     if (!selection->selectors.count && !control->has_markers && !options->pick_hot)
-        outbox_say(&control->outbox, EVENT_WARNING,
-                   "the target has no markers so far; trace its functions with -f PATTERN or its "
-                   "USDT probes with -u (scopetop list shows both)");
+        event_queue_say(
+            &control->queue, EVENT_WARNING,
+            "the target has no markers so far; trace its functions with -f PATTERN or its "
+            "USDT probes with -u (scopetop list shows both)");
     return files_check_matches(control, selection, &control->matches, err);
 }
 

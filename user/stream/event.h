@@ -31,7 +31,7 @@ enum event_type {
     EVENT_SKIPPED,        /* skipped: selected, but not traced */
     EVENT_WARNING,        /* text: something that bears on the numbers */
     EVENT_NOTICE,         /* text: the answer to a request of the live view */
-    EVENT_TRAIN,          /* tid, scope, cost, train; only for a sink that `takes_trains` */
+    EVENT_CALL_RUN,       /* tid, scope, cost, call_run; only for a sink that `takes_call_runs` */
 };
 
 enum event_flag {
@@ -106,7 +106,7 @@ struct event {
             uint64_t frame, key;
             const struct call_times *calls;
             uint32_t count;
-        } train;
+        } call_run;
         /* Time off the CPU since the thread's last event. It ended at time_ns. If the session was
          * asked for thread states it is one stretch: blocked, then waiting for a CPU. */
         struct {
@@ -140,7 +140,7 @@ struct event {
 struct event_sink {
     void (*put)(void *context, const struct event *event);
     void *context;
-    bool takes_trains;
+    bool takes_call_runs;
 };
 
 static inline void event_put(const struct event_sink *sink, const struct event *event)

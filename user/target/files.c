@@ -49,16 +49,16 @@ static bool take_index(struct control *control, struct traced_file *file)
         if (control->file_index_used[index])
             continue;
         control->file_index_used[index] = true;
-        control->programs.switches->stranger_seen[index] = false;
+        control->programs.switches->outsider_seen[index] = false;
         file->generation = control->programs.switches->generation[index];
         file->index = index;
 
-        struct letter letter = {.event.type = EVENT_FILE,
-                                .owned = {mem_strdup(binary_path(file->binary)),
-                                          mem_strdup(binary_build_id(file->binary))}};
+        struct queued_event letter = {.event.type = EVENT_FILE,
+                                      .owned = {mem_strdup(binary_path(file->binary)),
+                                                mem_strdup(binary_build_id(file->binary))}};
         letter.event.file.path = letter.owned[0];
         letter.event.file.build_id = letter.owned[1];
-        outbox_post(&control->outbox, letter);
+        event_queue_post(&control->queue, letter);
     }
     return file->index;
 }
@@ -86,10 +86,11 @@ struct site *file_add_site(struct control *control, struct traced_file *file,
     use_long_nop(control, &site.plan);
     const struct spec_row *row = intern_spec(control, &site.plan.spec);
     if (!row || control->site_count == MAX_SITES || !take_index(control, file)) {
-        outbox_say(&control->outbox, EVENT_WARNING,
-                   "some scopes are not traced: a session takes %d probes, of %d different forms, "
-                   "in %d files; select fewer",
-                   MAX_SITES, MAX_SPECS, MAX_FILES - 1);
+        event_queue_say(
+            &control->queue, EVENT_WARNING,
+            "some scopes are not traced: a session takes %d probes, of %d different forms, "
+            "in %d files; select fewer",
+            MAX_SITES, MAX_SPECS, MAX_FILES - 1);
         return NULL;
     }
     site.id = control->site_count++;
@@ -121,8 +122,8 @@ void scope_detach(struct control *control, struct traced_scope *scope)
     scope->detached = true;
     scope->tier = TIER_FIXED;
     control->scope_total--;
-    outbox_post(&control->outbox,
-                (struct letter){.event = {.type = EVENT_SCOPE_DETACHED, .scope = scope->id}});
+    event_queue_post(&control->queue, (struct queued_event){.event = {.type = EVENT_SCOPE_DETACHED,
+                                                                      .scope = scope->id}});
     map_each (entry, &control->files)
         vec_each (site, &((struct traced_file *)entry->value)->sites)
             if ((*site)->scope == scope)
@@ -153,10 +154,10 @@ static struct traced_scope *add_scope(struct control *control, struct traced_fil
     control->scope_total++;
     if (scope->is_marker)
         control->has_markers = true;
-    outbox_post(
-        &control->outbox,
-        (struct letter){.event = {.type = EVENT_SCOPE, .scope = scope->id, .info = scope->info},
-                        .marker_id = wanted->marker_id});
+    event_queue_post(&control->queue,
+                     (struct queued_event){
+                         .event = {.type = EVENT_SCOPE, .scope = scope->id, .info = scope->info},
+                         .marker_id = wanted->marker_id});
     return scope;
 }
 
@@ -207,7 +208,7 @@ size_t file_adopt_plan(struct control *control, struct traced_file *file, struct
             scope_detach(control, scope);
     }
     vec_each (skip, &plan->skipped)
-        outbox_skip(&control->outbox, skip->name, skip->reason);
+        event_queue_skip(&control->queue, skip->name, skip->reason);
     plan_free(plan);
     return added;
 }
@@ -271,7 +272,7 @@ int file_add_mapped(struct control *control, const struct process *process,
     }
     /* A JIT compiler's code is no ELF file, and no news. */
     if (result != -ENOEXEC)
-        outbox_say(&control->outbox, EVENT_WARNING, "%s", cause.text);
+        event_queue_say(&control->queue, EVENT_WARNING, "%s", cause.text);
     return 0;
 }
 
@@ -438,7 +439,7 @@ void files_free(struct control *control)
     }
     vec_free(&control->scopes);
     for (uint32_t id = 0; id < control->site_count; id++)
-        free(control->decode_sites[id].sightings);
+        free(control->decode_sites[id].seen_addresses);
     map_free_values(&control->specs);
     vec_free(&control->matches.found);
 }

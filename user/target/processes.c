@@ -151,9 +151,10 @@ static int follow_cgroup(struct control *control, struct error *err)
         if (result || *pid == getpid() || is_tracked(control, *pid) || !proc_is_alive(*pid))
             continue;
         if (control->armed && !programs_has_target(&control->programs, *pid))
-            outbox_say(&control->outbox, EVENT_WARNING,
-                       "a process that joined the cgroup was picked up late: calls in its first "
-                       "moments may be missing");
+            event_queue_say(
+                &control->queue, EVENT_WARNING,
+                "a process that joined the cgroup was picked up late: calls in its first "
+                "moments may be missing");
         result = enrol(control, *pid, err);
     }
     vec_free(&members);
@@ -165,7 +166,7 @@ static void recheck_cgroup(struct control *control)
     struct error err;
 
     if (control->cgroup && follow_cgroup(control, &err))
-        outbox_say(&control->outbox, EVENT_WARNING, "%s", err.text);
+        event_queue_say(&control->queue, EVENT_WARNING, "%s", err.text);
 }
 
 int processes_start(struct control *control, pid_t command_pid, struct error *err)
@@ -198,7 +199,7 @@ bool process_read_maps(struct control *control, struct process *process)
     int result = maps_read(process->pid, &maps, &err);
 
     if (result && result != -ESRCH && process->stale)
-        outbox_say(&control->outbox, EVENT_WARNING, "%s", err.text);
+        event_queue_say(&control->queue, EVENT_WARNING, "%s", err.text);
     if (!result) {
         struct maps old = process->maps;
 
@@ -235,12 +236,13 @@ static void reanchor(struct control *control, struct process *process)
     usleep(2000);
     attach_release_process(control, process);
     process->stale = true;
-    outbox_say(&control->outbox, EVENT_WARNING,
-               "a process's probes had to be attached again after its main thread went: calls in "
-               "between are missing");
+    event_queue_say(
+        &control->queue, EVENT_WARNING,
+        "a process's probes had to be attached again after its main thread went: calls in "
+        "between are missing");
 }
 
-static void on_stranger(struct control *control, const struct notice *notice)
+static void on_outsider(struct control *control, const struct notice *notice)
 {
     recheck_cgroup(control);
     map_each (entry, &control->files) {
@@ -250,7 +252,7 @@ static void on_stranger(struct control *control, const struct notice *notice)
             attach_narrow(file);
     }
     if (find(control, (pid_t)notice->pid))
-        control->programs.switches->stranger_seen[notice->file] = false;
+        control->programs.switches->outsider_seen[notice->file] = false;
 }
 
 static void on_notice(void *context, const void *record, size_t size)
@@ -268,8 +270,8 @@ static void on_notice(void *context, const void *record, size_t size)
         mark_exited(control, find(control, pid));
     else if (notice->type == NOTICE_UNANCHORED)
         reanchor(control, find(control, pid));
-    else if (notice->type == NOTICE_STRANGER)
-        on_stranger(control, notice);
+    else if (notice->type == NOTICE_OUTSIDER)
+        on_outsider(control, notice);
 }
 
 static void on_mapping(struct control *control, const struct new_mapping *seen)
@@ -293,7 +295,7 @@ static void on_mapping(struct control *control, const struct new_mapping *seen)
 void processes_listen(struct control *control)
 {
     /* In this order, a child's fork is known by the time that its mappings are judged. */
-    watch_read(&control->watch);
+    mmap_events_read(&control->watch);
     ring_read(&control->notices, ring_end(&control->notices), SIZE_MAX, on_notice, control);
     vec_each (seen, &control->watch.seen)
         on_mapping(control, seen);

@@ -174,12 +174,12 @@ static void an_address_is_loopback_unless_given(void **state)
 
     (void)state;
     for (size_t i = 0; i < ARRAY_LEN(good); i++) {
-        assert_int_equal(exporter_parse_address(good[i][0], &address, &err), 0);
+        assert_int_equal(http_server_parse_address(good[i][0], &address, &err), 0);
         assert_string_equal(address.host, good[i][1]);
         assert_string_equal(address.port, good[i][2]);
     }
     for (size_t i = 0; i < ARRAY_LEN(bad); i++)
-        assert_true(exporter_parse_address(bad[i], &address, &err) < 0);
+        assert_true(http_server_parse_address(bad[i], &address, &err) < 0);
 }
 
 static void a_file_is_untouched_until_it_is_begun(void **state)

@@ -72,7 +72,7 @@ static bool get_frame(void *context, uint64_t vaddr, uint8_t *reg, int64_t *offs
     return false;
 }
 
-static struct code_image load(struct file *file)
+static struct code_view load(struct file *file)
 {
     for (size_t i = 0; i < PIECES; i++) {
         char *end;
@@ -85,15 +85,15 @@ static struct code_image load(struct file *file)
         }
     }
     file->request.vaddr = BASE;
-    return (struct code_image){.arch = file->arch,
-                               .shadow_stack = file->shadow_stack,
-                               .context = file,
-                               .bytes = get_bytes,
-                               .extent = get_extent,
-                               .symbol = get_symbol,
-                               .import = get_import,
-                               .is_plt = get_is_plt,
-                               .frame = get_frame};
+    return (struct code_view){.arch = file->arch,
+                              .shadow_stack = file->shadow_stack,
+                              .context = file,
+                              .bytes = get_bytes,
+                              .extent = get_extent,
+                              .symbol = get_symbol,
+                              .import = get_import,
+                              .is_plt = get_is_plt,
+                              .frame = get_frame};
 }
 
 /* "leave@1c sp+8", then "!" if it is stepped and "?" with its condition. */
@@ -121,7 +121,7 @@ static void describe(FILE *out, const struct code_site *site)
 /* `expected` is the plan, or "refused: " and a part of the reason. */
 static void expect_plan(struct file *file, const char *expected)
 {
-    struct code_image image = load(file);
+    struct code_view image = load(file);
     struct code_plan plan;
     const char *refusal = code_plan_function(&image, &file->request, &plan);
     char text[512] = "";
@@ -144,7 +144,7 @@ static void expect_plan(struct file *file, const char *expected)
 
 static void expect_return(struct file *file, unsigned offset, const char *expected)
 {
-    struct code_image image = load(file);
+    struct code_view image = load(file);
     struct code_site site;
     char text[64] = "";
     FILE *out = fmemopen(text, sizeof text, "w");
@@ -158,7 +158,7 @@ static void expect_return(struct file *file, unsigned offset, const char *expect
 /* The callee is the second piece. */
 static void expect_approach(struct file *file, unsigned offset, const char *expected)
 {
-    struct code_image image = load(file);
+    struct code_view image = load(file);
     struct code_plan plan = {0};
     char text[128] = "";
     FILE *out = fmemopen(text, sizeof text, "w");
@@ -232,7 +232,7 @@ static void unsafe_instructions_get_no_site(void **state)
     (void)state;
     for (size_t i = 0; i < ARRAY_LEN(unsafe); i++) {
         struct file *file = X86({unsafe[i]});
-        struct code_image image = load(file);
+        struct code_view image = load(file);
         struct code_insn insn;
 
         assert_true(code_decode_at(&image, BASE, &insn));
@@ -435,7 +435,7 @@ static void calls_are_found(void **state)
                             "c3", [PLT] = (ENDBR "ff 25 f6 00 00 00")});
     /* b plt.  plt: adrp x16,.; ldr x17,[x16,#0x700]; br x17 */
     struct file *arm = ARM({"14000180", [PLT] = "90000010 f9438211 d61f0220"});
-    struct code_image x86_image = load(x86), arm_image = load(arm);
+    struct code_view x86_image = load(x86), arm_image = load(arm);
     struct code_calls found = {0};
 
     (void)state;
@@ -518,7 +518,7 @@ static void every_path_enters_once_and_leaves_once(void **state)
     (void)state;
     for (unsigned round = 0; round < 10000; round++) {
         struct file file = {.arch = ARCH_X86_64};
-        struct code_image image = load(&file);
+        struct code_view image = load(&file);
         struct code_plan plan;
 
         make_random_function(&file, &seed);
@@ -539,7 +539,7 @@ static void random_bytes_get_no_unsafe_site(void **state)
     (void)state;
     for (unsigned round = 0; round < 20000; round++) {
         struct file file = {.arch = round % 2 ? ARCH_ARM64 : ARCH_X86_64, .request.go = round & 2};
-        struct code_image image = load(&file);
+        struct code_view image = load(&file);
         struct code_calls calls = {0};
         struct code_plan plan;
         struct code_site in_caller;

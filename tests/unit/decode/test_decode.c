@@ -140,11 +140,11 @@ static void a_block_has_a_frame_and_a_key(void **state)
     assert_int_equal(rig->batched, 4);
 }
 
-static void repeated_calls_go_as_a_train_unless_the_window_cuts_them(void **state)
+static void repeated_calls_go_as_a_call_run_unless_the_window_cuts_them(void **state)
 {
     struct rig *rig = *state;
 
-    rig->decoder->sink.takes_trains = true;
+    rig->decoder->sink.takes_call_runs = true;
     decode_set_window(rig->decoder, 0, 235);
     for (uint64_t ns = 100; ns <= 200; ns += 100) {
         for (uint64_t at = ns; at < ns + 50; at += 10) {
@@ -153,8 +153,8 @@ static void repeated_calls_go_as_a_train_unless_the_window_cuts_them(void **stat
         }
         send_batch(rig, 0);
     }
-    assert_int_equal(event_at(rig, 0)->type, EVENT_TRAIN);
-    assert_int_equal(event_at(rig, 0)->train.count, 5);
+    assert_int_equal(event_at(rig, 0)->type, EVENT_CALL_RUN);
+    assert_int_equal(event_at(rig, 0)->call_run.count, 5);
     assert_int_equal(event_at(rig, 0)->time_ns, 144);
     assert_int_equal(rig->seen.count, 1 + 2 * 4);
     assert_int_equal(event_at(rig, 8)->role, ROLE_BLOCK_END);
@@ -259,12 +259,12 @@ static void operands_are_cut_and_extended(void **state)
 static void a_call_is_covered_once_its_caller_has_a_site(void **state)
 {
     static const struct probe_spec spec = {.flags = PROBE_CALLER};
-    struct sightings callers = {0};
+    struct seen_addresses callers = {0};
     struct hit_record hit = {.site = 1, .frame = 0x7000, .extra = 0x40};
     struct rig *rig = *state;
 
     rig->sites[1].spec = &spec;
-    rig->sites[1].sightings = &callers;
+    rig->sites[1].seen_addresses = &callers;
     send_hit(rig, hit, 100);
     callers.items[0].covered_ns = 150;
     callers.blind_ns = 180;
@@ -339,7 +339,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIGGED(a_block_has_a_frame_and_a_key),
-        RIGGED(repeated_calls_go_as_a_train_unless_the_window_cuts_them),
+        RIGGED(repeated_calls_go_as_a_call_run_unless_the_window_cuts_them),
         RIGGED(a_name_is_no_argument),
         RIGGED(an_unselected_begin_stays_to_take_its_end),
         RIGGED(buffers_merge_by_time),

@@ -156,8 +156,8 @@ static void every_event_of_any_stream_is_accounted_for(void **state)
     }
 }
 
-/* Random trains among random hits; unless `whole`, each is spelt out as its begins and ends. */
-static void put_trains(struct scene *s, uint64_t seed, bool whole)
+/* Random call runs among random hits; unless `whole`, each is spelt out as its begins and ends. */
+static void put_call_runs(struct scene *s, uint64_t seed, bool whole)
 {
     static const enum role others[] = {ROLE_BLOCK_BEGIN, ROLE_BLOCK_END, ROLE_BEGIN,
                                        ROLE_END,         ROLE_ENTER,     ROLE_LEAVE};
@@ -187,12 +187,12 @@ static void put_trains(struct scene *s, uint64_t seed, bool whole)
             scene_hit(s, calls[c].end_ns, ROLE_BLOCK_END, scope, place);
         }
         if (whole && count)
-            scene_put(s, (struct event){.type = EVENT_TRAIN,
+            scene_put(s, (struct event){.type = EVENT_CALL_RUN,
                                         .cost = COST_BATCHED,
                                         .scope = scope,
                                         .tid = s->next.tid,
                                         .time_ns = now_ns,
-                                        .train = {place, place, calls, count}});
+                                        .call_run = {place, place, calls, count}});
     }
     scene_mark(s, EVENT_STOP, now_ns);
 }
@@ -207,15 +207,15 @@ static void assert_same_tree(const struct node *a, const struct node *b)
         assert_same_tree(a->children.items[i], b->children.items[i]);
 }
 
-static void a_train_equals_its_calls(void **state)
+static void a_call_run_equals_its_calls(void **state)
 {
     (void)state;
     for (uint64_t seed = 0; seed < 60; seed++) {
         SCENE(whole);
         SCENE(spelt);
 
-        put_trains(&whole, seed, true);
-        put_trains(&spelt, seed, false);
+        put_call_runs(&whole, seed, true);
+        put_call_runs(&spelt, seed, false);
         assert_int_equal(whole.profile->events, spelt.profile->events);
         assert_same_tree(whole.profile->root, spelt.profile->root);
         for (uint32_t i = 0; i < SCOPES; i++) {
@@ -272,7 +272,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(programs_that_throw_match_the_model),
         cmocka_unit_test(every_event_of_any_stream_is_accounted_for),
-        cmocka_unit_test(a_train_equals_its_calls),
+        cmocka_unit_test(a_call_run_equals_its_calls),
         cmocka_unit_test(churning_processes_leave_no_memory_behind),
     };
 

@@ -89,10 +89,10 @@ struct report {
     struct outfile out;
     struct replay replay;
     struct progress progress;
-    struct excerpt_filter filter;
-    struct excerpt *excerpt;
+    struct replay_selection filter;
+    struct replay_filter *replay_filter;
     struct profile *profile;
-    struct spool *spool;
+    struct slice_store *store;
     VEC(char *) remarks;
     uint64_t lost;
     bool any_lost;
@@ -120,19 +120,19 @@ static void remark(void *context, const struct event *event)
 static int read_into(struct report *report, struct pair_observer observer, enum replay_apart apart,
                      struct error *err)
 {
-    report->excerpt = excerpt_new(&report->filter, observer,
-                                  (struct event_sink){.put = remark, .context = report});
+    report->replay_filter = replay_filter_new(
+        &report->filter, observer, (struct event_sink){.put = remark, .context = report});
 
-    int failure = replay_run(&report->replay, apart, report->excerpt, &report->progress, err);
+    int failure = replay_run(&report->replay, apart, report->replay_filter, &report->progress, err);
     progress_clear(&report->progress);
     if (report->any_lost)
         message_warning(
             "%s events are missing, so counts are too low and calls across a gap are untimed",
             report->lost ? text_count(report->lost).text : "some");
-    if (!failure && excerpt_is_empty(report->excerpt))
+    if (!failure && replay_filter_is_empty(report->replay_filter))
         message_warning(
             "no call, instant or value %s",
-            excerpt_filters(&report->filter)
+            filters_on_replay(&report->filter)
                 ? "passes the filters; report without them shows the names, and --per-thread the "
                   "threads"
                 : "is in the recording; unless it is damaged, the target was idle or none was slow "
@@ -163,28 +163,30 @@ static int write_timeline(struct report *report, struct error *err)
 {
     const struct timeline_format *format = report->format->timeline;
     FILE *file = report->out.file;
-    int failure = spool_new(format->states, &report->spool, err);
+    int failure = slice_store_new(format->states, &report->store, err);
 
-    if (failure || (failure = read_into(report, spool_observer(report->spool), APART_FILES, err)) ||
-        (failure = spool_check(report->spool, err)) || (failure = outfile_begin(&report->out, err)))
+    if (failure ||
+        (failure = read_into(report, slice_store_observer(report->store), APART_FILES, err)) ||
+        (failure = slice_store_check(report->store, err)) ||
+        (failure = outfile_begin(&report->out, err)))
         return failure;
 
     /* The bar would tear text that goes to the terminal, perhaps through a pager. */
     report->progress.enabled &= report->out.path || lseek(fileno(file), 0, SEEK_CUR) >= 0;
     report->progress.enabled &= !isatty(fileno(file));
-    struct timeline *timeline = timeline_new(report->spool, format, file);
+    struct timeline *timeline = timeline_new(report->store, format, file);
     while (timeline_step(timeline) && !ferror(file))
-        progress_show(&report->progress, "writing", spool_progress(report->spool));
+        progress_show(&report->progress, "writing", slice_store_progress(report->store));
     timeline_free(timeline);
     progress_clear(&report->progress);
-    return spool_check(report->spool, err);
+    return slice_store_check(report->store, err);
 }
 
 static void report_free(struct report *report)
 {
-    excerpt_free(report->excerpt);
+    replay_filter_free(report->replay_filter);
     profile_free(report->profile);
-    spool_free(report->spool);
+    slice_store_free(report->store);
     replay_free(&report->replay);
     outfile_free(&report->out);
     vec_each (said, &report->remarks)

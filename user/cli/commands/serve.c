@@ -7,7 +7,7 @@ struct serve_run {
     struct trace_request trace;
     struct listen_address address;
 
-    struct exporter *exporter;
+    struct http_server *server;
     struct profile *profile;
     struct pairer *pairer;
 };
@@ -16,14 +16,14 @@ static int parse_address(const struct option_spec *spec, void *field, const char
                          struct error *err)
 {
     (void)spec;
-    return exporter_parse_address(text, field, err);
+    return http_server_parse_address(text, field, err);
 }
 
 static const struct option_type address_type = {.parse = parse_address};
 
 static const struct option_spec serve_options[] = {
     {"listen", 0, "HOST:PORT",
-     "Where to serve; 127.0.0.1:" EXPORTER_DEFAULT_PORT
+     "Where to serve; 127.0.0.1:" HTTP_SERVER_DEFAULT_PORT
      " by default. Without a HOST it is loopback; 0.0.0.0 is every address, for anyone who can "
      "reach it. Port 0 takes a free one.",
      OPTION(address_type, struct serve_run, address)},
@@ -32,7 +32,7 @@ static const struct option_spec serve_options[] = {
 
 static void serve_free(struct serve_run *run)
 {
-    exporter_free(run->exporter);
+    http_server_free(run->server);
     if (run->pairer) {
         pair_free(run->pairer);
         profile_free(run->profile);
@@ -43,11 +43,11 @@ static void serve_free(struct serve_run *run)
 static int start_serving(void *context, struct session *session, struct error *err)
 {
     struct serve_run *run = context;
-    int code = exporter_start(run->exporter, err);
+    int code = http_server_start(run->server, err);
 
     (void)session;
     if (code == 0)
-        message_note("serving %s", exporter_url(run->exporter));
+        message_note("serving %s", http_server_url(run->server));
     return code;
 }
 
@@ -57,10 +57,10 @@ static int publish(void *context, struct session *session, struct error *err)
     uint64_t now_ns = clock_now_ns();
 
     (void)err;
-    if (exporter_is_due(run->exporter, now_ns)) {
+    if (http_server_is_due(run->server, now_ns)) {
         /* The request may have come after the last drain began. */
         session_drain(session);
-        exporter_publish(run->exporter, run->profile, session_status(session).processes, now_ns);
+        http_server_publish(run->server, run->profile, session_status(session).processes, now_ns);
     }
     return 0;
 }
@@ -70,14 +70,14 @@ static int stop_serving(void *context, struct error *err)
     struct serve_run *run = context;
 
     (void)err;
-    exporter_free(run->exporter);
-    run->exporter = NULL;
+    http_server_free(run->server);
+    run->server = NULL;
     return 0;
 }
 
 static int run_serve(int argc, char **argv)
 {
-    AUTO(serve_free) struct serve_run run = {.address = {"127.0.0.1", EXPORTER_DEFAULT_PORT}};
+    AUTO(serve_free) struct serve_run run = {.address = {"127.0.0.1", HTTP_SERVER_DEFAULT_PORT}};
     AUTO(options_free) struct arguments arguments = {0};
     int status = options_parse(&serve_command, argc, argv, &run, &arguments);
     struct error err;
@@ -88,7 +88,7 @@ static int run_serve(int argc, char **argv)
         return status;
     if (run.trace.sample_hz)
         message_warning("--sample: hot functions are not exported; stat and top show them");
-    if (exporter_open(&run.address, &run.exporter, &err) < 0)
+    if (http_server_open(&run.address, &run.server, &err) < 0)
         return message_error("%s", err.text);
 
     run.profile = profile_new(SPLIT_NONE);
@@ -117,7 +117,7 @@ const struct command serve_command = {
         (const struct example[]){
             {"scopetop serve -p 1234 -f 'handle_*'", "Serve on loopback."},
             {"scopetop serve --cgroup /sys/fs/cgroup/system.slice/app.service --listen "
-             "0.0.0.0:" EXPORTER_DEFAULT_PORT,
+             "0.0.0.0:" HTTP_SERVER_DEFAULT_PORT,
              "Serve a service's markers to the network."},
             {0},
         },

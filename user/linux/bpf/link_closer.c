@@ -7,7 +7,7 @@
 
 #define MAX_THREADS 32
 
-struct closer {
+struct link_closer {
     pthread_mutex_t lock;
     pthread_cond_t work;
     VEC(int) fds;
@@ -18,7 +18,7 @@ struct closer {
 
 static void *run(void *argument)
 {
-    struct closer *closer = argument;
+    struct link_closer *closer = argument;
 
     pthread_mutex_lock(&closer->lock);
     while (closer->fds.count || !closer->finishing) {
@@ -37,16 +37,16 @@ static void *run(void *argument)
     return NULL;
 }
 
-struct closer *closer_new(void)
+struct link_closer *link_closer_new(void)
 {
-    struct closer *closer = mem_alloc(1, sizeof *closer);
+    struct link_closer *closer = mem_alloc(1, sizeof *closer);
 
     pthread_mutex_init(&closer->lock, NULL);
     pthread_cond_init(&closer->work, NULL);
     return closer;
 }
 
-void closer_add(struct closer *closer, int fd)
+void link_closer_add(struct link_closer *closer, int fd)
 {
     pthread_t thread;
 
@@ -60,7 +60,7 @@ void closer_add(struct closer *closer, int fd)
     pthread_mutex_unlock(&closer->lock);
 }
 
-size_t closer_pending(struct closer *closer)
+size_t link_closer_pending(struct link_closer *closer)
 {
     pthread_mutex_lock(&closer->lock);
     size_t count = closer->fds.count + closer->busy;
@@ -68,7 +68,7 @@ size_t closer_pending(struct closer *closer)
     return count;
 }
 
-void closer_free(struct closer *closer)
+void link_closer_free(struct link_closer *closer)
 {
     if (!closer)
         return;

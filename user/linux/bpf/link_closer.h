@@ -4,11 +4,11 @@
 
 #include <stddef.h>
 
-struct closer;
+struct link_closer;
 
-struct closer *closer_new(void);
+struct link_closer *link_closer_new(void);
 /* From any thread. */
-void closer_add(struct closer *closer, int fd);
-size_t closer_pending(struct closer *closer);
+void link_closer_add(struct link_closer *closer, int fd);
+size_t link_closer_pending(struct link_closer *closer);
 /* Waits until all are closed. Safe on NULL. */
-void closer_free(struct closer *closer);
+void link_closer_free(struct link_closer *closer);

@@ -16,7 +16,7 @@
 #define PATIENCE_SECONDS 5 /* for a fresh snapshot */
 #define DIGITS "0123456789"
 
-struct exporter {
+struct http_server {
     int fd; /* until the daemon has it */
     char *url;
     struct MHD_Daemon *daemon;
@@ -30,9 +30,9 @@ struct exporter {
     bool closing;
 };
 
-int exporter_parse_address(const char *text, struct listen_address *out, struct error *err)
+int http_server_parse_address(const char *text, struct listen_address *out, struct error *err)
 {
-    const char *host = text, *port = EXPORTER_DEFAULT_PORT;
+    const char *host = text, *port = HTTP_SERVER_DEFAULT_PORT;
     size_t length = strcspn(text, *text == '[' ? "]" : ":");
     const char *rest = text + length;
 
@@ -47,8 +47,8 @@ int exporter_parse_address(const char *text, struct listen_address *out, struct 
     if (!*text || (*rest && *rest != ':') || *host == '[' || length >= sizeof out->host || !*port ||
         port[strspn(port, DIGITS)] || strtoul(port, NULL, 10) > UINT16_MAX)
         return error_set(err, -EINVAL,
-                         "'%s' is not HOST:PORT; write it like 127.0.0.1:" EXPORTER_DEFAULT_PORT
-                         " or [::1]:" EXPORTER_DEFAULT_PORT ", with a port up to 65535",
+                         "'%s' is not HOST:PORT; write it like 127.0.0.1:" HTTP_SERVER_DEFAULT_PORT
+                         " or [::1]:" HTTP_SERVER_DEFAULT_PORT ", with a port up to 65535",
                          text);
     if (length)
         snprintf(out->host, sizeof out->host, "%.*s", (int)length, host);
@@ -86,7 +86,8 @@ static char *make_url(int fd)
                       name.host, name.port);
 }
 
-int exporter_open(const struct listen_address *address, struct exporter **out, struct error *err)
+int http_server_open(const struct listen_address *address, struct http_server **out,
+                     struct error *err)
 {
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV}, *found;
     int code = getaddrinfo(address->host, address->port, &hints, &found), fd = -EADDRNOTAVAIL;
@@ -105,42 +106,42 @@ int exporter_open(const struct listen_address *address, struct exporter **out, s
                                                             : "an address of this machine");
 
     *out = mem_alloc(1, sizeof **out);
-    **out = (struct exporter){.fd = fd,
-                              .url = make_url(fd),
-                              .lock = PTHREAD_MUTEX_INITIALIZER,
-                              .published = PTHREAD_COND_INITIALIZER,
-                              .metrics = metrics_new()};
+    **out = (struct http_server){.fd = fd,
+                                 .url = make_url(fd),
+                                 .lock = PTHREAD_MUTEX_INITIALIZER,
+                                 .published = PTHREAD_COND_INITIALIZER,
+                                 .metrics = metrics_new()};
     return 0;
 }
 
-const char *exporter_url(const struct exporter *exporter)
+const char *http_server_url(const struct http_server *server)
 {
-    return exporter->url;
+    return server->url;
 }
 
 /* Fails, rather than pass off old figures as current, if no fresh snapshot comes. */
-static bool write_fresh_metrics(struct exporter *exporter, FILE *out)
+static bool write_fresh_metrics(struct http_server *server, FILE *out)
 {
     struct timespec deadline;
 
     clock_gettime(CLOCK_MONOTONIC, &deadline);
     deadline.tv_sec += PATIENCE_SECONDS;
-    pthread_mutex_lock(&exporter->lock);
+    pthread_mutex_lock(&server->lock);
 
-    uint64_t stale = exporter->generation;
-    atomic_store(&exporter->wanted, true);
-    for (int code = 0; code == 0 && exporter->generation == stale && !exporter->closing;)
-        code = pthread_cond_clockwait(&exporter->published, &exporter->lock, CLOCK_MONOTONIC,
-                                      &deadline);
+    uint64_t stale = server->generation;
+    atomic_store(&server->wanted, true);
+    for (int code = 0; code == 0 && server->generation == stale && !server->closing;)
+        code =
+            pthread_cond_clockwait(&server->published, &server->lock, CLOCK_MONOTONIC, &deadline);
 
-    bool fresh = exporter->generation != stale;
+    bool fresh = server->generation != stale;
     if (fresh)
-        metrics_write(exporter->metrics, out);
-    pthread_mutex_unlock(&exporter->lock);
+        metrics_write(server->metrics, out);
+    pthread_mutex_unlock(&server->lock);
     return fresh;
 }
 
-static unsigned int write_body(struct exporter *exporter, const char *method, const char *path,
+static unsigned int write_body(struct http_server *server, const char *method, const char *path,
                                FILE *out)
 {
     if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0) {
@@ -151,7 +152,7 @@ static unsigned int write_body(struct exporter *exporter, const char *method, co
         fputs("scopetop's metrics are at /metrics.\n", out);
         return strcmp(path, "/") == 0 ? MHD_HTTP_OK : MHD_HTTP_NOT_FOUND;
     }
-    if (write_fresh_metrics(exporter, out))
+    if (write_fresh_metrics(server, out))
         return MHD_HTTP_OK;
     fputs("Tracing has stopped or stalled.\n", out);
     return MHD_HTTP_SERVICE_UNAVAILABLE;
@@ -187,15 +188,15 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
     return result;
 }
 
-int exporter_start(struct exporter *exporter, struct error *err)
+int http_server_start(struct http_server *server, struct error *err)
 {
-    exporter->daemon = MHD_start_daemon(
+    server->daemon = MHD_start_daemon(
         MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC, 0, NULL, NULL,
-        answer, exporter, MHD_OPTION_LISTEN_SOCKET, exporter->fd, MHD_OPTION_CONNECTION_LIMIT,
+        answer, server, MHD_OPTION_LISTEN_SOCKET, server->fd, MHD_OPTION_CONNECTION_LIMIT,
         MOST_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_END);
     /* It closes the socket even when it fails. */
-    exporter->fd = -1;
-    if (!exporter->daemon)
+    server->fd = -1;
+    if (!server->daemon)
         return error_set(
             err, -EAGAIN,
             "cannot start the HTTP server: %s; check the limits on threads and descriptors",
@@ -203,36 +204,36 @@ int exporter_start(struct exporter *exporter, struct error *err)
     return 0;
 }
 
-bool exporter_is_due(const struct exporter *exporter, uint64_t now_ns)
+bool http_server_is_due(const struct http_server *server, uint64_t now_ns)
 {
-    return atomic_load(&exporter->wanted) && now_ns - exporter->published_ns >= PUBLISH_GAP_NS;
+    return atomic_load(&server->wanted) && now_ns - server->published_ns >= PUBLISH_GAP_NS;
 }
 
-void exporter_publish(struct exporter *exporter, const struct profile *profile, size_t processes,
-                      uint64_t now_ns)
+void http_server_publish(struct http_server *server, const struct profile *profile,
+                         size_t processes, uint64_t now_ns)
 {
-    if (pthread_mutex_trylock(&exporter->lock) != 0)
+    if (pthread_mutex_trylock(&server->lock) != 0)
         return;
-    metrics_update(exporter->metrics, profile, processes);
-    exporter->generation++;
-    exporter->published_ns = now_ns;
-    atomic_store(&exporter->wanted, false);
-    pthread_cond_broadcast(&exporter->published);
-    pthread_mutex_unlock(&exporter->lock);
+    metrics_update(server->metrics, profile, processes);
+    server->generation++;
+    server->published_ns = now_ns;
+    atomic_store(&server->wanted, false);
+    pthread_cond_broadcast(&server->published);
+    pthread_mutex_unlock(&server->lock);
 }
 
-void exporter_free(struct exporter *exporter)
+void http_server_free(struct http_server *server)
 {
-    if (!exporter)
+    if (!server)
         return;
-    pthread_mutex_lock(&exporter->lock);
-    exporter->closing = true;
-    pthread_cond_broadcast(&exporter->published);
-    pthread_mutex_unlock(&exporter->lock);
-    if (exporter->daemon)
-        MHD_stop_daemon(exporter->daemon);
-    mem_auto_close(&exporter->fd);
-    metrics_free(exporter->metrics);
-    free(exporter->url);
-    free(exporter);
+    pthread_mutex_lock(&server->lock);
+    server->closing = true;
+    pthread_cond_broadcast(&server->published);
+    pthread_mutex_unlock(&server->lock);
+    if (server->daemon)
+        MHD_stop_daemon(server->daemon);
+    mem_auto_close(&server->fd);
+    metrics_free(server->metrics);
+    free(server->url);
+    free(server);
 }

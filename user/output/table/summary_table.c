@@ -1,5 +1,5 @@
 /* The table for people: the heading, the figures of each row, and the notes on how far to trust
- * them. sheet.c has the other parts. */
+ * them. table_sections.c has the other parts. */
 #include "output/table/summary.h"
 
 #include "output/table/table_sections.h"
@@ -20,17 +20,17 @@ static const char *plural(uint64_t count)
     return count == 1 ? "" : "s";
 }
 
-static void write_heading(const struct sheet *sheet)
+static void write_heading(const struct table_sections *sections)
 {
-    const struct profile *profile = sheet->profile;
+    const struct profile *profile = sections->profile;
 
-    fputs(GRID_BOLD(sheet->view), sheet->out);
-    grid_write_note(sheet->view, sheet->out, "%s: %s event%s in %s, %s lost",
+    fputs(GRID_BOLD(sections->view), sections->out);
+    grid_write_note(sections->view, sections->out, "%s: %s event%s in %s, %s lost",
                     profile->run.target ? profile->run.target : "target",
                     text_count(profile->events).text, plural(profile->events),
-                    sheet_format(sheet, UNIT_NS, (double)profile->duration_ns).text,
+                    sections_format(sections, UNIT_NS, (double)profile->duration_ns).text,
                     profile->lost_events ? text_count(profile->lost_events).text : "none");
-    fputs(GRID_PLAIN(sheet->view), sheet->out);
+    fputs(GRID_PLAIN(sections->view), sections->out);
 }
 
 static bool has_incomplete_calls(const struct row *row)
@@ -53,34 +53,36 @@ static void add_heading(struct grid *grid, const struct shown *shown)
 }
 
 /* `wanted` chooses the rows; without it this is the main table, which has them all. */
-static void write_figures(struct sheet *sheet, const char *title, const struct shown *shown,
-                          size_t count, bool (*wanted)(const struct row *))
+static void write_figures(struct table_sections *sections, const char *title,
+                          const struct shown *shown, size_t count,
+                          bool (*wanted)(const struct row *))
 {
-    AUTO(grid_free) struct grid grid = {.view = sheet->view};
+    AUTO(grid_free) struct grid grid = {.view = sections->view};
 
     grid_add_column(&grid, title, true, 0);
     for (size_t i = 0; i < count; i++)
         add_heading(&grid, &shown[i]);
-    for (size_t r = 0; r < sheet->row_count; r++) {
-        const struct row *row = sheet->rows[r];
+    for (size_t r = 0; r < sections->row_count; r++) {
+        const struct row *row = sections->rows[r];
 
         if (wanted && !wanted(row))
             continue;
-        AUTO_FREE char *name = sheet_row_name(sheet, row);
+        AUTO_FREE char *name = sections_row_name(sections, row);
         grid_take(&grid, mem_printf("%s%s", name, !wanted && row_is_distorted(row) ? " *" : ""));
         for (size_t i = 0; i < count; i++) {
-            struct figure figure = column_figure(&shown[i].column, sheet->profile, row);
+            struct figure figure = column_figure(&shown[i].column, sections->profile, row);
 
             if (!row->calls && shown[i].column.unit == UNIT_NS)
                 figure.certainty = FIGURE_UNKNOWN;
-            sheet->estimates |= figure.certainty == FIGURE_ESTIMATE;
-            grid_add(&grid, column_format(shown[i].column.unit, figure, sheet->view->ascii).text);
+            sections->estimates |= figure.certainty == FIGURE_ESTIMATE;
+            grid_add(&grid,
+                     column_format(shown[i].column.unit, figure, sections->view->ascii).text);
         }
     }
-    grid_write(&grid, sheet->out);
+    grid_write(&grid, sections->out);
 }
 
-static void write_times(struct sheet *sheet)
+static void write_times(struct table_sections *sections)
 {
     static const struct {
         enum column_id id;
@@ -93,7 +95,8 @@ static void write_times(struct sheet *sheet)
     struct shown shown[ARRAY_LEN(usual) + 1];
     struct column sort;
     size_t count = 0;
-    bool add_sort = sheet->view->sort && column_find(sheet->profile, sheet->view->sort, &sort);
+    bool add_sort =
+        sections->view->sort && column_find(sections->profile, sections->view->sort, &sort);
 
     for (; count < ARRAY_LEN(usual); count++) {
         shown[count] = (struct shown){fixed_columns[usual[count].id], usual[count].spare};
@@ -104,14 +107,14 @@ static void write_times(struct sheet *sheet)
     }
     if (add_sort)
         shown[count++] = (struct shown){sort, 0};
-    write_figures(sheet, "SCOPE", shown, count, NULL);
+    write_figures(sections, "SCOPE", shown, count, NULL);
 }
 
 /* None is dropped: as many tables as the width needs. */
-static void write_counter_tables(struct sheet *sheet, const char *title, const struct shown *shown,
-                                 size_t count)
+static void write_counter_tables(struct table_sections *sections, const char *title,
+                                 const struct shown *shown, size_t count)
 {
-    uint32_t room = sheet->view->width ? sheet->view->width : UINT32_MAX;
+    uint32_t room = sections->view->width ? sections->view->width : UINT32_MAX;
 
     for (size_t first = 0, end = 0; first < count; first = end) {
         for (size_t used = 2 * FIGURE_WIDTH - 8; end < count; end++) {
@@ -121,22 +124,22 @@ static void write_counter_tables(struct sheet *sheet, const char *title, const s
             if (used > room && end > first)
                 break;
         }
-        write_figures(sheet, title, shown + first, end - first, has_calls);
+        write_figures(sections, title, shown + first, end - first, has_calls);
     }
 }
 
-static bool metric_is_known(const struct sheet *sheet, uint32_t metric)
+static bool metric_is_known(const struct table_sections *sections, uint32_t metric)
 {
-    for (size_t i = 0; i < sheet->row_count; i++)
-        if (row_metric(sheet->profile, sheet->rows[i], metric).certainty != FIGURE_UNKNOWN)
+    for (size_t i = 0; i < sections->row_count; i++)
+        if (row_metric(sections->profile, sections->rows[i], metric).certainty != FIGURE_UNKNOWN)
             return true;
     return false;
 }
 
 /* An event that the machine lacks has a warning, and no column. */
-static void write_counters(struct sheet *sheet)
+static void write_counters(struct table_sections *sections)
 {
-    const struct profile *profile = sheet->profile;
+    const struct profile *profile = sections->profile;
     struct shown total[EVENT_MAX_COUNTERS + PROFILE_METRIC_COUNT], self[EVENT_MAX_COUNTERS];
     size_t counters = 0, metrics = 0;
     bool nested = false;
@@ -148,16 +151,16 @@ static void write_counters(struct sheet *sheet)
         self[counters++] = (struct shown){column_counter(profile, i, true), 0};
     }
     for (uint32_t i = 0; i < PROFILE_METRIC_COUNT; i++)
-        if (metric_is_known(sheet, i))
+        if (metric_is_known(sections, i))
             total[counters + metrics++] = (struct shown){column_metric(i), 0};
-    for (size_t i = 0; i < sheet->row_count; i++)
-        nested |= sheet->rows[i]->self.wall_ns != sheet->rows[i]->total.wall_ns;
-    write_counter_tables(sheet, "COUNTERS", total, counters + metrics);
+    for (size_t i = 0; i < sections->row_count; i++)
+        nested |= sections->rows[i]->self.wall_ns != sections->rows[i]->total.wall_ns;
+    write_counter_tables(sections, "COUNTERS", total, counters + metrics);
     if (nested)
-        write_counter_tables(sheet, "COUNTERS, SELF", self, counters);
+        write_counter_tables(sections, "COUNTERS, SELF", self, counters);
 }
 
-static void write_account(struct sheet *sheet)
+static void write_account(struct table_sections *sections)
 {
     static const char *const meanings[] = {
         [COLUMN_UNWOUND] = "left without its end, as by an exception, longjmp or thread exit",
@@ -171,94 +174,95 @@ static void write_account(struct sheet *sheet)
     for (enum column_id id = COLUMN_UNWOUND; id <= COLUMN_UNTIMED; id++) {
         uint64_t any = 0;
 
-        for (size_t i = 0; i < sheet->row_count && !any; i++)
-            column_integer(id, sheet->profile, sheet->rows[i], &any);
+        for (size_t i = 0; i < sections->row_count && !any; i++)
+            column_integer(id, sections->profile, sections->rows[i], &any);
         if (any)
             shown[count++] = (struct shown){fixed_columns[id], 0};
     }
-    write_figures(sheet, "NOT IN CALLS", shown, count, has_incomplete_calls);
+    write_figures(sections, "NOT IN CALLS", shown, count, has_incomplete_calls);
     for (size_t i = 0; i < count; i++)
-        grid_write_note(sheet->view, sheet->out, "  %s: %s", shown[i].column.name,
+        grid_write_note(sections->view, sections->out, "  %s: %s", shown[i].column.name,
                         meanings[shown[i].column.id]);
 }
 
-static void write_skipped(const struct sheet *sheet)
+static void write_skipped(const struct table_sections *sections)
 {
-    const struct skipped *skipped = sheet->profile->skipped.items;
-    size_t count = sheet->profile->skipped.count;
+    const struct skipped *skipped = sections->profile->skipped.items;
+    size_t count = sections->profile->skipped.count;
 
     for (size_t i = 0; i < count && i < MOST_LISTED; i++)
-        grid_write_note(sheet->view, sheet->out, "Skipped %s: %s", skipped[i].name,
+        grid_write_note(sections->view, sections->out, "Skipped %s: %s", skipped[i].name,
                         skipped[i].reason);
     if (count > MOST_LISTED)
-        grid_write_note(sheet->view, sheet->out,
+        grid_write_note(sections->view, sections->out,
                         "Skipped %s more; --format json gives each reason.",
                         text_count(count - MOST_LISTED).text);
 }
 
-static void write_idle(const struct sheet *sheet)
+static void write_idle(const struct table_sections *sections)
 {
     AUTO_FREE char *list = NULL;
     size_t idle = 0;
 
-    vec_each (row, &sheet->profile->rows) {
+    vec_each (row, &sections->profile->rows) {
         if (column_row_was_hit(*row) || ++idle > MOST_LISTED)
             continue;
-        AUTO_FREE char *before = list, *name = sheet_name((*row)->name, (*row)->category, NULL);
+        AUTO_FREE char *before = list, *name = sections_name((*row)->name, (*row)->category, NULL);
         list = before ? mem_printf("%s, %s", before, name) : mem_strdup(name);
     }
     if (idle > MOST_LISTED)
-        grid_write_note(sheet->view, sheet->out, "No calls: %s and %s more.", list,
+        grid_write_note(sections->view, sections->out, "No calls: %s and %s more.", list,
                         text_count(idle - MOST_LISTED).text);
     else if (idle)
-        grid_write_note(sheet->view, sheet->out, "No calls: %s.", list);
+        grid_write_note(sections->view, sections->out, "No calls: %s.", list);
 }
 
-static void write_caveats(const struct sheet *sheet)
+static void write_caveats(const struct table_sections *sections)
 {
-    const struct profile *profile = sheet->profile;
-    const struct view *view = sheet->view;
+    const struct profile *profile = sections->profile;
+    const struct view *view = sections->view;
     size_t noted = 0;
     bool distorted = false;
 
-    for (size_t i = 0; i < sheet->row_count; i++)
-        distorted |= row_is_distorted(sheet->rows[i]);
+    for (size_t i = 0; i < sections->row_count; i++)
+        distorted |= row_is_distorted(sections->rows[i]);
     if (distorted)
         grid_write_note(
-            view, sheet->out,
+            view, sections->out,
             "* The probes are over a tenth of this time; --sort probe_cost shows how much.");
-    if (sheet->estimates)
-        grid_write_note(view, sheet->out,
+    if (sections->estimates)
+        grid_write_note(view, sections->out,
                         "~ An estimate: the counter ran for part of the time, and was scaled.");
 
     if (!profile->events && !profile->lost_events)
-        grid_write_note(view, sheet->out, "No events were seen.");
+        grid_write_note(view, sections->out, "No events were seen.");
     vec_each (row, &profile->rows) {
         if ((*row)->note && ++noted <= MOST_LISTED)
-            grid_write_note(view, sheet->out, "Note on %s: %s", (*row)->name, (*row)->note);
+            grid_write_note(view, sections->out, "Note on %s: %s", (*row)->name, (*row)->note);
     }
     if (noted > MOST_LISTED)
-        grid_write_note(view, sheet->out, "%s more have a note; --format json gives each.",
+        grid_write_note(view, sections->out, "%s more have a note; --format json gives each.",
                         text_count(noted - MOST_LISTED).text);
 }
 
 /* Through memory, to know whether they need the empty line before them. */
-static void write_notes(struct sheet sheet)
+static void write_notes(struct table_sections sections)
 {
-    FILE *out = sheet.out;
+    FILE *out = sections.out;
     AUTO_FREE char *notes = NULL;
     size_t size = 0;
 
-    sheet.out = open_memstream(&notes, &size);
-    if (!sheet.out)
+    sections.out = open_memstream(&notes, &size);
+    if (!sections.out)
         abort();
-    write_caveats(&sheet);
-    write_idle(&sheet);
-    write_skipped(&sheet);
+    write_caveats(&sections);
+    write_idle(&sections);
+    write_skipped(&sections);
 
-    for (size_t i = 0; !sheet.view->warned && i < sheet.profile->warnings.count; i++)
-        grid_write_note(sheet.view, sheet.out, "Warning: %s", sheet.profile->warnings.items[i]);
-    fclose(sheet.out);
+    for (size_t i = 0; !sections.view->warned && i < sections.profile->warnings.count; i++)
+        grid_write_note(sections.view, sections.out, "Warning: %s",
+                        sections.profile->warnings.items[i]);
+    fclose(sections.out);
     if (size)
         fprintf(out, "\n%s", notes);
 }
@@ -266,23 +270,23 @@ static void write_notes(struct sheet sheet)
 void summary_write_table(FILE *out, const struct profile *profile, const struct view *view)
 {
     AUTO_FREE const struct row **rows = column_sort_rows(profile, view->sort);
-    struct sheet sheet = {.out = out, .profile = profile, .view = view, .rows = rows};
+    struct table_sections sections = {.out = out, .profile = profile, .view = view, .rows = rows};
 
     for (size_t i = 0; i < profile->rows.count; i++) {
         if (column_row_was_hit(rows[i]))
-            rows[sheet.row_count++] = rows[i];
+            rows[sections.row_count++] = rows[i];
     }
-    write_heading(&sheet);
-    write_times(&sheet);
+    write_heading(&sections);
+    write_times(&sections);
     if (view->tree)
-        sheet_write_tree(&sheet);
+        sections_write_tree(&sections);
     if (view->histogram)
-        sheet_write_histograms(&sheet);
-    write_counters(&sheet);
-    sheet_write_hot(&sheet);
-    sheet_write_slowest(&sheet);
-    sheet_write_points(&sheet);
-    write_account(&sheet);
-    sheet_write_open(&sheet);
-    write_notes(sheet);
+        sections_write_histograms(&sections);
+    write_counters(&sections);
+    sections_write_hot(&sections);
+    sections_write_slowest(&sections);
+    sections_write_points(&sections);
+    write_account(&sections);
+    sections_write_open(&sections);
+    write_notes(sections);
 }

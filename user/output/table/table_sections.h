@@ -5,7 +5,7 @@
 #include "output/column.h"
 #include "output/table/grid.h"
 
-struct sheet {
+struct table_sections {
     FILE *out;
     const struct profile *profile;
     const struct view *view;
@@ -15,18 +15,19 @@ struct sheet {
 };
 
 /* "db:query [SELECT ?]", with the thread if the profile is split. The caller frees it. */
-char *sheet_name(const char *name, const char *category, const char *group);
-char *sheet_row_name(const struct sheet *sheet, const struct row *row);
+char *sections_name(const char *name, const char *category, const char *group);
+char *sections_row_name(const struct table_sections *sections, const struct row *row);
 
-struct short_text sheet_format(const struct sheet *sheet, enum column_unit unit, double value);
+struct short_text sections_format(const struct table_sections *sections, enum column_unit unit,
+                                  double value);
 
 /* "42", and `rows=42 sql="..."`. The caller frees them. */
-char *sheet_argument(struct arg arg);
-char *sheet_arguments(const struct slow_call *call);
+char *sections_argument(struct arg arg);
+char *sections_arguments(const struct slow_call *call);
 
-void sheet_write_tree(const struct sheet *sheet);
-void sheet_write_histograms(const struct sheet *sheet);
-void sheet_write_slowest(const struct sheet *sheet);
-void sheet_write_open(const struct sheet *sheet);
-void sheet_write_hot(const struct sheet *sheet);
-void sheet_write_points(const struct sheet *sheet);
+void sections_write_tree(const struct table_sections *sections);
+void sections_write_histograms(const struct table_sections *sections);
+void sections_write_slowest(const struct table_sections *sections);
+void sections_write_open(const struct table_sections *sections);
+void sections_write_hot(const struct table_sections *sections);
+void sections_write_points(const struct table_sections *sections);

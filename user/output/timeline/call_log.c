@@ -12,7 +12,7 @@
 
 struct calls {
     FILE *out;
-    const struct spool_summary *summary;
+    const struct slice_store_summary *summary;
 };
 
 static int counter_width(const char *name)
@@ -89,7 +89,7 @@ static void put_line(void *context, const struct placed *placed)
     fputc('\n', out);
 }
 
-static void *open_calls(FILE *out, const struct spool_summary *summary)
+static void *open_calls(FILE *out, const struct slice_store_summary *summary)
 {
     fprintf(out, "%15s  %8s  %8s  %8s  ", "BEGIN (s)", "TID", "WALL", "CPU");
     for (uint32_t i = 0; i < summary->counter_count; i++)

@@ -42,7 +42,7 @@ static void put_point(void *out, const struct placed *placed)
         put_line(out, placed->slice, placed->slice->begin_ns, "\n");
 }
 
-static void *open_events(FILE *out, const struct spool_summary *summary)
+static void *open_events(FILE *out, const struct slice_store_summary *summary)
 {
     fprintf(out, "Profiler version: 1.0, dump start, records num: %" PRIu64 "\n",
             2 * summary->ended + summary->open + summary->instants);

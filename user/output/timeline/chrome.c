@@ -164,7 +164,7 @@ static void put_point(void *context, const struct placed *placed)
     }
 }
 
-static void *open_chrome(FILE *out, const struct spool_summary *summary)
+static void *open_chrome(FILE *out, const struct slice_store_summary *summary)
 {
     struct chrome *writer = mem_alloc(1, sizeof *writer);
 

@@ -268,7 +268,7 @@ static void put_point(void *context, const struct placed *placed)
         put_named(context, slice, track_event(PERFETTO__TRACK_EVENT__TYPE__INSTANT, placed->track));
 }
 
-static void *open_perfetto(FILE *out, const struct spool_summary *summary)
+static void *open_perfetto(FILE *out, const struct slice_store_summary *summary)
 {
     struct perfetto *writer = mem_alloc(1, sizeof *writer);
     Perfetto__Packet first = PERFETTO__PACKET__INIT;

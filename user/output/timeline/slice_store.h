@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "profile/profile.h"
 
-/* All text here has passed text_clean(). It lives as long as the spool, but for arguments. */
+/* All text here has passed text_clean(). It lives as long as the store, but for arguments. */
 
 struct slice_name {
     uint32_t id; /* counts up from 0 */
@@ -68,28 +68,28 @@ struct slice {
     } * args;
 };
 
-struct spool_summary {
+struct slice_store_summary {
     uint64_t first_ns; /* the earliest start or begin */
     uint64_t ended, open, instants;
     uint32_t counter_count; /* the names of every run, each once */
     const char *counter_names[EVENT_MAX_COUNTERS];
 };
 
-struct spool;
+struct slice_store;
 
 /* The file is made in $TMPDIR, or else /var/tmp, and has no name. `states` keeps SLICE_STATE. */
-int spool_new(bool states, struct spool **out, struct error *err);
-void spool_free(struct spool *spool);
+int slice_store_new(bool states, struct slice_store **out, struct error *err);
+void slice_store_free(struct slice_store *store);
 
-struct pair_observer spool_observer(struct spool *spool);
+struct pair_observer slice_store_observer(struct slice_store *store);
 
 /* 0, or why the file could not be written or read. */
-int spool_check(const struct spool *spool, struct error *err);
+int slice_store_check(const struct slice_store *store, struct error *err);
 
 /* After the last stream. Returns the slices one by one, each a block for free(), then NULL. */
-struct slice *spool_next(struct spool *spool);
-const struct spool_summary *spool_summary(const struct spool *spool);
-double spool_progress(const struct spool *spool);
+struct slice *slice_store_next(struct slice_store *store);
+const struct slice_store_summary *slice_store_summary(const struct slice_store *store);
+double slice_store_progress(const struct slice_store *store);
 
 /* "unwound", "open" and so on. */
 const char *slice_outcome(const struct slice *slice);

@@ -41,7 +41,7 @@ struct heap {
 };
 
 struct timeline {
-    struct spool *spool;
+    struct slice_store *store;
     const struct timeline_format *format;
     void *writer;
     struct heap begins, ends;
@@ -236,7 +236,7 @@ static void play_until(struct timeline *timeline, uint64_t time_ns)
 bool timeline_step(struct timeline *timeline)
 {
     for (int i = 0; i < SLICES_PER_STEP; i++) {
-        struct slice *slice = spool_next(timeline->spool);
+        struct slice *slice = slice_store_next(timeline->store);
 
         if (!slice)
             return false;
@@ -252,13 +252,14 @@ bool timeline_step(struct timeline *timeline)
     return true;
 }
 
-struct timeline *timeline_new(struct spool *spool, const struct timeline_format *format, FILE *out)
+struct timeline *timeline_new(struct slice_store *store, const struct timeline_format *format,
+                              FILE *out)
 {
     struct timeline *timeline = mem_alloc(1, sizeof *timeline);
 
-    timeline->spool = spool;
+    timeline->store = store;
     timeline->format = format;
-    timeline->writer = format->open(out, spool_summary(spool));
+    timeline->writer = format->open(out, slice_store_summary(store));
     return timeline;
 }
 

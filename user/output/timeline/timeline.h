@@ -1,4 +1,4 @@
-/* Plays a spool to a format in order of time, on tracks where slices always nest.
+/* Plays a store to a format in order of time, on tracks where slices always nest.
  *
  * Calls that overlap without nesting, as those of fibers and goroutines do, go to further lanes of
  * their thread. Only what is reported afterwards may come out of order, on lanes of its own. */
@@ -25,7 +25,7 @@ struct placed {
 /* Any of the middle four may be NULL. The caller checks the stream for write errors. */
 struct timeline_format {
     bool states; /* whether it shows SLICE_STATE */
-    void *(*open)(FILE *out, const struct spool_summary *summary);
+    void *(*open)(FILE *out, const struct slice_store_summary *summary);
     /* Before its first use. A thread's own track comes before all others of that thread. */
     void (*track)(void *writer, const struct track *track);
     void (*begin)(void *writer, const struct placed *placed);
@@ -38,8 +38,9 @@ extern const struct timeline_format perfetto_format, chrome_format, calls_format
 
 struct timeline;
 
-struct timeline *timeline_new(struct spool *spool, const struct timeline_format *format, FILE *out);
-/* Writes some thousands of slices. Returns false at the end; then see spool_check(). */
+struct timeline *timeline_new(struct slice_store *store, const struct timeline_format *format,
+                              FILE *out);
+/* Writes some thousands of slices. Returns false at the end; then see slice_store_check(). */
 bool timeline_step(struct timeline *timeline);
 /* Writes the format's closing part. Safe on NULL. */
 void timeline_free(struct timeline *timeline);

@@ -217,7 +217,7 @@ static void draw_slowest(const struct subject *subject, struct screen *screen, s
 
     for (uint32_t i = 0; i < row->slowest_count; i++) {
         const struct slow_call *call = &row->slowest[i];
-        AUTO_FREE char *arguments = sheet_arguments(call);
+        AUTO_FREE char *arguments = sections_arguments(call);
         struct pen pen = box_pen(screen, box, (int)i);
         char origin[80];
 

@@ -209,7 +209,7 @@ static void put(void *context, const struct event *event)
 
 struct event_sink model_sink(struct model *model)
 {
-    return (struct event_sink){put, model, .takes_trains = true};
+    return (struct event_sink){put, model, .takes_call_runs = true};
 }
 
 struct model *model_new(bool replay)

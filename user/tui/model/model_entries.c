@@ -51,7 +51,7 @@ static struct entry *scope_entry(struct model *model, const struct row *row)
         entry = new_entry(model);
         entry->scope = entry;
         entry->row = row;
-        entry->name = sheet_name(row->name, row->category, row->group);
+        entry->name = sections_name(row->name, row->category, row->group);
         entry->probe = model_find_probe(model, row->name);
         entry->label_id = UINT32_MAX;
         map_put(&model->scope_of_row, (uintptr_t)row, 0, entry);

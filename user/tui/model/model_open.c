@@ -36,7 +36,7 @@ static char *describe_arguments(const struct call *call)
         named.arg_names[i] = i < info->arg_count && info->arg_names[i] ? info->arg_names[i] : "arg";
         named.args[i] = call->args[i];
     }
-    AUTO_FREE char *raw = sheet_arguments(&named);
+    AUTO_FREE char *raw = sections_arguments(&named);
     return text_clean(raw);
 }
 

@@ -32,7 +32,7 @@ void tallies_add_sample(struct model *model, const char *function)
 static void describe(char **text, struct arg value)
 {
     free(*text);
-    *text = sheet_argument(value);
+    *text = sections_argument(value);
 }
 
 static void advance_point(struct model *model, const struct point_row *point, bool is_value)
@@ -41,7 +41,7 @@ static void advance_point(struct model *model, const struct point_row *point, bo
 
     if (!tally) {
         tally = mem_alloc(1, sizeof *tally);
-        tally->name = sheet_name(point->name, point->category, point->group);
+        tally->name = sections_name(point->name, point->category, point->group);
         tally->is_value = is_value;
         map_put(&model->tallies, (uintptr_t)point, KEY_POINT, tally);
         vec_push(&model->points, tally);

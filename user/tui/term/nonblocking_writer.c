@@ -7,53 +7,53 @@
 #include <string.h>
 #include <sys/param.h>
 
-void outlet_open(struct outlet *outlet, int fd)
+void nonblocking_open(struct nonblocking_writer *writer, int fd)
 {
     /* O_NONBLOCK on `fd` itself would reach every process started from the same shell, perhaps the
      * target. A terminal that was left to another user can still be opened as /dev/tty. */
     const char *path = tcgetpgrp(fd) >= 0 ? "/dev/tty" : ttyname(fd);
 
-    *outlet = (struct outlet){.fd = -1};
+    *writer = (struct nonblocking_writer){.fd = -1};
     if (path)
-        outlet->fd = open(path, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (outlet->fd < 0)
-        outlet->fd = fcntl(fd, F_DUPFD_CLOEXEC, 3);
-    if (outlet->fd < 0)
-        outlet->failure = errno;
+        writer->fd = open(path, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (writer->fd < 0)
+        writer->fd = fcntl(fd, F_DUPFD_CLOEXEC, 3);
+    if (writer->fd < 0)
+        writer->failure = errno;
 }
 
-void outlet_close(struct outlet *outlet)
+void nonblocking_close(struct nonblocking_writer *writer)
 {
-    mem_auto_close(&outlet->fd);
-    vec_free(&outlet->queue);
-    outlet->fd = -1;
+    mem_auto_close(&writer->fd);
+    vec_free(&writer->queue);
+    writer->fd = -1;
 }
 
-void outlet_write(struct outlet *outlet, const char *bytes, size_t size)
+void nonblocking_write(struct nonblocking_writer *writer, const char *bytes, size_t size)
 {
     if (size) {
-        vec_reserve(&outlet->queue, outlet->queue.count + size);
-        memcpy(outlet->queue.items + outlet->queue.count, bytes, size);
-        outlet->queue.count += size;
+        vec_reserve(&writer->queue, writer->queue.count + size);
+        memcpy(writer->queue.items + writer->queue.count, bytes, size);
+        writer->queue.count += size;
     }
-    outlet_flush(outlet, 0);
+    nonblocking_flush(writer, 0);
 }
 
-void outlet_flush(struct outlet *outlet, int timeout_ms)
+void nonblocking_flush(struct nonblocking_writer *writer, int timeout_ms)
 {
-    while (!outlet->failure && outlet->sent < outlet->queue.count) {
-        if (poll(&(struct pollfd){.fd = outlet->fd, .events = POLLOUT}, 1, timeout_ms) <= 0)
+    while (!writer->failure && writer->sent < writer->queue.count) {
+        if (poll(&(struct pollfd){.fd = writer->fd, .events = POLLOUT}, 1, timeout_ms) <= 0)
             return;
 
         /* A pipe that polls writable takes PIPE_BUF bytes without blocking. */
-        ssize_t size = write(outlet->fd, outlet->queue.items + outlet->sent,
-                             MIN(outlet->queue.count - outlet->sent, (size_t)PIPE_BUF));
+        ssize_t size = write(writer->fd, writer->queue.items + writer->sent,
+                             MIN(writer->queue.count - writer->sent, (size_t)PIPE_BUF));
         if (size >= 0)
-            outlet->sent += (size_t)size;
+            writer->sent += (size_t)size;
         else if (errno != EAGAIN && errno != EINTR)
-            outlet->failure = errno;
+            writer->failure = errno;
         else if (!timeout_ms)
             return;
     }
-    outlet->queue.count = outlet->sent = 0;
+    writer->queue.count = writer->sent = 0;
 }

@@ -6,22 +6,22 @@
 
 #include <stdbool.h>
 
-struct outlet {
-    int fd;      /* poll it for POLLOUT while the outlet is busy */
+struct nonblocking_writer {
+    int fd;      /* poll it for POLLOUT while the writer is busy */
     int failure; /* the errno that ended it; all later output is dropped */
     VEC(char) queue;
     size_t sent;
 };
 
 /* Writes where `fd` does, and changes none of its flags. */
-void outlet_open(struct outlet *outlet, int fd);
-void outlet_close(struct outlet *outlet);
+void nonblocking_open(struct nonblocking_writer *writer, int fd);
+void nonblocking_close(struct nonblocking_writer *writer);
 
-void outlet_write(struct outlet *outlet, const char *bytes, size_t size);
+void nonblocking_write(struct nonblocking_writer *writer, const char *bytes, size_t size);
 /* Sends what it can, waiting at most `timeout_ms` (-1: for ever) each time that it is held up. */
-void outlet_flush(struct outlet *outlet, int timeout_ms);
+void nonblocking_flush(struct nonblocking_writer *writer, int timeout_ms);
 
-static inline bool outlet_is_busy(const struct outlet *outlet)
+static inline bool nonblocking_is_busy(const struct nonblocking_writer *writer)
 {
-    return outlet->queue.count > 0;
+    return writer->queue.count > 0;
 }

@@ -1,4 +1,4 @@
-/* ncurses blocks when it writes, so it writes to a file in memory, and an outlet passes that on.
+/* ncurses blocks when it writes, so it writes to a file in memory, and a writer passes that on.
  * The modes and the size of the real terminal are therefore handled here. */
 #include "tui/term/terminal.h"
 
@@ -31,7 +31,7 @@ struct look {
 struct terminal {
     FILE *input, *staging;
     SCREEN *curses;
-    struct outlet outlet;
+    struct nonblocking_writer writer;
     struct termios modes;
     bool entered;
     char farewell[512]; /* what endwin() writes */
@@ -111,16 +111,16 @@ static void choose_looks(struct terminal *terminal)
     }
 }
 
-/* Takes what ncurses has written, and sends it to `outlet` unless that is NULL. */
-static void collect(struct terminal *terminal, struct outlet *outlet)
+/* Takes what ncurses has written, and sends it to `writer` unless that is NULL. */
+static void collect(struct terminal *terminal, struct nonblocking_writer *writer)
 {
     int fd = fileno(terminal->staging);
     char bytes[16384];
     ssize_t size;
 
     fflush(terminal->staging);
-    for (off_t at = 0; outlet && (size = pread(fd, bytes, sizeof bytes, at)) > 0; at += size)
-        outlet_write(outlet, bytes, (size_t)size);
+    for (off_t at = 0; writer && (size = pread(fd, bytes, sizeof bytes, at)) > 0; at += size)
+        nonblocking_write(writer, bytes, (size_t)size);
     if (ftruncate(fd, 0) == 0)
         rewind(terminal->staging);
 }
@@ -136,7 +136,7 @@ int terminal_open(struct terminal **out, struct error *err)
 {
     struct terminal *terminal = mem_alloc(1, sizeof *terminal);
 
-    outlet_open(&terminal->outlet, STDOUT_FILENO);
+    nonblocking_open(&terminal->writer, STDOUT_FILENO);
     terminal->input = fdopen(open_input(), "r");
     terminal->staging = fdopen(memfd_create("screen", MFD_CLOEXEC), "w");
     if (!terminal->input || !terminal->staging) {
@@ -183,7 +183,7 @@ void terminal_close(struct terminal *terminal)
         delscreen(terminal->curses);
     mem_auto_fclose(&terminal->input);
     mem_auto_fclose(&terminal->staging);
-    outlet_close(&terminal->outlet);
+    nonblocking_close(&terminal->writer);
     free(terminal);
 }
 
@@ -192,8 +192,8 @@ static void rescue(int signal_number)
     const struct terminal *terminal = terminal_to_rescue;
 
     if (terminal) {
-        tcsetattr(terminal->outlet.fd, TCSANOW, &terminal->modes);
-        (void)!write(terminal->outlet.fd, terminal->farewell, terminal->farewell_size);
+        tcsetattr(terminal->writer.fd, TCSANOW, &terminal->modes);
+        (void)!write(terminal->writer.fd, terminal->farewell, terminal->farewell_size);
     }
     raise(signal_number);
 }
@@ -219,7 +219,7 @@ void terminal_enter(struct terminal *terminal)
     raw.c_cc[VTIME] = 0;
     tcsetattr(fd, TCSANOW, &raw);
     start_curses();
-    collect(terminal, &terminal->outlet);
+    collect(terminal, &terminal->writer);
 }
 
 void terminal_leave(struct terminal *terminal)
@@ -227,8 +227,8 @@ void terminal_leave(struct terminal *terminal)
     if (!terminal->entered)
         return;
     endwin();
-    collect(terminal, &terminal->outlet);
-    outlet_flush(&terminal->outlet, LEAVE_WAIT_MS);
+    collect(terminal, &terminal->writer);
+    nonblocking_flush(&terminal->writer, LEAVE_WAIT_MS);
     /* Mouse reports that are still queued would be typed into the shell. */
     tcflush(terminal_input_fd(terminal), TCIFLUSH);
     tcsetattr(terminal_input_fd(terminal), TCSANOW, &terminal->modes);
@@ -240,7 +240,7 @@ void terminal_fit(struct terminal *terminal, struct screen *screen)
 {
     struct winsize size = {0};
 
-    ioctl(terminal->outlet.fd, TIOCGWINSZ, &size);
+    ioctl(terminal->writer.fd, TIOCGWINSZ, &size);
     /* A serial line has no size. */
     screen_resize(screen, size.ws_col ? MIN(size.ws_col, MAX_SIDE) : 80,
                   size.ws_row ? MIN(size.ws_row, MAX_SIDE) : 24);
@@ -263,12 +263,12 @@ void terminal_show(struct terminal *terminal, const struct screen *screen)
         }
     }
     refresh();
-    collect(terminal, &terminal->outlet);
+    collect(terminal, &terminal->writer);
 }
 
-struct outlet *terminal_outlet(struct terminal *terminal)
+struct nonblocking_writer *terminal_writer(struct terminal *terminal)
 {
-    return &terminal->outlet;
+    return &terminal->writer;
 }
 
 int terminal_input_fd(const struct terminal *terminal)
@@ -360,6 +360,6 @@ bool terminal_read_key(struct terminal *terminal, const struct screen *screen, i
     for (size_t i = 0; i < ARRAY_LEN(names); i++)
         if (names[i].code == code)
             *key = names[i].key;
-    collect(terminal, &terminal->outlet);
+    collect(terminal, &terminal->writer);
     return true;
 }

@@ -25,7 +25,7 @@ void terminal_leave(struct terminal *terminal);
 /* Sizes `screen` to the window; the next terminal_show() repaints all of it. */
 void terminal_fit(struct terminal *terminal, struct screen *screen);
 void terminal_show(struct terminal *terminal, const struct screen *screen);
-struct outlet *terminal_outlet(struct terminal *terminal);
+struct nonblocking_writer *terminal_writer(struct terminal *terminal);
 
 int terminal_input_fd(const struct terminal *terminal);
 /* Returns false if no key is waiting. A click is the key that `screen` holds under it. */

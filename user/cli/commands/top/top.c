@@ -78,7 +78,7 @@ static void run_free(struct top_run *run)
     recording_close(run->recording);
     top_free(run->top);
     screen_free(&run->screen);
-    outlet_close(&run->text);
+    nonblocking_close(&run->text);
     mem_auto_close(&run->signal_fds[0]);
     mem_auto_close(&run->signal_fds[1]);
 }
@@ -143,7 +143,7 @@ static int open_display(struct top_run *run, bool batch, struct error *err)
     sigset_t signals;
 
     screen_init(&run->screen, 0, 0, !terminal_is_utf8());
-    outlet_open(&run->text, STDOUT_FILENO);
+    nonblocking_open(&run->text, STDOUT_FILENO);
     run->signal_fds[0] = trace_open_signals(err);
     if (run->signal_fds[0] < 0 || !interactive)
         return run->signal_fds[0];
@@ -171,8 +171,8 @@ static int finish_text(struct top_run *run)
 {
     struct pollfd fds[] = {{run->text.fd, POLLOUT, 0}, {run->signal_fds[0], POLLIN, 0}};
 
-    while (outlet_is_busy(&run->text) && poll(fds, ARRAY_LEN(fds), -1) > 0 && !fds[1].revents)
-        outlet_flush(&run->text, 0);
+    while (nonblocking_is_busy(&run->text) && poll(fds, ARRAY_LEN(fds), -1) > 0 && !fds[1].revents)
+        nonblocking_flush(&run->text, 0);
     if (run->text.failure && run->text.failure != EPIPE && !run->terminal)
         return message_error("cannot write to standard output: %s", strerror(run->text.failure));
     return EXIT_OK;
@@ -268,7 +268,7 @@ static int watch_target(struct top_run *run, struct settings *settings)
         AUTO_FREE char *command = top_stat_command(&settings->trace, run->top);
         AUTO_FREE char *line = mem_printf("%s\n", command);
 
-        outlet_write(&run->text, line, strlen(line));
+        nonblocking_write(&run->text, line, strlen(line));
     } else if (!run->terminal || by_itself) {
         top_print_frame(run);
     }

@@ -23,9 +23,9 @@ enum {
     WAIT_COUNT,
 };
 
-static struct outlet *outlet_of(struct top_run *run)
+static struct nonblocking_writer *writer_of(struct top_run *run)
 {
-    return run->terminal ? terminal_outlet(run->terminal) : &run->text;
+    return run->terminal ? terminal_writer(run->terminal) : &run->text;
 }
 
 static uint64_t stream_now_ns(const struct top_run *run)
@@ -67,7 +67,7 @@ void top_print_frame(struct top_run *run)
     top_print(run->top, window.ws_col, run->screen.ascii, run->told, out);
     fclose(out);
     run->told = run->top->model->message_total;
-    outlet_write(&run->text, text, size);
+    nonblocking_write(&run->text, text, size);
 }
 
 static void fit(struct top_run *run)
@@ -148,7 +148,7 @@ static void read_recording(struct top_run *run)
 static void end_interval(struct top_run *run)
 {
     /* While the reader of plain text is behind, the interval grows, so that no call is left out. */
-    if (!run->terminal && outlet_is_busy(&run->text))
+    if (!run->terminal && nonblocking_is_busy(&run->text))
         return;
     top_advance(run->top, stream_now_ns(run));
     if (run->terminal)
@@ -160,7 +160,7 @@ static void end_interval(struct top_run *run)
 
 static void show(struct top_run *run)
 {
-    if (!run->terminal || !run->stale || outlet_is_busy(outlet_of(run)))
+    if (!run->terminal || !run->stale || nonblocking_is_busy(writer_of(run)))
         return;
     screen_resize(&run->screen, run->screen.width, run->screen.height);
     top_draw(run->top, &run->screen);
@@ -170,13 +170,13 @@ static void show(struct top_run *run)
 
 static void await(struct top_run *run, struct pollfd fds[WAIT_COUNT], uint64_t until_ns)
 {
-    const struct outlet *outlet = outlet_of(run);
+    const struct nonblocking_writer *writer = writer_of(run);
     uint64_t now_ns = clock_now_ns(), wait_ns = until_ns - MIN(until_ns, now_ns);
 
     fds[WAIT_EVENTS] = (struct pollfd){run->session ? session_fd(run->session) : -1, POLLIN, 0};
     fds[WAIT_KEYS] =
         (struct pollfd){run->terminal ? terminal_input_fd(run->terminal) : -1, POLLIN, 0};
-    fds[WAIT_OUTPUT] = (struct pollfd){outlet_is_busy(outlet) ? outlet->fd : -1, POLLOUT, 0};
+    fds[WAIT_OUTPUT] = (struct pollfd){nonblocking_is_busy(writer) ? writer->fd : -1, POLLOUT, 0};
     fds[WAIT_SIGNALS] = (struct pollfd){run->signal_fds[0], POLLIN, 0};
     fds[WAIT_MORE_SIGNALS] = (struct pollfd){run->signal_fds[1], POLLIN, 0};
     ppoll(fds, WAIT_COUNT, &(struct timespec){wait_ns / NS_PER_S, wait_ns % NS_PER_S}, NULL);
@@ -184,7 +184,7 @@ static void await(struct top_run *run, struct pollfd fds[WAIT_COUNT], uint64_t u
 
 static bool goes_on(struct top_run *run)
 {
-    return run->verdict == TOP_GO_ON && !run->interrupted && !outlet_of(run)->failure &&
+    return run->verdict == TOP_GO_ON && !run->interrupted && !writer_of(run)->failure &&
            (run->terminal || !run->top->model->stopped);
 }
 
@@ -215,7 +215,7 @@ void top_loop(struct top_run *run)
             !session_drain(run->session))
             top_stop_session(run, "TARGET ENDED");
         run->stale |= top_notice_events(run->top);
-        outlet_flush(outlet_of(run), 0);
+        nonblocking_flush(writer_of(run), 0);
 
         /* Functions that were chosen by sampling get their first figures early too. */
         if (!had_probes && model->probes.count && run->terminal)

@@ -31,7 +31,7 @@ struct top_run {
     /* Without a terminal, plain text goes to `text`. */
     struct terminal *terminal;
     struct screen screen;
-    struct outlet text;
+    struct nonblocking_writer text;
     uint64_t told; /* the messages that it has had */
 
     enum verdict verdict;
