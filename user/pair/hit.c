@@ -31,7 +31,10 @@ static const struct label *resolve(struct pairer *pairer, const struct scope *sc
             name, dynamic ? "run-time names" : "groups", PAIR_MAX_LABELS_PER_SCOPE, PAIR_MAX_LABELS,
             PAIR_OTHER);
 
-        pair_tell(pairer, &(struct event){.type = EVENT_WARNING, .text = text}, NULL);
+        pair_tell(
+            pairer,
+            &(struct event){.type = EVENT_WARNING, .code = DIAG_TOO_MANY_LABELS, .text = text},
+            NULL);
     }
     return label;
 }

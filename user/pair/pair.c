@@ -24,9 +24,15 @@ void pair_warn(struct pairer *pairer, enum limit limit)
             "calls are counted as untimed; trace fewer such scopes"),
     };
     /* clang-format on */
+    static const enum diagnostic codes[] = {[LIMIT_DEPTH] = DIAG_TOO_MANY_OPEN_CALLS,
+                                            [LIMIT_ASYNC] = DIAG_TOO_MANY_ASYNC_CALLS,
+                                            [LIMIT_HELD] = DIAG_REORDER_OVERFLOW};
 
     if (!(pairer->warned & (1U << limit)))
-        pair_tell(pairer, &(struct event){.type = EVENT_WARNING, .text = texts[limit]}, NULL);
+        pair_tell(
+            pairer,
+            &(struct event){.type = EVENT_WARNING, .code = codes[limit], .text = texts[limit]},
+            NULL);
     pairer->warned |= 1U << limit;
 }
 

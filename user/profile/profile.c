@@ -1,66 +1,6 @@
-#include "base/text.h"
 #include "profile/profile_state.h"
 
 #include <string.h>
-
-static void warn(struct profile_state *state, const char *raw)
-{
-    struct profile *profile = &state->profile;
-    bool room = profile->warnings.count < PROFILE_MAX_WARNINGS;
-    const char *text = rows_text(state, raw, room);
-
-    vec_each (warning, &profile->warnings)
-        if (*warning == text)
-            return;
-    if (room && text) {
-        vec_push(&profile->warnings, text);
-    } else if (!room && !state->warnings_cut) {
-        vec_push(&profile->warnings, "there were more warnings, which are left out");
-        state->warnings_cut = true;
-    }
-}
-
-void profile_warn_limit(struct profile_state *state, enum profile_limit limit)
-{
-    static const struct {
-        const char *what;
-        int count;
-        const char *rest;
-    } limits[] = {
-        [PROFILE_LIMIT_ROWS] = {"the split by thread or process", PROFILE_MAX_SPLIT_ROWS,
-                                "rows; later ones share a row for each scope,"},
-        [PROFILE_LIMIT_DEPTH] = {"the call tree", PROFILE_MAX_DEPTH,
-                                 "levels; the table is whole, and deeper calls are under"},
-        [PROFILE_LIMIT_NODES] = {"the call tree", PROFILE_MAX_NODES,
-                                 "paths; the table is whole, and later paths are under"},
-        [PROFILE_LIMIT_HOT] = {"a scope's list of hot functions", PROFILE_MAX_HOT_PER_ROW,
-                               "names, or fewer when many scopes have long lists; the rest is"},
-    };
-
-    if (state->warned & (1U << limit))
-        return;
-    state->warned |= 1U << limit;
-    AUTO_FREE char *text = mem_printf("%s stops at %s %s " PAIR_OTHER, limits[limit].what,
-                                      text_count(limits[limit].count).text, limits[limit].rest);
-    warn(state, text);
-}
-
-/* One warning, rewritten as the count grows, and exempt from the limit. */
-static void note_loss(struct profile_state *state, const struct event *loss)
-{
-    struct profile *profile = &state->profile;
-    bool first = !state->loss_text[0];
-
-    profile->lost_events += loss->lost;
-    state->ring_overflowed |= loss->tid != 0;
-    snprintf(state->loss_text, sizeof state->loss_text,
-             "%s %s lost, so counts are too low and calls across a gap are untimed%s",
-             profile->lost_events ? text_count(profile->lost_events).text : "some",
-             profile->lost_events == 1 ? "event was" : "events were",
-             state->ring_overflowed ? "; raise --buffer, or trace fewer or colder scopes" : "");
-    if (first)
-        vec_push(&profile->warnings, state->loss_text);
-}
 
 /* Its index in the profile, or EVENT_MAX_COUNTERS if there is no room. */
 static uint32_t place_counter(struct profile_state *state, const struct counter_info *counter)
@@ -74,7 +14,8 @@ static uint32_t place_counter(struct profile_state *state, const struct counter_
            (run->counters[index].name != name || (state->counters_placed & (1U << index))))
         index++;
     if (index == EVENT_MAX_COUNTERS) {
-        warn(state, "the recordings have too many different counters, so some are left out");
+        warnings_add(state, DIAG_TOO_MANY_COUNTERS,
+                     "the recordings have too many different counters, so some are left out");
         return index;
     }
     if (index == run->counter_count)
@@ -139,18 +80,19 @@ static void check_counters(struct profile_state *state)
         AUTO_FREE char *text = mem_printf("the counter %s never ran inside a scope, so it is "
                                           "unknown; ask for fewer events, or trace for longer",
                                           profile->run.counters[i].name);
-        warn(state, text);
+        warnings_add(state, DIAG_COUNTER_NEVER_RAN, text);
     }
 }
 
 static void skip(struct profile_state *state, const struct event *event)
 {
     if (state->profile.skipped.count == PROFILE_MAX_SKIPPED) {
-        warn(state, "the list of what was skipped is too long, and is cut short");
+        warnings_add(state, DIAG_TOO_MANY_SKIPPED,
+                     "the list of what was skipped is too long, and is cut short");
         return;
     }
     struct skipped skipped = {rows_text(state, event->skipped.name, true),
-                              rows_text(state, event->skipped.reason, true)};
+                              rows_text(state, event->skipped.reason, true), event->code};
     if (map_get(&state->skips, (uintptr_t)skipped.name, (uintptr_t)skipped.reason))
         return;
     map_put(&state->skips, (uintptr_t)skipped.name, (uintptr_t)skipped.reason, state);
@@ -180,7 +122,7 @@ static void put_other(void *context, const struct event *event, const struct thr
             rows_rename(state, thread);
         break;
     case EVENT_LOSS:
-        note_loss(state, event);
+        warnings_note_loss(state, event);
         break;
     case EVENT_COSTS:
         state->costs_seen = true;
@@ -195,7 +137,7 @@ static void put_other(void *context, const struct event *event, const struct thr
         skip(state, event);
         break;
     case EVENT_WARNING:
-        warn(state, event->text);
+        warnings_add(state, event->code, event->text);
         break;
     default:
         break;
@@ -236,7 +178,6 @@ static void reset_row(struct row *row)
 void profile_reset(struct profile *profile)
 {
     struct profile_state *state = (struct profile_state *)profile;
-    size_t kept = 0;
 
     vec_each (row, &profile->rows)
         reset_row(*row);
@@ -255,11 +196,7 @@ void profile_reset(struct profile *profile)
             point->point.min = point->point.max = point->point.last = (struct arg){0};
         }
     }
-    vec_each (warning, &profile->warnings)
-        if (*warning != state->loss_text)
-            profile->warnings.items[kept++] = *warning;
-    profile->warnings.count = kept;
-    state->loss_text[0] = '\0';
+    warnings_forget_loss(state);
     map_free(&state->hot);
     profile->hot.count = profile->open_call_count = 0;
     profile->events = profile->lost_events = profile->duration_ns = state->earlier_ns = 0;
@@ -290,6 +227,8 @@ void profile_free(struct profile *profile)
     vec_free(&profile->hot);
     vec_free(&profile->skipped);
     vec_free(&profile->warnings);
+    vec_free(&profile->warning_codes);
+    diagnostic_set_free(&state->warned);
     vec_free(&state->by_label);
     map_free_values(&state->texts);
     map_free_values(&state->subjects);

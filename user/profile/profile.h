@@ -86,6 +86,7 @@ struct point_row {
 
 struct skipped {
     const char *name, *reason;
+    enum diagnostic code;
 };
 
 struct profile {
@@ -103,6 +104,7 @@ struct profile {
     VEC(struct hot_function) hot; /* samples outside every scope */
     VEC(struct skipped) skipped;
     VEC(const char *) warnings;
+    VEC(enum diagnostic) warning_codes; /* one for each */
 };
 
 struct profile *profile_new(enum profile_split split);

@@ -268,7 +268,7 @@ void calls_sample(void *context, const struct label *label, const struct thread_
     uintptr_t place = (uintptr_t)map_get(&state->hot, (uintptr_t)list, (uintptr_t)name);
 
     if (!place && !room) {
-        profile_warn_limit(state, PROFILE_LIMIT_HOT);
+        warnings_note_limit(state, PROFILE_LIMIT_HOT);
         name = rows_text(state, PAIR_OTHER, true);
         place = (uintptr_t)map_get(&state->hot, (uintptr_t)list, (uintptr_t)name);
     }

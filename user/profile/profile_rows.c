@@ -6,23 +6,6 @@
 /* The scope of a SCOPETOP_END that closes nothing. */
 #define STRAY_END "(end)"
 
-const char *rows_text(struct profile_state *state, const char *raw, bool may_add)
-{
-    if (!raw)
-        return NULL;
-    char *clean = text_clean(raw), *known;
-    uint64_t hash = map_hash(MAP_HASH_START, clean, strlen(clean)), slot = 0;
-
-    while ((known = map_get(&state->texts, hash, slot)) && strcmp(known, clean) != 0)
-        slot++;
-    if (known || !may_add) {
-        free(clean);
-        return known;
-    }
-    map_put(&state->texts, hash, slot, clean);
-    return clean;
-}
-
 static struct subject *find_subject(struct profile_state *state, const struct label *label)
 {
     struct subject wanted = {
@@ -175,7 +158,7 @@ static struct row_state *find_split_row(struct profile_state *state, struct subj
     struct row_state *row = map_get(&state->split_rows, (uintptr_t)subject, key);
 
     if (!row && state->split_rows.count >= PROFILE_MAX_SPLIT_ROWS) {
-        profile_warn_limit(state, PROFILE_LIMIT_ROWS);
+        warnings_note_limit(state, PROFILE_LIMIT_ROWS);
         key = 0;
         row = map_get(&state->split_rows, (uintptr_t)subject, key);
     }
@@ -209,8 +192,8 @@ struct node *rows_find_node(struct profile_state *state, struct node *parent, st
         return parent;
     struct node *node = map_get(&state->nodes, (uintptr_t)parent, (uintptr_t)row);
     if (!node && (parent->depth == PROFILE_MAX_DEPTH || state->nodes.count >= PROFILE_MAX_NODES)) {
-        profile_warn_limit(state, parent->depth == PROFILE_MAX_DEPTH ? PROFILE_LIMIT_DEPTH
-                                                                     : PROFILE_LIMIT_NODES);
+        warnings_note_limit(state, parent->depth == PROFILE_MAX_DEPTH ? PROFILE_LIMIT_DEPTH
+                                                                      : PROFILE_LIMIT_NODES);
         row = &state->other_row;
         node = map_get(&state->nodes, (uintptr_t)parent, (uintptr_t)row);
     }

@@ -3,6 +3,7 @@
  *   profile.c          the stream, and the profile's life
  *   profile_rows.c     finding or making the row, node or point that a label belongs to
  *   profile_calls.c    adding calls, points and samples to them
+ *   profile_text.c     cleaned text, and the warnings
  *   profile_figures.c  what is derived from the sums, and how certain it is */
 #pragma once
 
@@ -53,7 +54,8 @@ struct profile_state {
 
     uint64_t since_ns, now_ns, earlier_ns; /* earlier: the duration of finished streams */
     uint64_t epoch_offset_ns;              /* from the stream's clock to the wall clock */
-    uint32_t warned;                       /* a bit for each enum profile_limit */
+    struct diagnostic_set warned;
+    uint32_t limits_reached; /* a bit for each enum profile_limit */
     bool started, costs_seen, costs_lacking, warnings_cut;
     char loss_text[256];
     bool ring_overflowed; /* rather than a hole in a recording, which has no thread */
@@ -66,13 +68,16 @@ enum profile_limit {
     PROFILE_LIMIT_HOT,
 };
 
-/* profile.c */
-void profile_warn_limit(struct profile_state *state, enum profile_limit limit);
-
-/* profile_rows.c */
+/* profile_text.c */
 /* The one cleaned copy, which lives as long as the profile. NULL stays NULL. With `may_add` false,
  * NULL if there is none yet. */
 const char *rows_text(struct profile_state *state, const char *raw, bool may_add);
+void warnings_add(struct profile_state *state, enum diagnostic code, const char *raw);
+void warnings_note_limit(struct profile_state *state, enum profile_limit limit);
+void warnings_note_loss(struct profile_state *state, const struct event *loss);
+void warnings_forget_loss(struct profile_state *state);
+
+/* profile_rows.c */
 /* Makes the row of a selected scope, so that it shows before it is hit. */
 void rows_announce(struct profile_state *state, const struct scope_info *info);
 struct row_state *rows_find(struct profile_state *state, const struct label *label,

@@ -30,6 +30,7 @@ struct chunk_decoder {
     struct decoder_status status;
     uint64_t chunk; /* counts up from 1 */
     uint32_t history, counter_count, scope_count;
+    enum diagnostic code; /* of the next event */
     bool skip_probe, costs_known;
     VEC(struct seen_scope) scopes; /* by the file's id; the capacity is the count */
     VEC(uint64_t) tails;
@@ -475,9 +476,12 @@ bool chunk_decoder_run(struct chunk_decoder *decoder, struct event_sink sink)
             switch_thread(decoder, get_at_most(in, UINT32_MAX));
         } else if (tag == RECORD_BEGAN) {
             decoder->skip_probe = get_number(in) > decoder->history;
+        } else if (tag == RECORD_CODE) {
+            decoder->code = diagnostic_find(get_text(in));
         } else if (tag < RECORD_SWITCH && decoder->thread) {
-            struct event event = {.type = (uint8_t)tag};
+            struct event event = {.type = (uint8_t)tag, .code = decoder->code};
 
+            decoder->code = DIAG_NONE;
             stamp(decoder, &event);
             if (get_fields(decoder, &event) && !is_bad(decoder))
                 event_put(&sink, &event);
@@ -529,6 +533,7 @@ bool chunk_decoder_load(struct chunk_decoder *decoder, const uint8_t *payload, s
     decoder->history = history;
     decoder->thread = NULL;
     decoder->skip_probe = false;
+    decoder->code = DIAG_NONE;
     decoder->chunk++;
     return decoder->start || find_start(decoder);
 }

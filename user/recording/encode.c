@@ -277,6 +277,10 @@ static void put_other(struct encoder *encoder, const struct event *event)
 {
     struct column *out = &encoder->records;
 
+    if (diagnostic_name(event->code)) {
+        put_tag(out, RECORD_CODE);
+        put_text(out, diagnostic_name(event->code));
+    }
     put_tag(out, event->type);
     switch ((enum event_type)event->type) {
     case EVENT_OFF_CPU:

@@ -11,7 +11,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "headers are stored as they lie in memory");
 _Static_assert(ROLE_COUNT <= 32 && COST_COUNT <= 8, "a role and a cost share one byte");
 
-#define RECORDING_VERSION 1
+#define RECORDING_VERSION 2
 #define RECORDING_MAGIC "scopetop\r\n\x1a\n"
 #define RECORDING_CHUNK_MARKER UINT64_C(0x016b6e756863f389)
 
@@ -48,6 +48,7 @@ enum record_tag {
     RECORD_RECAP_SCOPE,
     RECORD_RECAP_THREAD,
     RECORD_BEGAN, /* the next probe ends a call that began this many chunks ago */
+    RECORD_CODE,  /* the code of the next warning or skip, by name */
     RECORD_PROBE = 0x80,
 };
 

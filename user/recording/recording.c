@@ -109,8 +109,8 @@ static bool load_next(struct recording *in, uint64_t last_offset)
     return false;
 }
 
-__attribute__((format(printf, 2, 3))) static void warn(struct event_sink sink, const char *format,
-                                                       ...)
+__attribute__((format(printf, 3, 4))) static void warn(struct event_sink sink, enum diagnostic code,
+                                                       const char *format, ...)
 {
     char text[sizeof(struct error)];
     va_list args;
@@ -118,7 +118,7 @@ __attribute__((format(printf, 2, 3))) static void warn(struct event_sink sink, c
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    event_put(&sink, &(struct event){.type = EVENT_WARNING, .text = text});
+    event_put(&sink, &(struct event){.type = EVENT_WARNING, .code = code, .text = text});
 }
 
 static struct short_text since_start(const struct recording *in, uint64_t time_ns)
@@ -141,13 +141,14 @@ static void report_damage(struct recording *in, struct event_sink sink)
     if (++in->holes > MAX_HOLE_WARNINGS)
         return;
     if (chunks)
-        warn(sink,
+        warn(sink, DIAG_RECORDING_DAMAGED,
              "%s is damaged: %s events in %s chunk%s are missing, from %s to %s into the run, with "
              "any warnings among them; calls open across the hole are untimed",
              in->name, text_count(hits).text, text_count(chunks).text, chunks == 1 ? "" : "s",
              since_start(in, in->status->latest_ns).text, since_start(in, in->begin_ns).text);
     else
-        warn(sink, "%s is damaged: %s bytes were skipped, but no event is missing there", in->name,
+        warn(sink, DIAG_RECORDING_DAMAGED,
+             "%s is damaged: %s bytes were skipped, but no event is missing there", in->name,
              text_count(in->skipped_bytes).text);
 }
 
@@ -156,17 +157,18 @@ static void finish(struct recording *in, struct event_sink sink)
     struct event stop = {.type = EVENT_STOP, .time_ns = in->status->latest_ns};
 
     if (in->holes > MAX_HOLE_WARNINGS)
-        warn(sink, "%s is damaged in %s more places", in->name,
+        warn(sink, DIAG_RECORDING_DAMAGED, "%s is damaged in %s more places", in->name,
              text_count(in->holes - MAX_HOLE_WARNINGS).text);
     if (in->status->stop) {
         stop = *in->status->stop;
         if (fill(in, 1))
-            warn(sink,
+            warn(sink, DIAG_RECORDING_TRAILING_BYTES,
                  "%s has more bytes after its end, which were ignored; to merge recordings, "
                  "name each file",
                  in->name);
     } else {
-        warn(sink, "%s is cut short (%s): whatever came after %s into the run is missing", in->name,
+        warn(sink, DIAG_RECORDING_CUT_SHORT,
+             "%s is cut short (%s): whatever came after %s into the run is missing", in->name,
              in->read_failure ? strerror(in->read_failure)
                               : "its recorder was killed or still runs, or its end is damaged",
              since_start(in, stop.time_ns).text);

@@ -6,6 +6,7 @@
  * bytes that end with a NUL. Times are the kernel's monotonic clock. */
 #pragma once
 
+#include "stream/diagnostic.h"
 #include "stream/scope.h"
 
 #include <stddef.h>
@@ -28,8 +29,8 @@ enum event_type {
     EVENT_FILE,           /* file: it holds probes */
     EVENT_COSTS,          /* costs */
     EVENT_OVERHEAD,       /* time, overhead; about twice a second */
-    EVENT_SKIPPED,        /* skipped: selected, but not traced */
-    EVENT_WARNING,        /* text: something that bears on the numbers */
+    EVENT_SKIPPED,        /* code, skipped: selected, but not traced */
+    EVENT_WARNING,        /* code, text: something that bears on the numbers */
     EVENT_NOTICE,         /* text: the answer to a request of the live view */
     EVENT_CALL_RUN,       /* tid, scope, cost, call_run; only for a sink that `takes_call_runs` */
 };
@@ -89,6 +90,7 @@ struct event {
     uint8_t flags; /* enum event_flag */
     uint32_t scope;
     uint32_t tid;
+    enum diagnostic code;
     uint64_t time_ns;
     union {
         struct {

@@ -237,6 +237,18 @@ static void put_open_calls(json_t *root, const struct profile *profile)
     }
 }
 
+static void put_diagnostics(json_t *root, const struct profile *profile)
+{
+    json_t *array = put_array(root, "diagnostics");
+
+    for (size_t i = 0; i < profile->warnings.count; i++) {
+        json_t *object = append_object(array);
+
+        put_text(object, "code", diagnostic_name(profile->warning_codes.items[i]));
+        put_text(object, "text", profile->warnings.items[i]);
+    }
+}
+
 void summary_write_json(FILE *out, const struct profile *profile, const struct view *view)
 {
     AUTO_FREE const struct row **rows = column_sort_rows(profile, view->sort);
@@ -264,9 +276,11 @@ void summary_write_json(FILE *out, const struct profile *profile, const struct v
 
         put_text(object, "name", skip->name);
         put_text(object, "reason", skip->reason);
+        put_text(object, "code", diagnostic_name(skip->code));
     }
     vec_each (warning, &profile->warnings)
         json_array_append_new(warnings, json_string(*warning));
+    put_diagnostics(root, profile);
 
     json_dumpf(root, out, JSON_INDENT(2));
     fputc('\n', out);

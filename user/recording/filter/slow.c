@@ -285,6 +285,7 @@ static void make_room(struct slow_filter *filter)
     if (!filter->warned)
         pass_on(filter,
                 &(struct event){.type = EVENT_WARNING,
+                                .code = DIAG_SLOW_FILTER_FULL,
                                 .text = "too much happened inside some calls to hold until "
                                         "they proved slow, so they were kept whatever they "
                                         "took; lower --slower-than, or trace fewer scopes"});

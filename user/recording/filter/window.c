@@ -203,7 +203,8 @@ static void warn_shortened(const struct window *window, struct event_sink sink)
                    text_duration((double)(window->latest_ns - window->oldest->chunk.begin_ns)).text,
                    text_duration((double)window->length_ns).text, window->max_bytes >> 20);
 
-    event_put(&sink, &(struct event){.type = EVENT_WARNING, .text = text});
+    event_put(&sink,
+              &(struct event){.type = EVENT_WARNING, .code = DIAG_WINDOW_SHORTENED, .text = text});
 }
 
 void window_write(struct window *window, struct recording_writer *writer)

@@ -1,0 +1,45 @@
+#include "stream/diagnostic.h"
+
+#include "base/mem.h"
+#include "base/text.h"
+
+#include <string.h>
+
+#define MAX_REMEMBERED 4096
+
+static const char *const names[DIAG_COUNT] = {
+#define X(identifier, name) [DIAG_##identifier] = (name),
+#include "stream/diagnostic_codes.h"
+#undef X
+};
+
+const char *diagnostic_name(enum diagnostic code)
+{
+    return code < DIAG_COUNT ? names[code] : NULL;
+}
+
+enum diagnostic diagnostic_find(const char *name)
+{
+    for (enum diagnostic code = DIAG_NONE + 1; code < DIAG_COUNT; code++)
+        if (strcmp(names[code], name) == 0)
+            return code;
+    return DIAG_NONE;
+}
+
+bool diagnostic_set_add(struct diagnostic_set *set, const char *text)
+{
+    AUTO_FREE char *clean = text_clean(text);
+    uint64_t hash = map_hash(MAP_HASH_START, clean, strlen(clean));
+
+    if (map_get(&set->hashes, hash, 0))
+        return false;
+    if (set->hashes.count == MAX_REMEMBERED)
+        map_free(&set->hashes);
+    map_put(&set->hashes, hash, 0, set);
+    return true;
+}
+
+void diagnostic_set_free(struct diagnostic_set *set)
+{
+    map_free(&set->hashes);
+}

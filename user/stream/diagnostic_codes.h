@@ -1,0 +1,63 @@
+/* The codes of warnings and of reasons for skipping, one to a line. docs/warnings.md explains each.
+ * A name is released: it never changes. The order means nothing, since files store the name.
+ *
+ * This list is included wherever it is needed, with X(identifier, name) defined. */
+
+/* Probes and their cost */
+X(OVERHEAD_HIGH, "overhead-high")
+X(OVERHEAD_DETACHED, "overhead-detached")
+X(CPU_STOLEN, "cpu-stolen")
+X(COUNTER_CAVEAT, "counter-caveat")
+X(COUNTER_NEVER_RAN, "counter-never-ran")
+X(SAMPLING_FAILED, "sampling-failed")
+
+/* The target */
+X(NO_MARKERS, "no-markers")
+X(CGROUP_EMPTY, "cgroup-empty")
+X(CGROUP_UNREADABLE, "cgroup-unreadable")
+X(PROCESS_UNREADABLE, "process-unreadable")
+X(FILE_UNREADABLE, "file-unreadable")
+X(PLAN_FAILED, "plan-failed")
+X(ATTACH_FAILED, "attach-failed")
+X(PROBES_DID_NOT_TAKE, "probes-did-not-take")
+X(PICKED_UP_LATE, "picked-up-late")
+X(REATTACHED, "reattached")
+
+/* Limits */
+X(EVENTS_LOST, "events-lost")
+X(TOO_MANY_PROBES, "too-many-probes")
+X(TOO_MANY_LABELS, "too-many-labels")
+X(TOO_MANY_OPEN_CALLS, "too-many-open-calls")
+X(TOO_MANY_ASYNC_CALLS, "too-many-async-calls")
+X(REORDER_OVERFLOW, "reorder-overflow")
+X(TOO_MANY_ROWS, "too-many-rows")
+X(TREE_TOO_DEEP, "tree-too-deep")
+X(TREE_TOO_LARGE, "tree-too-large")
+X(TOO_MANY_HOT_FUNCTIONS, "too-many-hot-functions")
+X(TOO_MANY_COUNTERS, "too-many-counters")
+X(TOO_MANY_SKIPPED, "too-many-skipped")
+X(TOO_MANY_WARNINGS, "too-many-warnings")
+
+/* Recordings */
+X(RECORDING_DAMAGED, "recording-damaged")
+X(RECORDING_CUT_SHORT, "recording-cut-short")
+X(RECORDING_TRAILING_BYTES, "recording-trailing-bytes")
+X(SLOW_FILTER_FULL, "slow-filter-full")
+X(WINDOW_SHORTENED, "window-shortened")
+
+/* Reasons for skipping */
+X(TOO_HOT, "too-hot")
+X(KERNEL_REFUSED, "kernel-refused")
+X(NOT_A_FUNCTION, "not-a-function")
+X(PART_OF_FUNCTION, "part-of-function")
+X(SWITCHES_STACK, "switches-stack")
+X(NO_SIZE, "no-size")
+X(UNDECODABLE, "undecodable")
+X(NO_SAFE_SITE, "no-safe-site")
+X(IFUNC_UNBOUND, "ifunc-unbound")
+X(GO_ASSEMBLY, "go-assembly")
+X(DYNAMIC_LINKER, "dynamic-linker")
+X(RETURN_PROBE_UNSAFE, "return-probe-unsafe")
+X(BAD_SEMAPHORE, "bad-semaphore")
+X(UNREADABLE_ARGUMENT, "unreadable-argument")
+X(NEWER_MARKERS, "newer-markers")
