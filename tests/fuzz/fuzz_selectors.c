@@ -1,22 +1,21 @@
 /* Each line is one option: its first byte says which, and the rest is its value. */
+#include "base/near.h"
 #include "bpf/probe.h"
 #include "elf/demangle.h"
 #include "fuzz.h"
-#include "plan/explain/nearby.h"
 #include "plan/selector.h"
 
 /* The same text also stands for a symbol, and for a name to suggest. */
 static void try_as_name(const char *text)
 {
     AUTO_FREE char *stem = mem_printf("%.*s", (int)name_stem_length(text), text);
-    struct nearby nearby = nearby_start(text);
+    struct near near = {.wanted = text};
 
     name_clone_flags(text);
     name_drop_templates(stem);
-    nearby_may_hold(&nearby, stem);
-    nearby_offer(&nearby, stem);
-    nearby_offer(&nearby, "app::Worker::run");
-    free(nearby_finish(&nearby));
+    near_offer_qualified(&near, stem);
+    near_offer_qualified(&near, "app::Worker::run");
+    free(near_question(&near));
     REQUIRE(name_matches(text, text));
 }
 

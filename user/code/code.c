@@ -2,8 +2,7 @@
 #include "code/code.h"
 
 #include "code/exit.h"
-
-#include <string.h>
+#include "code/special.h"
 
 #define MAX_TAIL_CALLEES 32
 #define MAX_TAIL_SITES 256 /* no further callee is followed once a plan has so many */
@@ -14,14 +13,14 @@
 #define NOTE_UNFOLLOWED "ends at a tail call that could not be followed"
 #define NOTE_LOOP "starts with a loop, so every round of it is probed"
 
-struct planner {
+struct function_search {
     const struct code_view *view;
     const struct code_request *request;
     struct code_plan *plan;
     unsigned attempts; /* at following a tail call */
 };
 
-struct entry {
+struct entry_choice {
     uint32_t node;
     struct code_site site;
 };
@@ -50,7 +49,8 @@ static uint32_t stack_check_edge(const struct code_graph *graph, uint32_t branch
 }
 
 /* Entering only once the check has passed counts a call once, however often its stack grows. */
-static bool enter_after_stack_check(struct code_graph *graph, uint64_t keep, struct entry *entry)
+static bool enter_after_stack_check(struct code_graph *graph, uint64_t keep,
+                                    struct entry_choice *entry)
 {
     uint32_t back = CODE_NONE;
 
@@ -87,7 +87,7 @@ static bool stores_outside_stack(const struct code_graph *graph, const struct co
 /* The first emulated instruction of the straight line that starts the function. Failing that, the
  * exit that ends the line, so that one step serves both; failing that, the first that is safe. */
 static bool slide_entry(const struct code_graph *graph, uint64_t keep, bool exact,
-                        struct entry *entry)
+                        struct entry_choice *entry)
 {
     bool found = false;
 
@@ -137,10 +137,10 @@ static const char *plan_reentries(const struct code_graph *graph, struct code_pl
 /* Also sets `last` to the latest place that any request would enter at. Exits stay behind that, so
  * a function has the same exits in its own plan as in the plans of those that jump to it. */
 static bool find_entry(struct code_graph *graph, const struct code_request *request,
-                       struct entry *entry, uint32_t *last)
+                       struct entry_choice *entry, uint32_t *last)
 {
     uint64_t keep = request->keep_registers;
-    struct entry latest = {0};
+    struct entry_choice latest = {0};
 
     if (request->go && enter_after_stack_check(graph, keep, entry)) {
         *last = entry->node;
@@ -155,12 +155,11 @@ static bool find_entry(struct code_graph *graph, const struct code_request *requ
 
 static const char *analyse(const struct code_view *view, uint64_t vaddr, struct code_graph *graph)
 {
-    const char *name = view->symbol(view->context, vaddr), *refusal;
+    const char *name = view->symbol(view->context, vaddr);
+    const char *refusal = name ? special_refusal(special_function(name)) : NULL;
 
-    /* On arm64 nothing in its code shows that parent and child return on one stack. */
-    if (name && (strcmp(name + strspn(name, "_"), "vfork") == 0 || !strcmp(name, "__libc_vfork")))
-        return "returns twice on one stack";
-    refusal = code_graph_build(graph, view, vaddr);
+    if (!refusal)
+        refusal = code_graph_build(graph, view, vaddr);
     if (!refusal)
         refusal = code_graph_analyse(graph);
     if (refusal)
@@ -184,31 +183,31 @@ static bool is_followed(const struct code_plan *plan, uint64_t vaddr)
     return false;
 }
 
-static const char *plan_body(struct planner *planner, struct code_graph *graph, uint32_t entry,
-                             bool tail_callee);
+static const char *plan_body(struct function_search *search, struct code_graph *graph,
+                             uint32_t entry, bool tail_callee);
 
 /* Adds the exits of the function at `vaddr`, or changes nothing. */
-static bool follow(struct planner *planner, uint64_t vaddr)
+static bool follow(struct function_search *search, uint64_t vaddr)
 {
-    const struct code_view *view = planner->view;
-    struct code_plan *plan = planner->plan, old = *plan;
+    const struct code_view *view = search->view;
+    struct code_plan *plan = search->plan, old = *plan;
     AUTO(code_graph_free) struct code_graph graph = {0};
-    struct code_request request = {.vaddr = vaddr, .go = planner->request->go};
-    struct entry entry;
+    struct code_request request = {.vaddr = vaddr, .go = search->request->go};
+    struct entry_choice entry;
     uint32_t last;
 
     if (is_followed(plan, vaddr))
         return true;
-    if (vaddr == planner->request->vaddr) {
+    if (vaddr == search->request->vaddr) {
         vec_push(&plan->tail_callees, vaddr);
         return true;
     }
     if (view->is_plt(view->context, vaddr) || plan->sites.count >= MAX_TAIL_SITES ||
-        ++planner->attempts > MAX_TAIL_CALLEES || analyse(view, vaddr, &graph))
+        ++search->attempts > MAX_TAIL_CALLEES || analyse(view, vaddr, &graph))
         return false;
     find_entry(&graph, &request, &entry, &last);
     vec_push(&plan->tail_callees, vaddr);
-    if (!plan_body(planner, &graph, last, true))
+    if (!plan_body(search, &graph, last, true))
         return true;
     plan->sites.count = old.sites.count;
     plan->tail_callees.count = old.tail_callees.count;
@@ -217,27 +216,27 @@ static bool follow(struct planner *planner, uint64_t vaddr)
 }
 
 /* A checking variant of a routine may run on, through filler, into the routine itself. */
-static bool follow_fall(struct planner *planner, const struct code_insn *last)
+static bool follow_fall(struct function_search *search, const struct code_insn *last)
 {
-    const struct code_view *view = planner->view;
+    const struct code_view *view = search->view;
     struct code_range range;
     struct code_insn insn;
 
     for (uint64_t at = last->vaddr + last->size; at - last->vaddr <= MAX_FILLER; at += insn.size) {
         if (view->extent(view->context, at, &range) && range.vaddr == at)
-            return follow(planner, at);
+            return follow(search, at);
         if (!code_decode_at(view, at, &insn) || !(insn.flags & INSN_PADDING))
             break;
     }
     return false;
 }
 
-static const char *plan_body(struct planner *planner, struct code_graph *graph, uint32_t entry,
-                             bool tail_callee)
+static const char *plan_body(struct function_search *search, struct code_graph *graph,
+                             uint32_t entry, bool tail_callee)
 {
-    const struct code_view *view = planner->view;
-    struct code_plan *plan = planner->plan;
-    struct code_exit_request request = {entry, planner->request->exact_exits, tail_callee};
+    const struct code_view *view = search->view;
+    struct code_plan *plan = search->plan;
+    struct code_exit_request request = {entry, search->request->exact_exits, tail_callee};
 
     for (uint32_t i = 1; i < graph->piece_count; i++) {
         uint64_t start = graph->pieces[i].range.vaddr;
@@ -248,10 +247,10 @@ static const char *plan_body(struct planner *planner, struct code_graph *graph, 
     }
     vec_each (node, &graph->nodes) {
         if (node->exit == EXIT_FALLS) {
-            if (!follow_fall(planner, &node->insn))
+            if (!follow_fall(search, &node->insn))
                 return "runs on past its last instruction";
             node->exit = EXIT_NONE;
-        } else if (node->exit == EXIT_DIRECT && follow(planner, node->insn.target)) {
+        } else if (node->exit == EXIT_DIRECT && follow(search, node->insn.target)) {
             node->exit = EXIT_NONE;
         } else if (node->exit == EXIT_DIRECT) {
             if (node->deep)
@@ -269,10 +268,10 @@ static const char *plan_body(struct planner *planner, struct code_graph *graph, 
 const char *code_plan_function(const struct code_view *view, const struct code_request *request,
                                struct code_plan *plan)
 {
-    struct planner planner = {.view = view, .request = request, .plan = plan};
+    struct function_search search = {.view = view, .request = request, .plan = plan};
     AUTO(code_graph_free) struct code_graph graph = {0};
     const char *refusal;
-    struct entry entry;
+    struct entry_choice entry;
     uint32_t last;
 
     *plan = (struct code_plan){0};
@@ -286,7 +285,7 @@ const char *code_plan_function(const struct code_view *view, const struct code_r
     vec_push(&plan->sites, entry.site);
     refusal = plan_reentries(&graph, plan);
     if (!refusal)
-        refusal = plan_body(&planner, &graph, last > entry.node ? last : entry.node, false);
+        refusal = plan_body(&search, &graph, last > entry.node ? last : entry.node, false);
     if (refusal)
         code_plan_free(plan);
     return refusal;

@@ -13,6 +13,11 @@ struct code_range {
     uint64_t vaddr, size;
 };
 
+static inline bool code_range_holds(struct code_range range, uint64_t vaddr)
+{
+    return vaddr - range.vaddr < range.size;
+}
+
 /* What the analysis may ask about the file. */
 struct code_view {
     enum arch arch;

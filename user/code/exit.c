@@ -6,7 +6,7 @@
 #define MAX_BRANCHES_BESIDE_STEP 2
 #define MAX_SITES_FOR_EXIT 64
 
-struct frame {
+struct exit_frame {
     uint8_t reg;
     int32_t offset;
 };
@@ -16,7 +16,7 @@ struct choice {
     struct code_site site;
 };
 
-struct search {
+struct exit_search {
     const struct code_graph *graph;
     const struct code_exit_request *request;
     uint32_t exit; /* the one being covered */
@@ -24,7 +24,7 @@ struct search {
     VEC(struct choice) choices;
 };
 
-static bool choose(struct search *search, uint32_t index, struct frame frame,
+static bool choose(struct exit_search *search, uint32_t index, struct exit_frame frame,
                    struct condition condition)
 {
     const struct code_graph *graph = search->graph;
@@ -46,7 +46,7 @@ static bool choose(struct search *search, uint32_t index, struct frame frame,
 }
 
 /* Turns the frame after an instruction into the frame before it. */
-static bool step_back(const struct code_insn *insn, struct frame *frame)
+static bool step_back(const struct code_insn *insn, struct exit_frame *frame)
 {
     if (!(insn->writes & code_register_bit(frame->reg)))
         return true;
@@ -57,10 +57,11 @@ static bool step_back(const struct code_insn *insn, struct frame *frame)
     return true;
 }
 
-static bool cover_at(struct search *search, uint32_t index, struct frame frame, unsigned skipped);
+static bool cover_at(struct exit_search *search, uint32_t index, struct exit_frame frame,
+                     unsigned skipped);
 
-static bool cover_edge(struct search *search, const struct code_edge *edge, struct frame frame,
-                       unsigned skipped)
+static bool cover_edge(struct exit_search *search, const struct code_edge *edge,
+                       struct exit_frame frame, unsigned skipped)
 {
     const struct code_node *from = &search->graph->nodes.items[edge->from];
     const struct code_insn *insn = &from->insn;
@@ -77,7 +78,7 @@ static bool cover_edge(struct search *search, const struct code_edge *edge, stru
 
 /* Covers every way into a node. Only a branch has two ways out, and the search stops at branches,
  * so the nodes that it passes form a tree and no path meets two of its sites. */
-static bool cover_before(struct search *search, uint32_t index, struct frame frame,
+static bool cover_before(struct exit_search *search, uint32_t index, struct exit_frame frame,
                          unsigned skipped)
 {
     const struct code_node *node = &search->graph->nodes.items[index];
@@ -96,7 +97,7 @@ static bool cover_before(struct search *search, uint32_t index, struct frame fra
     return true;
 }
 
-static bool beats_a_step(const struct search *search, size_t start)
+static bool beats_a_step(const struct exit_search *search, size_t start)
 {
     size_t stepped = 0, branches = 0;
 
@@ -108,7 +109,8 @@ static bool beats_a_step(const struct search *search, size_t start)
            (stepped < search->choices.count - start && branches <= MAX_BRANCHES_BESIDE_STEP);
 }
 
-static bool cover_at(struct search *search, uint32_t index, struct frame frame, unsigned skipped)
+static bool cover_at(struct exit_search *search, uint32_t index, struct exit_frame frame,
+                     unsigned skipped)
 {
     const struct code_insn *insn = &search->graph->nodes.items[index].insn;
     const struct condition always = {.kind = CONDITION_ALWAYS};
@@ -147,11 +149,11 @@ static bool leaves_if_outside(const struct code_graph *graph, const struct code_
     return true;
 }
 
-static bool cover_exit(struct search *search, uint32_t index)
+static bool cover_exit(struct exit_search *search, uint32_t index)
 {
     const struct code_graph *graph = search->graph;
     const struct code_node *node = &graph->nodes.items[index];
-    struct frame frame = {graph->machine->stack_pointer, graph->machine->return_address_size};
+    struct exit_frame frame = {graph->machine->stack_pointer, graph->machine->return_address_size};
     struct condition condition = code_branch_condition(&node->insn, true);
 
     search->exit = index;
@@ -164,7 +166,7 @@ static bool cover_exit(struct search *search, uint32_t index)
 }
 
 /* The most branch sites that one path can pass without leaving. */
-static uint32_t most_branches_on_a_path(const struct search *search)
+static uint32_t most_branches_on_a_path(const struct exit_search *search)
 {
     const struct code_graph *graph = search->graph;
     AUTO_FREE uint32_t *most = mem_alloc(graph->nodes.count, sizeof *most);
@@ -188,7 +190,7 @@ static uint32_t most_branches_on_a_path(const struct search *search)
 }
 
 /* The exit that has the most branch sites. The choices of one exit lie together. */
-static uint32_t most_branched_exit(const struct search *search, uint32_t *total)
+static uint32_t most_branched_exit(const struct exit_search *search, uint32_t *total)
 {
     uint32_t best = CODE_NONE, most = 0, count = 0, exit = CODE_NONE;
 
@@ -207,7 +209,7 @@ static uint32_t most_branched_exit(const struct search *search, uint32_t *total)
     return best;
 }
 
-static void limit_branches(struct search *search)
+static void limit_branches(struct exit_search *search)
 {
     search->thrifty = true;
     for (unsigned round = 0; round < MAX_SITES_FOR_EXIT; round++) {
@@ -233,7 +235,7 @@ static int by_node(const void *a, const void *b)
                                        : COMPARE(first->exit, second->exit);
 }
 
-static void emit(struct search *search, struct code_plan *plan)
+static void emit(struct exit_search *search, struct code_plan *plan)
 {
     vec_sort(&search->choices, by_node);
     for (size_t i = 0; i < search->choices.count; i++) {
@@ -253,7 +255,7 @@ static void emit(struct search *search, struct code_plan *plan)
 const char *code_plan_exits(const struct code_graph *graph, const struct code_exit_request *request,
                             struct code_plan *plan)
 {
-    struct search search = {.graph = graph, .request = request};
+    struct exit_search search = {.graph = graph, .request = request};
     const char *refusal = NULL;
 
     for (uint32_t i = 0; !refusal && i < graph->nodes.count; i++) {

@@ -17,7 +17,7 @@ enum depth {
     DEPTH_UNSURE,
 };
 
-struct walk {
+struct flow_walk {
     struct code_graph *graph;
     enum pass pass;
     VEC(uint32_t) nodes;
@@ -110,7 +110,7 @@ static bool merge(struct code_stack *stack, const struct code_stack *other)
            stack->copy_register != old.copy_register || stack->is_code != old.is_code;
 }
 
-static void arrive(struct walk *walk, uint32_t index, const struct code_stack *stack)
+static void arrive(struct flow_walk *walk, uint32_t index, const struct code_stack *stack)
 {
     struct code_node *node = &walk->graph->nodes.items[index];
 
@@ -158,7 +158,7 @@ static struct code_stack stack_after(const struct code_graph *graph, uint32_t in
     return stack;
 }
 
-static void leave(struct walk *walk, uint32_t index)
+static void leave(struct flow_walk *walk, uint32_t index)
 {
     const struct code_graph *graph = walk->graph;
     struct code_stack stack = stack_after(graph, index);
@@ -188,7 +188,7 @@ static bool frames_differ(const struct code_view *view, uint64_t a, uint64_t b)
 
 /* A call that never returns is followed by some other block, whose stack may differ. So the way
  * from a call into a join is taken last, and changes nothing that is already known. */
-static void take_doubtful(struct walk *walk, uint32_t edge_index)
+static void take_doubtful(struct flow_walk *walk, uint32_t edge_index)
 {
     struct code_graph *graph = walk->graph;
     const struct code_edge *edge = &graph->edges.items[edge_index];
@@ -215,7 +215,7 @@ static void take_doubtful(struct walk *walk, uint32_t edge_index)
     }
 }
 
-static void walk_from(struct walk *walk, uint32_t node, const struct code_stack *stack)
+static void walk_from(struct flow_walk *walk, uint32_t node, const struct code_stack *stack)
 {
     size_t tables = 0, returns = 0;
 
@@ -250,7 +250,7 @@ static bool is_filler(const struct code_node *node)
            node->first_out == CODE_NONE;
 }
 
-static void walk_unreached(struct walk *walk, enum pass pass, const struct code_stack *stack)
+static void walk_unreached(struct flow_walk *walk, enum pass pass, const struct code_stack *stack)
 {
     struct code_graph *graph = walk->graph;
 
@@ -364,7 +364,7 @@ static bool has_stray_code(const struct code_graph *graph)
     return false;
 }
 
-static void classify_indirect(struct walk *walk, bool stray)
+static void classify_indirect(struct flow_walk *walk, bool stray)
 {
     struct code_graph *graph = walk->graph;
 
@@ -395,7 +395,7 @@ static void open_landings(struct code_graph *graph, const struct code_node *jump
     }
 }
 
-static void walk_all(struct walk *walk)
+static void walk_all(struct flow_walk *walk)
 {
     struct code_graph *graph = walk->graph;
     struct code_stack stack = code_stack_at_entry(graph->machine);
@@ -437,7 +437,7 @@ static void walk_all(struct walk *walk)
 }
 
 /* A trap between an exclusive load and its store makes the store fail, every time. */
-static void protect_exclusive(struct walk *walk, uint32_t store)
+static void protect_exclusive(struct flow_walk *walk, uint32_t store)
 {
     struct code_graph *graph = walk->graph;
 
@@ -477,7 +477,7 @@ static const char *check_stack(const struct code_graph *graph, const struct code
 
 const char *code_graph_analyse(struct code_graph *graph)
 {
-    struct walk walk = {.graph = graph};
+    struct flow_walk walk = {.graph = graph};
     const char *refusal = NULL;
 
     drop_filler(graph);

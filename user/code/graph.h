@@ -91,6 +91,8 @@ const char *code_graph_build(struct code_graph *graph, const struct code_view *v
 const char *code_graph_read_tables(struct code_graph *graph);
 /* Fills in stacks, exits and open nodes. */
 const char *code_graph_analyse(struct code_graph *graph);
+/* Decodes `range` into nodes that have no edges yet. */
+const char *code_graph_add_piece(struct code_graph *graph, struct code_range range, bool own);
 /* Adds the piece that holds `vaddr`, if that is no function's start. */
 const char *code_graph_add_part(struct code_graph *graph, uint64_t vaddr);
 

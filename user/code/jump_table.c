@@ -11,7 +11,7 @@
 #define MAX_SEARCH (1 << 22) /* nodes searched for table addresses, in one function */
 
 /* target = origin + entry * scale */
-struct table {
+struct jump_table {
     uint64_t vaddr, origin;
     uint32_t load; /* the node that reads the entry */
     uint8_t index; /* its index register */
@@ -19,14 +19,14 @@ struct table {
     bool is_signed;
 };
 
-struct reader {
+struct table_reader {
     struct code_graph *graph;
     uint32_t *seen; /* per node: the last search that came by */
     uint32_t search, budget;
     VEC(uint32_t) queue;
 };
 
-static const struct code_insn *insn_of(const struct reader *reader, uint32_t node)
+static const struct code_insn *insn_of(const struct table_reader *reader, uint32_t node)
 {
     return &reader->graph->nodes.items[node].insn;
 }
@@ -38,7 +38,7 @@ static bool is_copy(const struct code_insn *insn, uint8_t reg)
 }
 
 /* Filler before an aligned block leads into it, but never runs. */
-static uint32_t previous(const struct reader *reader, uint32_t node)
+static uint32_t previous(const struct table_reader *reader, uint32_t node)
 {
     uint32_t found = CODE_NONE;
 
@@ -54,7 +54,8 @@ static uint32_t previous(const struct reader *reader, uint32_t node)
 }
 
 /* The instruction that gave `reg` its value at `node`, looking through copies. */
-static uint32_t definition(const struct reader *reader, uint32_t node, uint8_t reg, bool *extended)
+static uint32_t definition(const struct table_reader *reader, uint32_t node, uint8_t reg,
+                           bool *extended)
 {
     for (unsigned steps = 0; steps < MAX_CHAIN && reg != REGISTER_NONE; steps++) {
         const struct code_insn *insn;
@@ -80,7 +81,8 @@ static bool is_constant(const struct code_insn *insn, uint8_t reg)
 }
 
 /* An address that `node` puts in `reg`: in one step, or in two on arm64. */
-static bool address_made(const struct reader *reader, uint32_t node, uint8_t reg, uint64_t *address)
+static bool address_made(const struct table_reader *reader, uint32_t node, uint8_t reg,
+                         uint64_t *address)
 {
     const struct code_insn *insn = insn_of(reader, node);
     bool extended = false;
@@ -100,7 +102,7 @@ static bool address_made(const struct reader *reader, uint32_t node, uint8_t reg
 
 /* The one address that reaches `node` in `reg`. It is often loaded far ahead, outside a loop. Other
  * values seem to reach it too, through calls that never return. */
-static bool address_in(struct reader *reader, uint32_t node, uint8_t reg, uint64_t *address)
+static bool address_in(struct table_reader *reader, uint32_t node, uint8_t reg, uint64_t *address)
 {
     bool found = false;
 
@@ -134,7 +136,7 @@ static bool address_in(struct reader *reader, uint32_t node, uint8_t reg, uint64
     return found;
 }
 
-static bool read_load(struct reader *reader, uint32_t load, struct table *table)
+static bool read_load(struct table_reader *reader, uint32_t load, struct jump_table *table)
 {
     const struct operand *value = &insn_of(reader, load)->value;
 
@@ -157,8 +159,8 @@ static bool read_load(struct reader *reader, uint32_t load, struct table *table)
     return true;
 }
 
-static bool read_relative(struct reader *reader, uint32_t sum, uint8_t origin, uint8_t entry,
-                          struct table *table)
+static bool read_relative(struct table_reader *reader, uint32_t sum, uint8_t origin, uint8_t entry,
+                          struct jump_table *table)
 {
     const struct operand *value = &insn_of(reader, sum)->value;
     uint32_t load;
@@ -171,7 +173,7 @@ static bool read_relative(struct reader *reader, uint32_t sum, uint8_t origin, u
 }
 
 /* Unoptimised code without PIC computes an entry's address first: index * 8 + table. */
-static bool read_computed(struct reader *reader, uint32_t load, struct table *table)
+static bool read_computed(struct table_reader *reader, uint32_t load, struct jump_table *table)
 {
     const struct operand *value = &insn_of(reader, load)->value;
     bool extended = false;
@@ -182,21 +184,21 @@ static bool read_computed(struct reader *reader, uint32_t load, struct table *ta
     value = &insn_of(reader, sum)->value;
     if (value->in_memory || value->index != REGISTER_NONE || value->offset < 0x10000)
         return false;
-    *table = (struct table){.vaddr = (uint64_t)value->offset,
-                            .load = load,
-                            .index = REGISTER_NONE,
-                            .entry_size = 8,
-                            .scale = 1};
+    *table = (struct jump_table){.vaddr = (uint64_t)value->offset,
+                                 .load = load,
+                                 .index = REGISTER_NONE,
+                                 .entry_size = 8,
+                                 .scale = 1};
     return true;
 }
 
-static bool recognise(struct reader *reader, uint32_t jump, struct table *table)
+static bool recognise(struct table_reader *reader, uint32_t jump, struct jump_table *table)
 {
     const struct operand *value = &insn_of(reader, jump)->value;
     bool extended = false;
     uint32_t source = value->in_memory ? jump : definition(reader, jump, value->base, &extended);
 
-    *table = (struct table){.scale = 1};
+    *table = (struct jump_table){.scale = 1};
     if (source == CODE_NONE)
         return false;
     value = &insn_of(reader, source)->value;
@@ -211,7 +213,7 @@ static bool recognise(struct reader *reader, uint32_t jump, struct table *table)
 }
 
 /* From `cmp $N,index; ja default` on the only way to the load. 0 if there is none. */
-static uint32_t entry_count(const struct reader *reader, const struct table *table)
+static uint32_t entry_count(const struct table_reader *reader, const struct jump_table *table)
 {
     uint32_t node = table->load;
     uint8_t reg = table->index;
@@ -256,7 +258,7 @@ static uint64_t room_for(const struct code_graph *graph, uint64_t vaddr)
     return room;
 }
 
-static uint64_t entry_target(const struct table *table, const uint8_t *bytes, uint32_t index)
+static uint64_t entry_target(const struct jump_table *table, const uint8_t *bytes, uint32_t index)
 {
     uint64_t entry = 0, sign = UINT64_C(1) << (table->entry_size * 8 - 1);
 
@@ -266,7 +268,8 @@ static uint64_t entry_target(const struct table *table, const uint8_t *bytes, ui
     return table->origin + entry * table->scale;
 }
 
-static const char *link_table(struct reader *reader, uint32_t jump, const struct table *table)
+static const char *link_table(struct table_reader *reader, uint32_t jump,
+                              const struct jump_table *table)
 {
     struct code_graph *graph = reader->graph;
     const struct code_view *view = graph->view;
@@ -315,7 +318,7 @@ static const char *link_table(struct reader *reader, uint32_t jump, const struct
 
 const char *code_graph_read_tables(struct code_graph *graph)
 {
-    struct reader reader = {.graph = graph, .budget = MAX_SEARCH};
+    struct table_reader reader = {.graph = graph, .budget = MAX_SEARCH};
     uint32_t count = graph->nodes.count;
     const char *refusal = NULL;
     bool again = true;
@@ -324,7 +327,7 @@ const char *code_graph_read_tables(struct code_graph *graph)
     for (unsigned round = 0; again && round < 4; round++) {
         again = false;
         for (uint32_t i = 0; i < count && !refusal && count == graph->nodes.count; i++) {
-            struct table table;
+            struct jump_table table;
 
             if (insn_of(&reader, i)->flow != FLOW_JUMP_INDIRECT || graph->nodes.items[i].has_table)
                 continue;

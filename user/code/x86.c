@@ -9,7 +9,7 @@
 #define ARGUMENTS                                                                                  \
     (BIT(X86_RDI) | BIT(X86_RSI) | BIT(X86_RDX) | BIT(X86_RCX) | BIT(X86_R8) | BIT(X86_R9))
 
-struct decoded {
+struct x86_decoded {
     ZydisDecodedInstruction info;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
 };
@@ -42,7 +42,7 @@ static bool has_prefix(const ZydisDecodedInstruction *info, uint8_t prefix)
 }
 
 /* False for what struct operand cannot express. */
-static bool read_operand(const struct decoded *d, const ZydisDecodedOperand *operand,
+static bool read_operand(const struct x86_decoded *d, const ZydisDecodedOperand *operand,
                          struct code_insn *insn)
 {
     struct operand *value = &insn->value;
@@ -79,7 +79,7 @@ static void move_stack(struct code_insn *insn, uint8_t base, int64_t offset)
     insn->value.offset = offset;
 }
 
-static void read_sum(const struct decoded *d, uint8_t first, struct code_insn *insn)
+static void read_sum(const struct x86_decoded *d, uint8_t first, struct code_insn *insn)
 {
     const ZydisDecodedOperand *second = &d->operands[1];
     bool adds = d->info.mnemonic == ZYDIS_MNEMONIC_ADD;
@@ -95,7 +95,7 @@ static void read_sum(const struct decoded *d, uint8_t first, struct code_insn *i
     insn->assigned = insn->value.base = first;
 }
 
-static void read_assignment(const struct decoded *d, struct code_insn *insn)
+static void read_assignment(const struct x86_decoded *d, struct code_insn *insn)
 {
     const ZydisDecodedOperand *operands = d->operands;
     uint8_t first = d->info.operand_count && operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER
@@ -146,7 +146,7 @@ static void read_assignment(const struct decoded *d, struct code_insn *insn)
     }
 }
 
-static void read_effects(const struct decoded *d, struct code_insn *insn)
+static void read_effects(const struct x86_decoded *d, struct code_insn *insn)
 {
     const ZydisDecodedOperand *relative = NULL;
 
@@ -193,7 +193,7 @@ static void see_through_thunk(const struct code_view *view, struct code_insn *in
     }
 }
 
-static void read_transfer(const struct code_view *view, const struct decoded *d,
+static void read_transfer(const struct code_view *view, const struct x86_decoded *d,
                           struct code_insn *insn)
 {
     const ZydisDecodedInstruction *info = &d->info;
@@ -231,7 +231,7 @@ static void read_transfer(const struct code_view *view, const struct decoded *d,
 }
 
 /* Enters the kernel or the hypervisor, repeats, or shows the trap flag: none can be stepped. */
-static bool is_special(const struct decoded *d)
+static bool is_special(const struct x86_decoded *d)
 {
     switch (d->info.meta.category) {
     case ZYDIS_CATEGORY_SYSCALL:
@@ -267,7 +267,7 @@ static bool is_special(const struct decoded *d)
     }
 }
 
-static bool is_slow(const struct decoded *d)
+static bool is_slow(const struct x86_decoded *d)
 {
     static const ZydisMnemonic mnemonics[] = {
         ZYDIS_MNEMONIC_DIV,       ZYDIS_MNEMONIC_IDIV,     ZYDIS_MNEMONIC_DIVSS,
@@ -311,7 +311,7 @@ static bool is_slow(const struct decoded *d)
     return false;
 }
 
-static enum code_handling handling_of(const struct decoded *d)
+static enum code_handling handling_of(const struct x86_decoded *d)
 {
     static const uint8_t bad_prefixes[] = {0xf0, 0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65};
     const ZydisDecodedInstruction *info = &d->info;
@@ -344,7 +344,7 @@ static bool decode(const struct code_view *view, const uint8_t *bytes, size_t si
                    struct code_insn *insn)
 {
     ZydisDecoder decoder;
-    struct decoded d;
+    struct x86_decoded d;
 
     ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes, size, &d.info, d.operands)) ||

@@ -123,8 +123,7 @@ static int read_sections(struct binary *binary, struct error *err)
                              "%s holds only debug information; give the program that it describes",
                              binary->path);
         if (strncmp(name, ".plt", 4) == 0 || strcmp(name, ".iplt") == 0)
-            vec_push(&binary->plts,
-                     (struct extent){.vaddr = header.sh_addr, .size = (uint32_t)header.sh_size});
+            vec_push(&binary->plts, (struct plt){header.sh_addr, header.sh_size});
     }
     return 0;
 }
@@ -202,6 +201,8 @@ void binary_free(struct binary *binary)
     vec_free(&binary->segments);
     vec_free(&binary->plts);
     vec_free(&binary->functions);
+    vec_free(&binary->slots);
+    vec_free(&binary->notes.all);
     vec_free(&binary->unwind_ranges);
     free(binary->mini_image);
     free(binary->refused_debug_path);
@@ -231,16 +232,46 @@ const char *binary_build_id(const struct binary *binary)
     return binary->build_id;
 }
 
-const char *file_name(const struct binary *binary)
+const char *binary_root(const struct binary *binary)
+{
+    return binary->root;
+}
+
+const struct stat *binary_status(const struct binary *binary)
+{
+    return &binary->status;
+}
+
+uint64_t binary_entry_vaddr(const struct binary *binary)
+{
+    return binary->entry_vaddr;
+}
+
+uint64_t binary_tls_size(const struct binary *binary)
+{
+    return binary->tls_size;
+}
+
+void binary_assume_shadow_stack(struct binary *binary)
+{
+    binary->shadow_stack = true;
+}
+
+bool binary_has_shadow_stack(const struct binary *binary)
+{
+    return binary->shadow_stack;
+}
+
+const char *binary_name(const struct binary *binary)
 {
     const char *slash = strrchr(binary->path, '/');
 
     return slash ? slash + 1 : binary->path;
 }
 
-bool file_is_dynamic_linker(const struct binary *binary)
+bool binary_is_dynamic_linker(const struct binary *binary)
 {
-    const char *name = file_name(binary);
+    const char *name = binary_name(binary);
 
     /* musl's dynamic linker is its C library too, and so is not named here. */
     return strncmp(name, "ld-linux", 8) == 0 || strncmp(name, "ld-2.", 5) == 0;
@@ -254,7 +285,7 @@ const struct segment *file_segment(const struct binary *binary, uint64_t vaddr)
     return NULL;
 }
 
-bool file_is_code(const struct binary *binary, uint64_t vaddr)
+bool binary_is_code(const struct binary *binary, uint64_t vaddr)
 {
     const struct segment *segment = file_segment(binary, vaddr);
 
@@ -297,7 +328,7 @@ bool binary_is_plt(const struct binary *binary, uint64_t vaddr)
     return false;
 }
 
-void file_drop_pages(const struct binary *binary)
+void binary_drop_pages(const struct binary *binary)
 {
     madvise((void *)binary->image, binary->image_size, MADV_DONTNEED);
 }

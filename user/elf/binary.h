@@ -11,6 +11,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/stat.h>
 
 struct binary;
 
@@ -40,6 +41,15 @@ void binary_free(struct binary *binary);
 
 int binary_fd(const struct binary *binary);
 const char *binary_path(const struct binary *binary);
+/* The last part of its path. */
+const char *binary_name(const struct binary *binary);
+const char *binary_root(const struct binary *binary);
+/* As it was when the file was opened. */
+const struct stat *binary_status(const struct binary *binary);
+bool binary_is_dynamic_linker(const struct binary *binary);
+uint64_t binary_entry_vaddr(const struct binary *binary);
+/* How far below the thread pointer an x86-64 program's variables start. */
+uint64_t binary_tls_size(const struct binary *binary);
 enum arch binary_arch(const struct binary *binary);
 /* In hexadecimal, or NULL. */
 const char *binary_build_id(const struct binary *binary);
@@ -48,8 +58,16 @@ bool binary_offset_of(const struct binary *binary, uint64_t vaddr, uint64_t *fil
 bool binary_vaddr_of(const struct binary *binary, uint64_t file_offset, uint64_t *vaddr);
 /* The file's bytes from `vaddr` to the end of its segment, or NULL. */
 const uint8_t *binary_bytes(const struct binary *binary, uint64_t vaddr, size_t *size);
+bool binary_is_code(const struct binary *binary, uint64_t vaddr);
+
+/* Gives back the pages of the file that reading has brought in; they return when touched. */
+void binary_drop_pages(const struct binary *binary);
+/* A walk over all the names does so this often, as they may take tens of megabytes. */
+#define BINARY_NAMES_PER_DROP 8192
 
 void binary_load_functions(struct binary *binary);
+/* Why the file shows fewer functions than it has, or NULL. The caller frees it. */
+char *binary_stripped_advice(const struct binary *binary);
 /* The named function that holds `vaddr`, or NULL. */
 const struct binary_function *binary_function_at(const struct binary *binary, uint64_t vaddr);
 /* The name that its scope would have, and that -f matches. The caller frees it. */
@@ -59,6 +77,7 @@ const struct binary_function *binary_functions(const struct binary *binary, size
 
 /* A process that runs this file has a shadow stack: from now on no site is put on a call. */
 void binary_assume_shadow_stack(struct binary *binary);
+bool binary_has_shadow_stack(const struct binary *binary);
 
 /* Why the kernel's return probe could harm a process that runs this file, or NULL. */
 const char *binary_return_hazard(struct binary *binary);

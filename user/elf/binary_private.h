@@ -1,8 +1,10 @@
-/* The inside of struct binary, shared by the files that read one. Private to binary/. */
+/* The inside of struct binary, shared by the files that read one. Private to elf/. */
 #pragma once
 
 #include "elf/binary.h"
 #include "elf/golang.h"
+#include "elf/unwind_table.h"
+#include "elf/usdt.h"
 
 #include <elfutils/libdw.h>
 #include <gelf.h>
@@ -13,10 +15,16 @@ struct segment {
     uint32_t flags;               /* PF_* */
 };
 
-struct extent {
+struct plt {
+    uint64_t vaddr, size;
+};
+
+/* A pointer that the dynamic linker fills in. */
+struct slot {
     uint64_t vaddr;
-    uint32_t size;
-    bool signal_frame;
+    uint64_t target;    /* in this file, or 0 */
+    const char *symbol; /* or NULL */
+    bool by_resolver;   /* `target` is an IFUNC's resolver */
 };
 
 struct binary {
@@ -28,9 +36,10 @@ struct binary {
     size_t image_size;
     enum arch arch;
     uint64_t entry_vaddr;
-    uint64_t tls_size; /* how far below the thread pointer an x86-64 program's variables start */
+    uint64_t tls_size;
     VEC(struct segment) segments;
-    VEC(struct extent) plts;
+    VEC(struct plt) plts;
+    bool shadow_stack;
 
     /* debug.c */
     bool debug_searched;
@@ -45,10 +54,18 @@ struct binary {
     struct go_table go; /* all zeroes unless this is a Go program */
     struct overloads *overloads;
 
-    /* image.c */
-    bool unwind_loaded, shadow_stack;
+    /* slots.c */
+    bool slots_loaded;
+    VEC(struct slot) slots; /* by address */
+
+    /* probe_notes.c */
+    bool notes_loaded;
+    struct usdt_notes notes;
+
+    /* unwind_table.c */
+    bool unwind_loaded;
     Dwarf_CFI *cfi;
-    VEC(struct extent) unwind_ranges; /* by address */
+    VEC(struct unwind_range) unwind_ranges; /* by address */
 };
 
 /* The first section with this name that has bytes in the file, or NULL. `header` may be NULL. */
@@ -56,14 +73,6 @@ Elf_Data *file_section(Elf *elf, const char *name, GElf_Shdr *header);
 /* In hexadecimal, or NULL. The caller frees it. */
 char *file_build_id(Elf *elf);
 const struct segment *file_segment(const struct binary *binary, uint64_t vaddr);
-bool file_is_code(const struct binary *binary, uint64_t vaddr);
-/* The last part of its path. */
-const char *file_name(const struct binary *binary);
-bool file_is_dynamic_linker(const struct binary *binary);
-/* Gives back the pages of the file that reading has brought in; they return when touched. */
-void file_drop_pages(const struct binary *binary);
-/* A walk over all the names does so this often, as they may take tens of megabytes. */
-#define NAMES_PER_DROP 8192
 
 struct symbol_table {
     Elf_Data *symbols;
@@ -81,21 +90,6 @@ const char *file_symbol(const struct symbol_table *table, size_t index, GElf_Sym
 void debug_find_file(struct binary *binary);
 /* Sets mini_elf if the file has MiniDebugInfo. */
 void debug_unpack_mini(struct binary *binary);
-
-struct relocated {
-    uint64_t vaddr, value;
-};
-
-/* Reads pointers in the file's data as they are after loading at the link-time address. */
-struct pointers {
-    const struct binary *binary;
-    VEC(struct relocated) relocated;
-};
-
-struct pointers pointers_open(const struct binary *binary);
-/* 0 if the file has no such word. */
-uint64_t pointers_read(const struct pointers *pointers, uint64_t vaddr);
-void pointers_close(struct pointers *pointers);
 
 /* Sets `go` and adds its functions, if this is a Go program. */
 void gofile_load(struct binary *binary);

@@ -68,7 +68,7 @@ static void try_debug_link(struct binary *binary, const char *extra_directory)
     GElf_Word crc;
     const char *name = dwelf_elf_gnu_debuglink(binary->elf, &crc);
     const char *root = binary->root, *path = binary->path;
-    int length = (int)(file_name(binary) - path);
+    int length = (int)(binary_name(binary) - path);
 
     if (!name || strchr(name, '/'))
         return;

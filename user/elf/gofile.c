@@ -1,6 +1,6 @@
 /* Finds Go's table of functions in a file, and tells which of them hold the goroutine. */
 #include "base/map.h"
-#include "elf/binary_private.h"
+#include "elf/relocations.h"
 
 #include <string.h>
 
@@ -116,7 +116,7 @@ void gofile_load(struct binary *binary)
         struct go_function entry;
         uint32_t line;
 
-        if (!go_function_get(table, i, &entry) || !file_is_code(binary, entry.vaddr))
+        if (!go_function_get(table, i, &entry) || !binary_is_code(binary, entry.vaddr))
             continue;
         bool assembly =
             entry.assembly || has_suffix(go_function_source(table, &entry, &line), ".s");

@@ -6,7 +6,7 @@
 
 #define DIGITS "0123456789"
 
-struct parser {
+struct operand_parser {
     const char *at;
     const struct operand_context *context;
     struct operand operand;
@@ -51,7 +51,7 @@ size_t operand_count(const char *operands)
     return count;
 }
 
-static bool accept(struct parser *parser, const char *text)
+static bool accept(struct operand_parser *parser, const char *text)
 {
     const char *at = skip_blanks(parser->at);
     bool found = strncmp(at, text, strlen(text)) == 0;
@@ -61,7 +61,7 @@ static bool accept(struct parser *parser, const char *text)
     return found;
 }
 
-static bool fail(struct parser *parser, const char *fault)
+static bool fail(struct operand_parser *parser, const char *fault)
 {
     if (!parser->fault)
         parser->fault = fault;
@@ -138,7 +138,7 @@ static bool find_arm64_register(const char *name, struct named_register *out)
     return out->number <= ARM64_LR;
 }
 
-static bool accept_register(struct parser *parser, struct named_register *out)
+static bool accept_register(struct operand_parser *parser, struct named_register *out)
 {
     const char *at = skip_blanks(parser->at);
     char name[8] = {0};
@@ -156,7 +156,7 @@ static bool accept_register(struct parser *parser, struct named_register *out)
 }
 
 /* For a base or an index, which BPF takes whole. */
-static bool accept_address_register(struct parser *parser, uint8_t *number)
+static bool accept_address_register(struct operand_parser *parser, uint8_t *number)
 {
     struct named_register found;
 
@@ -166,7 +166,7 @@ static bool accept_address_register(struct parser *parser, uint8_t *number)
     return found.size == 8 || fail(parser, "its address is made from half a register");
 }
 
-static bool parse_term(struct parser *parser, bool negative, uint64_t *value)
+static bool parse_term(struct operand_parser *parser, bool negative, uint64_t *value)
 {
     const struct operand_context *context = parser->context;
     const char *at = skip_blanks(parser->at);
@@ -190,7 +190,7 @@ static bool parse_term(struct parser *parser, bool negative, uint64_t *value)
 }
 
 /* Numbers and at most one symbol, added up into the offset. */
-static bool parse_sum(struct parser *parser)
+static bool parse_sum(struct operand_parser *parser)
 {
     bool negative = accept(parser, "-");
 
@@ -206,7 +206,7 @@ static bool parse_sum(struct parser *parser)
     return true;
 }
 
-static bool parse_x86_memory(struct parser *parser)
+static bool parse_x86_memory(struct operand_parser *parser)
 {
     struct operand *operand = &parser->operand;
     bool thread_local = accept(parser, "%fs:");
@@ -245,7 +245,7 @@ static bool parse_x86_memory(struct parser *parser)
     return true;
 }
 
-static bool parse_arm64_memory(struct parser *parser)
+static bool parse_arm64_memory(struct operand_parser *parser)
 {
     struct operand *operand = &parser->operand;
 
@@ -275,7 +275,7 @@ static bool parse_arm64_memory(struct parser *parser)
     return accept(parser, "]");
 }
 
-static bool parse_place(struct parser *parser)
+static bool parse_place(struct operand_parser *parser)
 {
     struct named_register found;
     const char *at = parser->at;
@@ -299,7 +299,7 @@ static bool parse_place(struct parser *parser)
     return strchr("-" DIGITS, *parser->at) && parse_sum(parser) && !parser->relocatable;
 }
 
-static bool parse_size(struct parser *parser)
+static bool parse_size(struct operand_parser *parser)
 {
     size_t length = prefix_length(parser->at);
 
@@ -333,13 +333,13 @@ int operand_parse(const char *operands, size_t index, const struct operand_conte
     }
 
     AUTO_FREE char *text = mem_printf("%.*s", (int)(operand_end(start) - start), start);
-    struct parser parser = {.at = text,
-                            .context = context,
-                            .operand = {.base = REGISTER_NONE,
-                                        .index = REGISTER_NONE,
-                                        .scale = 1,
-                                        .size = 8,
-                                        .format = OPERAND_SIGNED}};
+    struct operand_parser parser = {.at = text,
+                                    .context = context,
+                                    .operand = {.base = REGISTER_NONE,
+                                                .index = REGISTER_NONE,
+                                                .scale = 1,
+                                                .size = 8,
+                                                .format = OPERAND_SIGNED}};
     if (!parse_size(&parser) || !parse_place(&parser) || *skip_blanks(parser.at) || parser.fault)
         return error_set(err, -EINVAL, "its arg%zu, '%.200s', cannot be read: %s", index, text,
                          parser.fault ? parser.fault : "scopetop does not know this form");

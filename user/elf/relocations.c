@@ -1,29 +1,6 @@
-/* The file's dynamic relocations: which slot receives which address. */
-#include "elf/binary_private.h"
+#include "elf/relocations.h"
 
 #include <string.h>
-
-enum relocation_kind {
-    RELOCATION_OTHER,
-    RELOCATION_RELATIVE, /* the addend is an address in this file */
-    RELOCATION_IFUNC,    /* the addend is a resolver */
-    RELOCATION_SLOT,     /* a GOT entry for a symbol */
-    RELOCATION_ABSOLUTE, /* a pointer to a symbol, in data */
-};
-
-struct relocation_walk {
-    const struct binary *binary;
-    struct symbol_table symbols;
-    Elf_Scn *section;
-    Elf_Data *data;
-    int next;
-
-    /* The current one. */
-    GElf_Rela entry;
-    enum relocation_kind kind;
-    const char *name; /* of `symbol`, or NULL */
-    GElf_Sym symbol;
-};
 
 static enum relocation_kind kind_of(enum arch arch, uint64_t type)
 {
@@ -44,13 +21,13 @@ static enum relocation_kind kind_of(enum arch arch, uint64_t type)
     return RELOCATION_OTHER;
 }
 
-static struct relocation_walk walk_start(const struct binary *binary)
+struct relocation_walk relocations_start(const struct binary *binary)
 {
     return (struct relocation_walk){.binary = binary,
                                     .symbols = file_symbols(binary->elf, SHT_DYNSYM)};
 }
 
-static bool walk_next(struct relocation_walk *walk)
+bool relocations_next(struct relocation_walk *walk)
 {
     while (!walk->data || !gelf_getrela(walk->data, walk->next++, &walk->entry)) {
         GElf_Shdr header;
@@ -67,48 +44,12 @@ static bool walk_next(struct relocation_walk *walk)
     return true;
 }
 
-void binary_ifunc_slots(struct binary *binary, uint64_t resolver_vaddr, struct binary_slots *out)
-{
-    for (struct relocation_walk walk = walk_start(binary); walk_next(&walk);) {
-        bool by_symbol = walk.kind == RELOCATION_SLOT && walk.name &&
-                         GELF_ST_TYPE(walk.symbol.st_info) == STT_GNU_IFUNC &&
-                         walk.symbol.st_value == resolver_vaddr;
-
-        if (by_symbol ||
-            (walk.kind == RELOCATION_IFUNC && (uint64_t)walk.entry.r_addend == resolver_vaddr))
-            vec_push(&out->vaddrs, walk.entry.r_offset);
-    }
-}
-
-void binary_import_slots(struct binary *binary, const char *name, struct binary_slots *out)
-{
-    for (struct relocation_walk walk = walk_start(binary); walk_next(&walk);)
-        if (walk.kind == RELOCATION_SLOT && walk.name && strcmp(walk.name, name) == 0)
-            vec_push(&out->vaddrs, walk.entry.r_offset);
-}
-
-const char *binary_slot_symbol(struct binary *binary, uint64_t slot_vaddr)
-{
-    for (struct relocation_walk walk = walk_start(binary); walk_next(&walk);) {
-        if (walk.entry.r_offset != slot_vaddr)
-            continue;
-        if (walk.kind != RELOCATION_IFUNC)
-            return walk.kind == RELOCATION_SLOT ? walk.name : NULL;
-        binary_load_functions(binary);
-        vec_each (function, &binary->functions)
-            if (function->vaddr == (uint64_t)walk.entry.r_addend &&
-                (function->flags & FUNCTION_IFUNC))
-                return function->symbol;
-    }
-    return NULL;
-}
-
 static int compare_relocated(const void *a, const void *b)
 {
     return COMPARE(((const struct relocated *)a)->vaddr, ((const struct relocated *)b)->vaddr);
 }
 
-static uint64_t word_in_place(const struct binary *binary, uint64_t vaddr)
+uint64_t relocations_word_in_place(const struct binary *binary, uint64_t vaddr)
 {
     size_t size;
     const uint8_t *bytes = binary_bytes(binary, vaddr, &size);
@@ -119,34 +60,20 @@ static uint64_t word_in_place(const struct binary *binary, uint64_t vaddr)
     return word;
 }
 
-uint64_t binary_slot_target(struct binary *binary, uint64_t slot_vaddr)
-{
-    uint64_t target = word_in_place(binary, slot_vaddr);
-
-    for (struct relocation_walk walk = walk_start(binary); walk_next(&walk);) {
-        if (walk.entry.r_offset != slot_vaddr)
-            continue;
-        target = walk.kind == RELOCATION_RELATIVE ? (uint64_t)walk.entry.r_addend : 0;
-        if (walk.kind == RELOCATION_SLOT && walk.name && walk.symbol.st_shndx != SHN_UNDEF)
-            target = walk.symbol.st_value;
-    }
-    return file_is_code(binary, target) && !binary_is_plt(binary, target) ? target : 0;
-}
-
 /* Packed (RELR) relocations and programs at a fixed address keep the pointer in place. lld leaves
  * a zero there and the pointer in the relocation. */
 struct pointers pointers_open(const struct binary *binary)
 {
     struct pointers pointers = {.binary = binary};
 
-    for (struct relocation_walk walk = walk_start(binary); walk_next(&walk);) {
+    for (struct relocation_walk walk = relocations_start(binary); relocations_next(&walk);) {
         struct relocated one = {walk.entry.r_offset, (uint64_t)walk.entry.r_addend};
 
         if (walk.kind == RELOCATION_ABSOLUTE && walk.name && walk.symbol.st_shndx != SHN_UNDEF)
             one.value += walk.symbol.st_value;
         else if (walk.kind != RELOCATION_RELATIVE)
             continue;
-        if (one.value != word_in_place(binary, one.vaddr))
+        if (one.value != relocations_word_in_place(binary, one.vaddr))
             vec_push(&pointers.relocated, one);
     }
     vec_sort(&pointers.relocated, compare_relocated);
@@ -160,7 +87,7 @@ uint64_t pointers_read(const struct pointers *pointers, uint64_t vaddr)
     if (pointers->relocated.count)
         found = bsearch(&wanted, pointers->relocated.items, pointers->relocated.count,
                         sizeof wanted, compare_relocated);
-    return found ? found->value : word_in_place(pointers->binary, vaddr);
+    return found ? found->value : relocations_word_in_place(pointers->binary, vaddr);
 }
 
 void pointers_close(struct pointers *pointers)

@@ -49,10 +49,10 @@ static const char *scan(Elf *elf, uint32_t type, bool definitions_count)
 
 const char *binary_return_hazard(struct binary *binary)
 {
-    const char *name = file_name(binary);
+    const char *name = binary_name(binary);
     const Elf_Data *comment = file_section(binary->elf, ".comment", NULL);
 
-    if (file_is_dynamic_linker(binary) || strncmp(name, "libc.so", 7) == 0 ||
+    if (binary_is_dynamic_linker(binary) || strncmp(name, "libc.so", 7) == 0 ||
         strncmp(name, "libc-2.", 7) == 0 || strncmp(name, "ld-musl", 7) == 0)
         return NULL;
     if (file_section(binary->elf, ".gopclntab", NULL) ||

@@ -69,7 +69,8 @@ static void index_units(struct source *source)
         for (ptrdiff_t at = 0;
              range.unit.addr &&
              (at = dwarf_ranges(&range.unit, at, &base, &range.start, &range.end)) > 0;)
-            if (range.start && range.start < range.end && file_is_code(source->binary, range.start))
+            if (range.start && range.start < range.end &&
+                binary_is_code(source->binary, range.start))
                 vec_push(&source->ranges, range);
     }
     vec_sort(&source->ranges, compare_ranges);
@@ -141,7 +142,7 @@ static void note_entry(struct source *source, Dwarf_Die *die)
         return;
     }
     for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
-        if (start && file_is_code(source->binary, start)) {
+        if (start && binary_is_code(source->binary, start)) {
             remember(&source->bodies, start, &origin);
             map_put(&source->present, key_of(&origin), 0, source);
         }

@@ -81,11 +81,11 @@ static bool add_table(struct binary *binary, Elf *elf, uint32_t type)
         const char *name = file_symbol(&table, i, &symbol);
         int kind = name ? GELF_ST_TYPE(symbol.st_info) : STT_NOTYPE;
 
-        if (i % NAMES_PER_DROP == NAMES_PER_DROP - 1)
-            file_drop_pages(binary);
+        if (i % BINARY_NAMES_PER_DROP == BINARY_NAMES_PER_DROP - 1)
+            binary_drop_pages(binary);
         /* .symtab spells some versions into the name; .dynsym has those symbols too. */
         if ((kind != STT_FUNC && kind != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF || !*name ||
-            !file_is_code(binary, symbol.st_value) || (type == SHT_SYMTAB && strchr(name, '@')) ||
+            !binary_is_code(binary, symbol.st_value) || (type == SHT_SYMTAB && strchr(name, '@')) ||
             is_in_go_table(binary, symbol.st_value))
             continue;
         struct binary_function function = {
@@ -197,7 +197,7 @@ void binary_load_functions(struct binary *binary)
     merge_aliases(binary);
     mark_split(binary);
     binary->functions_loaded = true;
-    file_drop_pages(binary);
+    binary_drop_pages(binary);
 }
 
 const struct binary_function *binary_functions(const struct binary *binary, size_t *count)
@@ -263,4 +263,16 @@ bool binary_find_symbol(struct binary *binary, const char *name, uint64_t *value
         return found == 1;
     table = file_symbols(binary->elf, SHT_DYNSYM);
     return find_in(&table, name, value) == 1;
+}
+
+char *binary_stripped_advice(const struct binary *binary)
+{
+    if (!binary->functions_loaded || binary->has_symtab || binary->go.count)
+        return NULL;
+    if (binary->refused_debug_path)
+        return mem_printf("%s is stripped, and %s was refused: it does not match this build",
+                          binary_name(binary), binary->refused_debug_path);
+    return mem_printf("%s is stripped, so only its exported functions have names: install its "
+                      "debug symbols or set DEBUGINFOD_URLS",
+                      binary_name(binary));
 }

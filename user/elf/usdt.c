@@ -136,3 +136,15 @@ struct usdt_role usdt_role_of(const struct usdt_notes *notes, const struct usdt_
     }
     return role;
 }
+
+bool usdt_is_marker(const struct usdt_note *note)
+{
+    return strcmp(note->provider, "scopetop") == 0;
+}
+
+char *usdt_scope_name(const struct usdt_note *note, const struct usdt_role *role)
+{
+    size_t length = role->begins || role->ends ? role->stem_length : strlen(note->name);
+
+    return mem_printf("%s:%.*s", note->provider, (int)length, note->name);
+}

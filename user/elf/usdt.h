@@ -29,3 +29,9 @@ struct usdt_role {
 };
 
 struct usdt_role usdt_role_of(const struct usdt_notes *notes, const struct usdt_note *note);
+
+/* Whether <scopetop.h> made it. */
+bool usdt_is_marker(const struct usdt_note *note);
+
+/* What -u calls its scope: provider:stem. The caller frees it. */
+char *usdt_scope_name(const struct usdt_note *note, const struct usdt_role *role);

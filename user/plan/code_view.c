@@ -1,156 +1,6 @@
 #include "plan/code_view.h"
 
-#include "base/map.h"
-#include "elf/binary_private.h"
-
-#include <dwarf.h>
-#include <string.h>
-
-/* The size of a pointer in .eh_frame, or 0 for an encoding that no toolchain uses for code. */
-static size_t encoded_size(uint8_t encoding)
-{
-    switch (encoding & 0x0f) {
-    case DW_EH_PE_udata4:
-    case DW_EH_PE_sdata4:
-        return 4;
-    case DW_EH_PE_absptr:
-    case DW_EH_PE_udata8:
-    case DW_EH_PE_sdata8:
-        return 8;
-    default:
-        return 0;
-    }
-}
-
-static uint64_t read_encoded(const uint8_t *bytes, uint8_t encoding)
-{
-    uint64_t value = 0;
-
-    memcpy(&value, bytes, encoded_size(encoding));
-    return (encoding & 0x0f) == DW_EH_PE_sdata4 ? (uint64_t)(int64_t)(int32_t)value : value;
-}
-
-struct common_entry {
-    uint8_t encoding;
-    bool signal_frame;
-};
-
-static struct common_entry *read_common_entry(const Dwarf_CIE *cie)
-{
-    struct common_entry entry = {DW_EH_PE_absptr, strchr(cie->augmentation, 'S')};
-    size_t at = 0;
-
-    for (const char *letter = cie->augmentation; *letter && at < cie->augmentation_data_size;
-         letter++) {
-        if (*letter == 'R')
-            entry.encoding = cie->augmentation_data[at];
-        if (*letter == 'P')
-            at += encoded_size(cie->augmentation_data[at]);
-        if (strchr("RPL", *letter))
-            at++;
-    }
-    return mem_copy(&entry, sizeof entry);
-}
-
-/* `vaddr` is that of the entry's first field. */
-static void add_range(struct binary *binary, const Dwarf_FDE *fde, uint64_t vaddr,
-                      const struct common_entry *common)
-{
-    size_t size = common ? encoded_size(common->encoding) : 0;
-
-    if (!size || fde->end - fde->start < (ptrdiff_t)(2 * size))
-        return;
-    uint64_t start = read_encoded(fde->start, common->encoding);
-    uint64_t length = read_encoded(fde->start + size, common->encoding);
-    if ((common->encoding & 0x70) == DW_EH_PE_pcrel)
-        start += vaddr;
-    if (length && length <= INT32_MAX && file_is_code(binary, start))
-        vec_push(&binary->unwind_ranges,
-                 (struct extent){start, (uint32_t)length, common->signal_frame});
-}
-
-static int compare_extents(const void *a, const void *b)
-{
-    return COMPARE(((const struct extent *)a)->vaddr, ((const struct extent *)b)->vaddr);
-}
-
-/* libdw gives the rule at an address, but not the bounds of the function that it belongs to. */
-static void load_ranges(struct binary *binary)
-{
-    GElf_Shdr header;
-    struct map commons = {0};
-    Dwarf_CFI_Entry entry;
-
-    if (binary->unwind_loaded)
-        return;
-    binary->unwind_loaded = true;
-    Elf_Data *data = file_section(binary->elf, ".eh_frame", &header);
-    for (Dwarf_Off at = 0, next;
-         data && dwarf_next_cfi(binary->image, data, true, at, &next, &entry) == 0 && next > at;
-         at = next) {
-        if (dwarf_cfi_cie_p(&entry))
-            map_put(&commons, at, 0, read_common_entry(&entry.cie));
-        else
-            add_range(binary, &entry.fde,
-                      header.sh_addr + (uint64_t)(entry.fde.start - (const uint8_t *)data->d_buf),
-                      map_get(&commons, entry.fde.CIE_pointer, 0));
-    }
-    map_free_values(&commons);
-    vec_sort(&binary->unwind_ranges, compare_extents);
-}
-
-static int compare_holding(const void *key, const void *item)
-{
-    const struct extent *extent = item;
-    uint64_t vaddr = *(const uint64_t *)key;
-
-    return vaddr < extent->vaddr ? -1 : vaddr - extent->vaddr >= extent->size;
-}
-
-static const struct extent *unwind_range(struct binary *binary, uint64_t vaddr)
-{
-    load_ranges(binary);
-    if (!binary->unwind_ranges.count)
-        return NULL;
-    return bsearch(&vaddr, binary->unwind_ranges.items, binary->unwind_ranges.count,
-                   sizeof(struct extent), compare_holding);
-}
-
-bool code_view_is_signal_frame(struct binary *binary, uint64_t vaddr)
-{
-    const struct extent *range = unwind_range(binary, vaddr);
-
-    return range && range->signal_frame;
-}
-
-static bool is_padding(const struct binary *binary, uint64_t vaddr, uint64_t size)
-{
-    /* Longer nops have prefixes that the kernel refuses, or are ones that it turns into calls. */
-    static const char *const x86_nops[] = {"", "\x90", "\x66\x90", "\x0f\x1f\x00",
-                                           "\x0f\x1f\x40\x00"};
-    size_t room;
-    const uint8_t *bytes = binary_bytes(binary, vaddr, &room);
-
-    if (!size || size > room || binary_function_at(binary, vaddr))
-        return false;
-    if (binary->arch == ARCH_ARM64)
-        return size >= 4 && size < 16 && memcmp(bytes, "\x1f\x20\x03\xd5", 4) == 0;
-    return size < ARRAY_LEN(x86_nops) && memcmp(bytes, x86_nops[size], size) == 0;
-}
-
-uint64_t code_view_padding(struct binary *binary, size_t nth)
-{
-    binary_load_functions(binary);
-    load_ranges(binary);
-    for (size_t i = 1; i < binary->unwind_ranges.count; i++) {
-        const struct extent *after = &binary->unwind_ranges.items[i], *before = after - 1;
-        uint64_t end = before->vaddr + before->size;
-
-        if (end < after->vaddr && is_padding(binary, end, after->vaddr - end) && nth-- == 0)
-            return end;
-    }
-    return 0;
-}
+#include "elf/unwind_table.h"
 
 static const uint8_t *get_bytes(void *context, uint64_t vaddr, size_t *size)
 {
@@ -165,7 +15,7 @@ static bool get_extent(void *context, uint64_t vaddr, struct code_range *range)
         *range = (struct code_range){function->vaddr, function->size};
         return true;
     }
-    const struct extent *extent = unwind_range(context, vaddr);
+    const struct unwind_range *extent = unwind_table_range(context, vaddr);
     if (extent)
         *range = (struct code_range){extent->vaddr, extent->size};
     return extent;
@@ -188,60 +38,16 @@ static bool get_is_plt(void *context, uint64_t vaddr)
     return binary_is_plt(context, vaddr);
 }
 
-static bool go_frame(const struct binary *binary, uint64_t vaddr, uint8_t *reg, int64_t *offset)
-{
-    struct go_function function;
-    int32_t depth;
-    bool x86 = binary->arch == ARCH_X86_64;
-
-    if (!go_function_find(&binary->go, vaddr, &function) ||
-        !go_stack_depth(&binary->go, &function, vaddr, &depth))
-        return false;
-    *reg = x86 ? X86_RSP : ARM64_SP;
-    *offset = (int64_t)depth + (x86 ? 8 : 0);
-    return true;
-}
-
-static uint8_t register_of(enum arch arch, uint64_t dwarf_number)
-{
-    static const uint8_t x86[] = {X86_RAX, X86_RDX, X86_RCX, X86_RBX, X86_RSI, X86_RDI,
-                                  X86_RBP, X86_RSP, X86_R8,  X86_R9,  X86_R10, X86_R11,
-                                  X86_R12, X86_R13, X86_R14, X86_R15};
-
-    if (arch == ARCH_ARM64)
-        return dwarf_number <= ARM64_SP ? (uint8_t)dwarf_number : REGISTER_NONE;
-    return dwarf_number < ARRAY_LEN(x86) ? x86[dwarf_number] : REGISTER_NONE;
-}
-
 static bool get_frame(void *context, uint64_t vaddr, uint8_t *reg, int64_t *offset)
 {
-    struct binary *binary = context;
-    AUTO_FREE Dwarf_Frame *frame = NULL;
-    Dwarf_Op *ops;
-    size_t count;
-
-    if (go_frame(binary, vaddr, reg, offset))
-        return true;
-    if (!binary->cfi)
-        binary->cfi = dwarf_getcfi_elf(binary->elf);
-    if (!binary->cfi || dwarf_cfi_addrframe(binary->cfi, vaddr, &frame) ||
-        dwarf_frame_cfa(frame, &ops, &count) || count != 1 || ops->atom != DW_OP_bregx)
-        return false;
-    *reg = register_of(binary->arch, ops->number);
-    *offset = (int64_t)ops->number2;
-    return *reg != REGISTER_NONE;
-}
-
-void binary_assume_shadow_stack(struct binary *binary)
-{
-    binary->shadow_stack = true;
+    return unwind_table_frame(context, vaddr, reg, offset);
 }
 
 struct code_view code_view_of(struct binary *binary)
 {
     binary_load_functions(binary);
-    return (struct code_view){.arch = binary->arch,
-                              .shadow_stack = binary->shadow_stack,
+    return (struct code_view){.arch = binary_arch(binary),
+                              .shadow_stack = binary_has_shadow_stack(binary),
                               .context = binary,
                               .bytes = get_bytes,
                               .extent = get_extent,

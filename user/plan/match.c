@@ -1,6 +1,5 @@
 #include "plan/match.h"
 
-#include "elf/binary_private.h"
 #include "elf/demangle.h"
 
 #include <ctype.h>
@@ -133,13 +132,16 @@ struct function_matches match_functions(struct binary *binary, const char *patte
         .parameters = strchr(pattern, '('),
         .version = strchr(pattern, '@'),
     };
+    size_t count;
 
     binary_load_functions(binary);
-    vec_each (function, &binary->functions) {
+    const struct binary_function *all = binary_functions(binary, &count);
+    for (size_t i = 0; i < count; i++) {
+        const struct binary_function *function = &all[i];
         enum fit fit = fit_function(&matcher, binary, function);
 
-        if ((function - binary->functions.items) % NAMES_PER_DROP == NAMES_PER_DROP - 1)
-            file_drop_pages(binary);
+        if (i % BINARY_NAMES_PER_DROP == BINARY_NAMES_PER_DROP - 1)
+            binary_drop_pages(binary);
         if (fit == FIT_EXACT && !matches.exact) {
             matches.exact = true;
             matches.functions.count = 0;
@@ -156,8 +158,8 @@ static bool is_same_file(const struct binary *binary, const char *root, const ch
     AUTO_FREE char *path = mem_printf("%s%s", root, file);
     struct stat status;
 
-    return stat(path, &status) == 0 && status.st_dev == binary->status.st_dev &&
-           status.st_ino == binary->status.st_ino;
+    return stat(path, &status) == 0 && status.st_dev == binary_status(binary)->st_dev &&
+           status.st_ino == binary_status(binary)->st_ino;
 }
 
 bool match_file(const struct binary *binary, const char *file)
@@ -165,14 +167,16 @@ bool match_file(const struct binary *binary, const char *file)
     if (!file)
         return true;
     if (!strchr(file, '/')) {
-        const char *name = file_name(binary);
+        const char *name = binary_name(binary);
         /* People know a program by the link that they ran, such as python3 for python3.11. */
-        AUTO_FREE char *link = mem_printf("%.*s%s", (int)(name - binary->path), binary->path, file);
+        AUTO_FREE char *link =
+            mem_printf("%.*s%s", (int)(name - binary_path(binary)), binary_path(binary), file);
 
         return strncmp(name, file, strlen(file)) == 0 || name_matches(file, name) ||
-               is_same_file(binary, binary->root, link);
+               is_same_file(binary, binary_root(binary), link);
     }
     AUTO_FREE char *resolved = realpath(file, NULL);
-    return strcmp(file, binary->path) == 0 || (resolved && strcmp(resolved, binary->path) == 0) ||
-           is_same_file(binary, "", file) || is_same_file(binary, binary->root, file);
+    return strcmp(file, binary_path(binary)) == 0 ||
+           (resolved && strcmp(resolved, binary_path(binary)) == 0) ||
+           is_same_file(binary, "", file) || is_same_file(binary, binary_root(binary), file);
 }

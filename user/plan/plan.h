@@ -74,6 +74,9 @@ int plan_check_matches(const struct selection *selection, const struct plan_matc
 void plan_function_at(struct binary *binary, uint64_t vaddr, const struct plan_options *options,
                       struct plan *plan);
 
+/* Whether a function of this name is on every stack of its thread, and never seen to end. */
+bool plan_is_thread_root(const char *symbol);
+
 /* Adds the sites that show, in a caller, when a function of `callee_binary` returns to
  * `return_vaddr`. False if there is no place for one. See code_plan_return(). */
 bool plan_caller_sites(struct binary *binary, uint64_t return_vaddr, struct binary *callee_binary,

@@ -1,6 +1,6 @@
 /* Plans -f: from a symbol to its scope and its entry and exit sites. */
-#include "elf/binary_private.h"
-#include "elf/demangle.h"
+#include "code/special.h"
+#include "elf/unwind_table.h"
 #include "plan/code_view.h"
 #include "plan/match.h"
 #include "plan/planner.h"
@@ -17,47 +17,32 @@
 static const char *unsafe_reason(struct binary *binary, const struct binary_function *function,
                                  uint64_t vaddr)
 {
-    static const char never_called[] = "it is where a process or thread starts, and is not called";
-    static const char trampoline[] = "it is a signal trampoline, which unwinders know by its bytes";
-    static const char thunk[] = "it is a thunk that does not follow the calling convention";
-    static const char twice[] = "it returns twice, once in the child";
-    static const char switches[] = "it returns on another stack";
-    static const struct {
-        const char *pattern, *reason;
-    } unsafe[] = {
-        {"_start", never_called},     {"__start_context", never_called},
-        {"__restore_rt", trampoline}, {"__restore", trampoline},
-        {"_dl_runtime_*", thunk},     {"_dl_tlsdesc_*", thunk},
-        {"__x86_*_thunk*", thunk},    {"__llvm_retpoline_*", thunk},
-        {"__morestack*", thunk},      {"vfork", twice},
-        {"__vfork", twice},           {"clone", twice},
-        {"__clone", twice},           {"clone3", twice},
-        {"__clone3", twice},          {"swapcontext", switches},
-        {"setcontext", switches},     {"__swapcontext", switches},
-        {"__setcontext", switches},
-    };
+    const struct unwind_range *range = unwind_table_range(binary, vaddr);
+    const char *symbol = function->symbol ? function->symbol : "";
 
     if (function->flags & FUNCTION_COLD)
         return "it is the cold part of another function, and is traced with that one";
     if (function->flags & FUNCTION_GO_NO_G)
         return "it is Go assembly, or older than Go 1.17, so its goroutine cannot be told";
-    if (vaddr == binary->entry_vaddr && function->symbol && strstr(function->symbol, "start"))
-        return never_called;
-    for (size_t i = 0; function->symbol && i < ARRAY_LEN(unsafe); i++)
-        if (unsafe[i].pattern[0] == function->symbol[0] &&
-            name_matches(unsafe[i].pattern, function->symbol))
-            return unsafe[i].reason;
-    return code_view_is_signal_frame(binary, vaddr) ? trampoline : NULL;
+    if (vaddr == binary_entry_vaddr(binary) && strstr(symbol, "start"))
+        return special_refusal(SPECIAL_NEVER_CALLED);
+    uint32_t special = special_function(symbol);
+    return special_refusal(special | (range && range->signal_frame ? SPECIAL_TRAMPOLINE : 0));
+}
+
+bool plan_is_thread_root(const char *symbol)
+{
+    return special_function(symbol) & SPECIAL_THREAD_ROOT;
 }
 
 const char *planner_decode(struct planner *planner, const struct binary_function *function,
-                           struct code_request request, struct decoded *out)
+                           struct code_request request, struct decoded_function *out)
 {
     const struct plan_options *options = planner->options;
     struct code_view view = code_view_of(planner->binary);
     struct code_range range;
 
-    *out = (struct decoded){.vaddr = function->vaddr, .go = function->flags & FUNCTION_GO};
+    *out = (struct decoded_function){.vaddr = function->vaddr, .go = function->flags & FUNCTION_GO};
     if ((function->flags & FUNCTION_IFUNC) &&
         !(options->resolve_ifunc &&
           options->resolve_ifunc(options->context, planner->binary, function->vaddr, &out->vaddr)))
@@ -66,24 +51,13 @@ const char *planner_decode(struct planner *planner, const struct binary_function
     const char *reason = unsafe_reason(planner->binary, function, out->vaddr);
     if (reason)
         return reason;
-    if (!file_is_code(planner->binary, out->vaddr) || binary_is_plt(planner->binary, out->vaddr) ||
+    if (!binary_is_code(planner->binary, out->vaddr) ||
+        binary_is_plt(planner->binary, out->vaddr) ||
         !view.extent(view.context, out->vaddr, &range) || range.vaddr != out->vaddr)
         return "neither its symbol nor the unwind tables give its size";
     request.vaddr = out->vaddr;
     request.go = out->go;
     return code_plan_function(&view, &request, &out->code);
-}
-
-struct plan_site planner_code_site(const struct code_site *site, uint32_t scope, bool go)
-{
-    return (struct plan_site){.vaddr = site->vaddr,
-                              .scope = scope,
-                              .role = site->role,
-                              .cost = site->cost,
-                              .spec = {.flags = go ? PROBE_GO : 0,
-                                       .frame_register = site->frame_register,
-                                       .frame_offset = site->frame_offset,
-                                       .condition = site->condition}};
 }
 
 /* ---- Arguments, by the calling conventions ---- */
@@ -124,7 +98,7 @@ int planner_function_args(const struct planner *planner, struct plan_site *site,
                           const struct selector_arg *key, const struct selector *selector,
                           struct error *err)
 {
-    struct call_site call = {planner->binary->arch, &site->spec};
+    struct call_site call = {binary_arch(planner->binary), &site->spec};
     struct arg_reader reader = {&call, read_call_arg, site->spec.flags & PROBE_GO};
 
     return planner_add_args(&site->spec, key, selector, &reader, err);
@@ -160,7 +134,8 @@ uint64_t planner_arg_registers(const struct planner *planner,
 /* Two files may have a function at one address. */
 static uint64_t code_of(const struct binary *binary, uint64_t vaddr)
 {
-    const uint64_t identity[] = {binary->status.st_dev, binary->status.st_ino, vaddr};
+    const uint64_t identity[] = {binary_status(binary)->st_dev, binary_status(binary)->st_ino,
+                                 vaddr};
 
     return map_hash(MAP_HASH_START, identity, sizeof identity);
 }
@@ -169,7 +144,7 @@ static char *name_of(const struct binary *binary, const struct binary_function *
                      const struct selector *selector)
 {
     if (!function->symbol)
-        return mem_printf("%s+0x%" PRIx64, file_name(binary), function->vaddr);
+        return mem_printf("%s+0x%" PRIx64, binary_name(binary), function->vaddr);
     /* One who asks for f@@V2 tells versions apart, and gets that name. */
     if (selector && function->version && strchr(selector->pattern, '@') &&
         !(function->flags & FUNCTION_OLD_VERSION)) {
@@ -197,7 +172,7 @@ static bool may_have_other_parameters(const struct binary_function *function)
     return false;
 }
 
-static char *note_of(const struct binary_function *function, const struct decoded *decoded,
+static char *note_of(const struct binary_function *function, const struct decoded_function *decoded,
                      bool inlined, bool reads_args)
 {
     const char *own = NULL, *code = decoded->code.note;
@@ -220,7 +195,7 @@ static char *note_of(const struct binary_function *function, const struct decode
 }
 
 static uint32_t add_scope(struct planner *planner, const struct binary_function *function,
-                          const struct decoded *decoded, const struct selector *selector,
+                          const struct decoded_function *decoded, const struct selector *selector,
                           struct source *source)
 {
     struct source_place place = source_find(source, decoded->vaddr);
@@ -246,7 +221,7 @@ static uint32_t add_scope(struct planner *planner, const struct binary_function 
 }
 
 /* The return probe would fire once for each jump back to the entry, and kills Go programs. */
-static bool takes_return_probe(const struct decoded *decoded)
+static bool takes_return_probe(const struct decoded_function *decoded)
 {
     vec_each (site, &decoded->code.sites)
         if (site->role == ROLE_REENTER)
@@ -255,7 +230,7 @@ static bool takes_return_probe(const struct decoded *decoded)
 }
 
 static void add_entry(struct planner *planner, const struct binary_function *function,
-                      const struct decoded *decoded, uint32_t scope,
+                      const struct decoded_function *decoded, uint32_t scope,
                       const struct selector *selector, struct source *source)
 {
     struct plan_site entry = planner_code_site(decoded->code.sites.items, scope, decoded->go);
@@ -274,12 +249,13 @@ static void add_entry(struct planner *planner, const struct binary_function *fun
     planner_add_site(planner, entry);
 }
 
-static void add_exits(struct planner *planner, const struct decoded *decoded, uint32_t scope)
+static void add_exits(struct planner *planner, const struct decoded_function *decoded,
+                      uint32_t scope)
 {
     const struct code_site *sites = decoded->code.sites.items;
 
     if (planner->options->fast_returns && takes_return_probe(decoded)) {
-        uint8_t sp = planner->binary->arch == ARCH_X86_64 ? X86_RSP : ARM64_SP;
+        uint8_t sp = binary_arch(planner->binary) == ARCH_X86_64 ? X86_RSP : ARM64_SP;
 
         planner_add_site(planner, (struct plan_site){.vaddr = decoded->vaddr,
                                                      .scope = scope,
@@ -299,7 +275,7 @@ const char *planner_add_function(struct planner *planner, const struct binary_fu
     struct code_request request = {
         .keep_registers = planner_arg_registers(planner, function, NULL, selector),
         .exact_entry = planner->options->fast_returns && !(function->flags & FUNCTION_GO)};
-    struct decoded decoded;
+    struct decoded_function decoded;
     const char *reason = planner_decode(planner, function, request, &decoded);
 
     if (!reason && !map_get(&planner->planned, decoded.vaddr, 0)) {
@@ -356,9 +332,9 @@ int plan_functions(struct planner *planner, const struct selector *selector, uin
     if (!match_file(binary, selector->file))
         return 0;
     struct function_matches matches = match_functions(binary, selector->pattern);
-    if (matches.functions.count && !selector->file && file_is_dynamic_linker(binary)) {
+    if (matches.functions.count && !selector->file && binary_is_dynamic_linker(binary)) {
         if (!matches.exact)
-            planner_skip(planner, file_name(binary),
+            planner_skip(planner, binary_name(binary),
                          "the dynamic linker is traced only when named, as in -f 'ld-linux:NAME'");
         matches.functions.count = 0;
     }
@@ -370,7 +346,7 @@ int plan_functions(struct planner *planner, const struct selector *selector, uin
         uint64_t registers;
 
         if (i % FUNCTIONS_PER_DROP == 0)
-            file_drop_pages(binary);
+            binary_drop_pages(binary);
         status = try_args(planner, function, NULL, selector, &registers, err);
         if (status)
             error_set(err, status, "-f '%s': %s", selector->text, err->text);

@@ -1,50 +1,18 @@
 /* Plans markers: a scope for each descriptor, and the few sites that all of a file's share. */
-#include "elf/binary_private.h"
 #include "elf/demangle.h"
 #include "plan/planner.h"
 
 #include <string.h>
 
-static uint64_t read_pointer(void *context, uint64_t vaddr)
-{
-    return pointers_read(context, vaddr);
-}
-
-static const uint8_t *read_bytes(void *context, uint64_t vaddr, size_t *size)
-{
-    return binary_bytes(((const struct pointers *)context)->binary, vaddr, size);
-}
-
-struct markers planner_read_markers(struct planner *planner)
-{
-    const struct binary *binary = planner->binary;
-    const struct usdt_notes *notes = planner_notes(planner);
-    struct markers markers = {0};
-    bool any = false;
-
-    vec_each (note, &notes->all)
-        any |= planner_is_marker_note(note);
-    if (!any)
-        return markers;
-
-    AUTO(pointers_close) struct pointers pointers = pointers_open(binary);
-    struct marker_source source = {&pointers, read_pointer, read_bytes};
-    vec_each (segment, &binary->segments)
-        if (segment->flags & PF_W)
-            markers_scan(binary->image + segment->offset, segment->size, segment->vaddr, &source,
-                         &markers);
-    return markers;
-}
-
 /* The header passes what BPF needs in fixed registers, so no operand is parsed. */
 static void add_shared_sites(struct planner *planner)
 {
-    vec_each (note, &planner->notes.all) {
+    vec_each (note, &binary_usdt_notes(planner->binary)->all) {
         bool flush = strcmp(note->name, "flush") == 0, retire = strcmp(note->name, "retire") == 0;
         bool batch = flush || retire || strcmp(note->name, "event") == 0;
         struct plan_site site;
 
-        if (!planner_is_marker_note(note) || batch != planner->options->batch_markers)
+        if (!usdt_is_marker(note) || batch != planner->options->batch_markers)
             continue;
         const char *reason = planner_note_site(planner, note, &site);
         site.spec.kind = flush ? PROBE_FLUSH : retire ? PROBE_RETIRE : PROBE_MARKER;
@@ -142,10 +110,10 @@ static void add_marker(struct planner *planner, const struct selection *selectio
 
 void plan_markers(struct planner *planner, const struct selection *selection, uint32_t *found)
 {
-    struct markers markers = planner_read_markers(planner);
+    struct markers markers = binary_read_markers(planner->binary);
 
     if (markers.newest_layout > SCOPETOP_LAYOUT_) {
-        AUTO_FREE char *name = mem_printf("markers of %s", file_name(planner->binary));
+        AUTO_FREE char *name = mem_printf("markers of %s", binary_name(planner->binary));
         AUTO_FREE char *reason =
             mem_printf("they have layout %u and this scopetop reads up to %d; upgrade scopetop",
                        markers.newest_layout, SCOPETOP_LAYOUT_);

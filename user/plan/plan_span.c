@@ -1,5 +1,4 @@
 /* Plans --span: the points of one span that lie in this file. */
-#include "elf/binary_private.h"
 #include "elf/demangle.h"
 #include "plan/match.h"
 #include "plan/planner.h"
@@ -34,7 +33,7 @@ static void add_site(struct span *span, const struct plan_site *site)
 static int add_probes(struct span *span, const struct span_point *point, bool *found,
                       struct error *err)
 {
-    const struct usdt_notes *notes = planner_notes(span->planner);
+    const struct usdt_notes *notes = binary_usdt_notes(span->planner->binary);
 
     vec_each (note, &notes->all) {
         struct plan_site site;
@@ -58,7 +57,7 @@ static int add_probes(struct span *span, const struct span_point *point, bool *f
 }
 
 static int add_decoded(struct span *span, const struct span_point *point,
-                       const struct decoded *decoded, struct error *err)
+                       const struct decoded_function *decoded, struct error *err)
 {
     bool borrows = false;
 
@@ -95,7 +94,7 @@ static int add_function(struct span *span, const struct span_point *point,
     const struct selector *with_args = point->ends ? NULL : span->selector;
     struct code_request request = {.exact_exits = point->at_return};
     bool needs_result = point->key.text || (with_args && with_args->args.count);
-    struct decoded decoded;
+    struct decoded_function decoded;
     int status = 0;
 
     if (!point->at_return)
@@ -124,7 +123,7 @@ static int add_point(struct span *span, const struct span_point *point, bool *fo
     int status = point->prefix && !point->at_return ? add_probes(span, point, found, err) : 0;
 
     if (status || *found || !match_file(binary, point->prefix) ||
-        (!point->prefix && file_is_dynamic_linker(binary)))
+        (!point->prefix && binary_is_dynamic_linker(binary)))
         return status;
     struct function_matches matches = match_functions(binary, point->name);
     for (size_t i = 0; !status && i < matches.functions.count; i++)

@@ -1,81 +1,25 @@
 /* Plans -u and --enable: other programs' USDT probes. */
-#include "elf/binary_private.h"
 #include "elf/demangle.h"
 #include "elf/operand.h"
-#include "plan/code_view.h"
+#include "elf/unwind_table.h"
 #include "plan/planner.h"
 
 #include <string.h>
 
-static bool has_code(const struct binary *binary, uint64_t vaddr, const char *code, size_t size)
-{
-    size_t room;
-    const uint8_t *bytes = binary_bytes(binary, vaddr, &room);
-
-    return file_is_code(binary, vaddr) && room >= size && memcmp(bytes, code, size) == 0;
-}
-
-/* A note whose function the linker dropped is left with its offset in that function, which may
- * fall in a segment that holds both the file's headers and its code. */
-static bool is_live(const struct binary *binary, uint64_t vaddr)
-{
-    GElf_Shdr header;
-
-    if (binary->arch == ARCH_X86_64 ? !has_code(binary, vaddr, "\x90", 1)
-                                    : vaddr % 4 || !has_code(binary, vaddr, "\x1f\x20\x03\xd5", 4))
-        return false;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));)
-        if (gelf_getshdr(section, &header) && (header.sh_flags & SHF_EXECINSTR) &&
-            vaddr - header.sh_addr < header.sh_size)
-            return true;
-    return false;
-}
-
-const struct usdt_notes *planner_notes(struct planner *planner)
-{
-    struct usdt_notes *notes = &planner->notes;
-    Elf *elf = planner->binary->elf;
-    GElf_Shdr header;
-    size_t kept = 0;
-
-    if (planner->notes_loaded)
-        return notes;
-    planner->notes_loaded = true;
-    uint64_t base_vaddr = file_section(elf, ".stapsdt.base", &header) ? header.sh_addr : 0;
-    const Elf_Data *data = file_section(elf, ".note.stapsdt", NULL);
-    if (data)
-        usdt_parse_notes(data->d_buf, data->d_size, base_vaddr, notes);
-    vec_each (note, &notes->all)
-        if (is_live(planner->binary, note->vaddr))
-            notes->all.items[kept++] = *note;
-    notes->all.count = kept;
-    return notes;
-}
-
-bool planner_is_marker_note(const struct usdt_note *note)
-{
-    return strcmp(note->provider, "scopetop") == 0;
-}
-
 const char *planner_note_site(const struct planner *planner, const struct usdt_note *note,
                               struct plan_site *site)
 {
-    static const char long_nop[] = "\x66\x2e\x0f\x1f\x84\0\0\0\0\0";
     const struct binary *binary = planner->binary;
-    bool x86 = binary->arch == ARCH_X86_64;
+    bool x86 = binary_arch(binary) == ARCH_X86_64;
 
     *site = (struct plan_site){.vaddr = note->vaddr,
                                .scope = PLAN_NO_SCOPE,
                                .cost = COST_EMULATED,
                                .spec.frame_register = x86 ? X86_RSP : ARM64_SP};
-    if (x86 && has_code(binary, note->vaddr + 1, long_nop, sizeof long_nop - 1))
+    if (binary_has_long_nop(binary, note))
         site->cost = COST_NOP;
-    if (!note->semaphore_vaddr)
-        return NULL;
-    const struct segment *segment = file_segment(binary, note->semaphore_vaddr);
-    if (!segment || !(segment->flags & PF_W) || note->semaphore_vaddr % 2)
+    if (note->semaphore_vaddr && !binary_semaphore_offset(binary, note, &site->semaphore_offset))
         return "its semaphore is not in the file's writable data, so the kernel cannot raise it";
-    binary_offset_of(binary, note->semaphore_vaddr, &site->semaphore_offset);
     return NULL;
 }
 
@@ -92,8 +36,8 @@ struct note_site {
 static int read_note_arg(void *context, size_t index, struct operand *out, struct error *err)
 {
     const struct note_site *site = context;
-    struct operand_context place = {site->binary->arch, site->note->vaddr, site->binary->tls_size,
-                                    site->binary, find_symbol};
+    struct operand_context place = {binary_arch(site->binary), site->note->vaddr,
+                                    binary_tls_size(site->binary), site->binary, find_symbol};
 
     return operand_parse(site->note->operands, index, &place, out, err);
 }
@@ -106,13 +50,6 @@ int planner_note_args(struct planner *planner, const struct usdt_note *note, str
     struct arg_reader reader = {&context, read_note_arg, strcmp(note->provider, "hotspot") == 0};
 
     return planner_add_args(&site->spec, key, selector, &reader, err);
-}
-
-char *planner_note_name(const struct usdt_note *note, const struct usdt_role *role)
-{
-    size_t length = role->begins || role->ends ? role->stem_length : strlen(note->name);
-
-    return mem_printf("%s:%.*s", note->provider, (int)length, note->name);
 }
 
 /* ---- Semaphores alone ---- */
@@ -142,8 +79,8 @@ static const char *raise_semaphore(struct planner *planner, const struct usdt_no
     vec_each (other, &planner->plan->sites)
         if (other->semaphore_offset == site.semaphore_offset)
             return NULL;
-    uint64_t padding =
-        code_view_padding(planner->binary, semaphore_rank(&planner->notes, note->semaphore_vaddr));
+    uint64_t padding = unwind_table_padding(
+        planner->binary, semaphore_rank(binary_usdt_notes(planner->binary), note->semaphore_vaddr));
     if (padding) {
         site.vaddr = padding;
         site.cost = COST_EMULATED;
@@ -155,7 +92,7 @@ static const char *raise_semaphore(struct planner *planner, const struct usdt_no
 int plan_enable(struct planner *planner, const struct selector *selector, uint32_t *found,
                 struct error *err)
 {
-    const struct usdt_notes *notes = planner_notes(planner);
+    const struct usdt_notes *notes = binary_usdt_notes(planner->binary);
 
     (void)err;
     vec_each (note, &notes->all) {
@@ -178,7 +115,7 @@ int plan_enable(struct planner *planner, const struct selector *selector, uint32
 /* CPython 3.11 reaches its function probes reliably only on the path that traces lines. */
 static void raise_python_line(struct planner *planner)
 {
-    vec_each (note, &planner->notes.all)
+    vec_each (note, &binary_usdt_notes(planner->binary)->all)
         if (strcmp(note->provider, "python") == 0 && strcmp(note->name, "line") == 0)
             raise_semaphore(planner, note);
 }
@@ -197,7 +134,7 @@ static bool choose(const struct usdt_notes *notes, const struct selector *select
                    const struct usdt_note *note, struct usdt_role *role)
 {
     if (!name_matches(selector->provider, note->provider) ||
-        (planner_is_marker_note(note) && name_is_glob(selector->provider)))
+        (usdt_is_marker(note) && name_is_glob(selector->provider)))
         return false;
     *role = usdt_role_of(notes, note);
     AUTO_FREE char *stem = mem_printf("%.*s", (int)role->stem_length, note->name);
@@ -270,7 +207,7 @@ static int add_scope(struct planner *planner, const struct selector *selector, s
 int plan_usdt(struct planner *planner, const struct selector *selector, uint32_t *found,
               struct error *err)
 {
-    const struct usdt_notes *notes = planner_notes(planner);
+    const struct usdt_notes *notes = binary_usdt_notes(planner->binary);
     VEC(struct chosen) chosen = {0};
     int status = 0;
 
@@ -278,7 +215,7 @@ int plan_usdt(struct planner *planner, const struct selector *selector, uint32_t
         struct chosen one = {.note = note};
 
         if (choose(notes, selector, note, &one.role)) {
-            one.name = planner_note_name(note, &one.role);
+            one.name = usdt_scope_name(note, &one.role);
             vec_push(&chosen, one);
         }
     }

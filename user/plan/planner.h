@@ -1,11 +1,10 @@
-/* What the parts of the planner share while they plan one file. Private to binary/. */
+/* What the parts of the planner share while they plan one file. Private to plan/. */
 #pragma once
 
 #include "base/map.h"
 #include "code/code.h"
-#include "elf/markers.h"
+#include "elf/probe_notes.h"
 #include "elf/source.h"
-#include "elf/usdt.h"
 #include "plan/plan.h"
 
 /* In plan_matches.found. A span has instead one bit for each of its points. */
@@ -19,8 +18,6 @@ struct planner {
     const struct plan_options *options;
     struct plan *plan;
     struct map planned; /* functions by address, and USDT scopes by name */
-    bool notes_loaded;
-    struct usdt_notes notes;
     size_t skips, unlisted_skips;
 };
 
@@ -51,7 +48,7 @@ int planner_add_args(struct probe_spec *spec, const struct selector_arg *key,
 /* ---- Functions ---- */
 
 /* One function, decoded. Free `code` whatever the outcome. */
-struct decoded {
+struct decoded_function {
     uint64_t vaddr; /* past any IFUNC */
     bool go;
     struct code_plan code;
@@ -59,7 +56,7 @@ struct decoded {
 
 /* `request` needs neither `vaddr` nor `go`. Returns NULL, or why it cannot be probed. */
 const char *planner_decode(struct planner *planner, const struct binary_function *function,
-                           struct code_request request, struct decoded *out);
+                           struct code_request request, struct decoded_function *out);
 struct plan_site planner_code_site(const struct code_site *site, uint32_t scope, bool go);
 /* The registers that hold these arguments at the entry, for code_request.keep_registers. */
 uint64_t planner_arg_registers(const struct planner *planner,
@@ -80,8 +77,6 @@ char *planner_skipped_name(const struct binary *binary, const struct binary_func
 
 /* ---- USDT ---- */
 
-/* Those that are at a nop in the file's code. */
-const struct usdt_notes *planner_notes(struct planner *planner);
 /* A site with its address, semaphore, cost and frame. Returns NULL, or why it cannot be probed. */
 const char *planner_note_site(const struct planner *planner, const struct usdt_note *note,
                               struct plan_site *site);
@@ -89,14 +84,6 @@ const char *planner_note_site(const struct planner *planner, const struct usdt_n
 int planner_note_args(struct planner *planner, const struct usdt_note *note, struct plan_site *site,
                       const struct selector_arg *key, const struct selector *selector,
                       struct error *err);
-/* What -u calls the scope of this note: provider:stem. The caller frees it. */
-char *planner_note_name(const struct usdt_note *note, const struct usdt_role *role);
-bool planner_is_marker_note(const struct usdt_note *note);
-
-/* ---- Markers ---- */
-
-/* Free with vec_free(&markers.sites). */
-struct markers planner_read_markers(struct planner *planner);
 
 /* ---- One selector each. They add to `*found`. ---- */
 

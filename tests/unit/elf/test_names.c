@@ -1,6 +1,5 @@
 #include "elf/binary.h"
 #include "elf/demangle.h"
-#include "plan/explain/nearby.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -79,36 +78,12 @@ static void templates_are_dropped_but_operators_stay(void **state)
     }
 }
 
-static void near_names_are_suggested(void **state)
-{
-    static const char *const names[] = {"getCommand", "getexCommand", "app::Worker::run",
-                                        "main.serve", "setCommand",   "unrelated"};
-    static const char *const cases[][2] = {
-        {"getcomand", "did you mean 'getCommand', 'setCommand' or 'getexCommand'?"},
-        {"run", "did you mean 'app::Worker::run'?"},
-        {"serve", "did you mean 'main.serve'?"},
-        {"Worker*", "did you mean 'app::Worker::run'?"},
-        {"zebra", ""},
-    };
-
-    (void)state;
-    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-        struct nearby nearby = nearby_start(cases[i][0]);
-
-        for (size_t j = 0; j < 2 * ARRAY_LEN(names); j++)
-            nearby_offer(&nearby, names[j % ARRAY_LEN(names)]);
-        AUTO_FREE char *text = nearby_finish(&nearby);
-        assert_string_equal(text ? text : "", cases[i][1]);
-    }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(symbols_become_known_names),
         cmocka_unit_test(a_long_name_is_demangled_and_a_bomb_is_not),
         cmocka_unit_test(templates_are_dropped_but_operators_stay),
-        cmocka_unit_test(near_names_are_suggested),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

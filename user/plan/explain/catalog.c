@@ -1,10 +1,11 @@
 #include "plan/explain/catalog.h"
 
-#include "elf/binary_private.h"
 #include "elf/demangle.h"
+#include "plan/explain/suggest.h"
 #include "plan/match.h"
 #include "plan/planner.h"
 
+#include <errno.h>
 #include <string.h>
 
 #define SOURCE_BUDGET_BYTES (UINT64_C(4) << 30)
@@ -96,7 +97,6 @@ static void visit_usdt(struct binary *binary, const char *pattern, struct catalo
     size_t at = 0;
 
     plan_one(binary, SELECT_USDT, text, &plan);
-    AUTO(planner_close) struct planner planner = planner_open(binary, NULL, &plan);
     for (uint32_t scope = 0; scope < plan.scopes.count; scope++) {
         while (plan.sites.items[at].scope != scope)
             at++;
@@ -105,7 +105,7 @@ static void visit_usdt(struct binary *binary, const char *pattern, struct catalo
                                       .sites = &plan.sites.items[at]};
         for (; at < plan.sites.count && plan.sites.items[at].scope == scope; at++)
             entry.site_count++;
-        name_probes(planner_notes(&planner), &entry);
+        name_probes(binary_usdt_notes(binary), &entry);
         visitor.visit(visitor.context, &entry);
     }
     visit_skips(&plan, CATALOG_USDT, SCOPE_USDT, visitor);
@@ -117,7 +117,8 @@ static void visit_usdt(struct binary *binary, const char *pattern, struct catalo
 static void find_aliases(const struct binary *binary, const char *name, struct catalog_entry *entry)
 {
     const struct binary_function *own = entry->function;
-    const struct binary_function *end = binary->functions.items + binary->functions.count;
+    size_t total;
+    const struct binary_function *all = binary_functions(binary, &total), *end = all + total;
 
     for (const struct binary_function *other = binary_function_at(binary, own->vaddr);
          other < end && other->vaddr == own->vaddr && entry->aliases.count < CATALOG_MAX_TEXTS;
@@ -222,7 +223,7 @@ static void visit_functions(struct binary *binary, const char *text, struct cata
     source_close(source);
     map_free(&inlined.named);
     vec_free(&matches.functions);
-    file_drop_pages(binary);
+    binary_drop_pages(binary);
 }
 
 void catalog_visit(struct binary *binary, const char *pattern, struct catalog_visitor visitor)
@@ -233,14 +234,25 @@ void catalog_visit(struct binary *binary, const char *pattern, struct catalog_vi
     visit_functions(binary, pattern, visitor);
 }
 
-char *catalog_advice(const struct binary *binary)
+int catalog_explain(const char *pattern, struct binary *const *binaries, size_t binary_count,
+                    struct error *err)
 {
-    if (!binary->functions_loaded || binary->has_symtab || binary->go.count)
-        return NULL;
-    if (binary->refused_debug_path)
-        return mem_printf("%s is stripped, and %s was refused: it does not match this build",
-                          file_name(binary), binary->refused_debug_path);
-    return mem_printf("%s is stripped, so only its exported functions have names: install its "
-                      "debug symbols or set DEBUGINFOD_URLS",
-                      file_name(binary));
+    struct searched_files files = {binaries, binary_count};
+    AUTO_FREE char *wanted = suggest_wanted(pattern);
+    struct near nearby = {.wanted = wanted};
+
+    suggest_markers(files, &nearby);
+    suggest_probes(files, false, &nearby);
+    for (size_t i = 0; i < files.count; i++) {
+        suggest_functions(files.items[i], &nearby);
+    }
+    AUTO_FREE char *near = near_question(&nearby);
+    AUTO_FREE char *advice = suggest_symbols(files, NULL);
+    if (!near && !advice)
+        return error_set(err, -ENOENT,
+                         "nothing matches '%.300s'; a pattern matches whole names, "
+                         "so put * before or after a part of one",
+                         pattern);
+    return error_set(err, -ENOENT, "nothing matches '%.300s'; %s%s%s", pattern, near ? near : "",
+                     near && advice ? " " : "", advice ? advice : "");
 }

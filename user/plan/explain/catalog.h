@@ -40,9 +40,6 @@ struct catalog_visitor {
 /* `pattern` is what -m, -u or -f would take, or NULL for everything. */
 void catalog_visit(struct binary *binary, const char *pattern, struct catalog_visitor visitor);
 
-/* Why the file shows fewer functions than it has, or NULL. The caller frees it. */
-char *catalog_advice(const struct binary *binary);
-
 /* Fails with near names, for a pattern that matched nothing in these files. */
 int catalog_explain(const char *pattern, struct binary *const *binaries, size_t binary_count,
                     struct error *err);

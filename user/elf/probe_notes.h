@@ -1,0 +1,19 @@
+/* The probe points that a file was built with: USDT notes, and the markers of <scopetop.h>. */
+#pragma once
+
+#include "elf/binary.h"
+#include "elf/markers.h"
+#include "elf/usdt.h"
+
+/* Those that are at a nop in the file's code. Valid as long as the binary. */
+const struct usdt_notes *binary_usdt_notes(struct binary *binary);
+
+/* Whether a 10-byte nop follows the note's own. Newer kernels turn a probe there into a call. */
+bool binary_has_long_nop(const struct binary *binary, const struct usdt_note *note);
+
+/* Fails unless the note's semaphore is where the kernel can raise it. */
+bool binary_semaphore_offset(const struct binary *binary, const struct usdt_note *note,
+                             uint64_t *file_offset);
+
+/* Free with vec_free(&markers.sites). */
+struct markers binary_read_markers(struct binary *binary);

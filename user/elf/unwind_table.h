@@ -1,0 +1,25 @@
+/* What a file's unwind tables say of its code: the bounds of functions, and where their frames are.
+ * The tables are .eh_frame and Go's own, and both survive stripping. They load on first use. */
+#pragma once
+
+#include "elf/binary.h"
+
+struct unwind_range {
+    uint64_t vaddr;
+    uint32_t size;
+    bool signal_frame; /* a signal's return path */
+};
+
+/* The entry of .eh_frame that holds `vaddr`, or NULL. */
+const struct unwind_range *unwind_table_range(struct binary *binary, uint64_t vaddr);
+
+/* At `vaddr` the canonical frame address is register + offset. Registers are numbered as in
+ * bpf/probe.h. Go's table is used only once the file's functions are loaded. */
+bool unwind_table_frame(struct binary *binary, uint64_t vaddr, uint8_t *reg, int64_t *offset);
+
+/* The general register that DWARF knows by this number, or REGISTER_NONE. */
+uint8_t unwind_table_register(enum arch arch, uint64_t dwarf_number);
+
+/* The address of the nth nop that only pads the room between two functions, or 0. A probe there
+ * is harmless and, as nothing runs it, free. */
+uint64_t unwind_table_padding(struct binary *binary, size_t nth);
