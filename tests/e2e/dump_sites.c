@@ -59,11 +59,11 @@ static void print_function(const struct code_view *image, const struct binary_fu
                                         [ROLE_REENTER] = "reenter"};
     struct code_request request = {.vaddr = function->vaddr, .go = function->flags & FUNCTION_GO};
     struct code_plan plan;
-    const char *refusal = code_plan_function(image, &request, &plan);
+    const struct refusal *refusal = code_plan_function(image, &request, &plan);
 
     printf("function %" PRIx64 " %s\n", function->vaddr, function->symbol);
     if (refusal)
-        printf("refused %s\n", refusal);
+        printf("refused %s\n", refusal->text);
     if (plan.note)
         printf("note %s\n", plan.note);
     vec_each (site, &plan.sites)

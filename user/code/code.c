@@ -114,7 +114,7 @@ static bool slide_entry(const struct code_graph *graph, uint64_t keep, bool exac
     return found;
 }
 
-static const char *plan_reentries(const struct code_graph *graph, struct code_plan *plan)
+static const struct refusal *plan_reentries(const struct code_graph *graph, struct code_plan *plan)
 {
     code_each_in (edge, graph, 0) {
         const struct code_node *from = &graph->nodes.items[edge->from];
@@ -125,7 +125,8 @@ static const char *plan_reentries(const struct code_graph *graph, struct code_pl
         if (!from->stack.is_code)
             continue;
         if (edge->kind != EDGE_TAKEN || from->insn.handling == HANDLING_UNSAFE)
-            return "goes back to its first instruction in a way that cannot be probed";
+            return REFUSAL(DIAG_NO_SAFE_SITE,
+                           "goes back to its first instruction in a way that cannot be probed");
         site.condition = code_branch_condition(&from->insn, true);
         vec_push(&plan->sites, site);
         if (!plan->note)
@@ -153,10 +154,11 @@ static bool find_entry(struct code_graph *graph, const struct code_request *requ
     return slide_entry(graph, keep, request->exact_entry, entry);
 }
 
-static const char *analyse(const struct code_view *view, uint64_t vaddr, struct code_graph *graph)
+static const struct refusal *analyse(const struct code_view *view, uint64_t vaddr,
+                                     struct code_graph *graph)
 {
     const char *name = view->symbol(view->context, vaddr);
-    const char *refusal = name ? special_refusal(special_function(name)) : NULL;
+    const struct refusal *refusal = name ? special_refusal(special_function(name)) : NULL;
 
     if (!refusal)
         refusal = code_graph_build(graph, view, vaddr);
@@ -168,7 +170,7 @@ static const char *analyse(const struct code_view *view, uint64_t vaddr, struct 
         if (node->exit == EXIT_NONE || node->stack.is_code)
             continue;
         if (node->piece == 0 && node->exit != EXIT_DIRECT)
-            return "has bytes that nothing leads to, which may be data";
+            return REFUSAL(DIAG_UNDECODABLE, "has bytes that nothing leads to, which may be data");
         node->exit = EXIT_NONE; /* a spare jump from a macro, or the rest of another function */
     }
     return NULL;
@@ -183,8 +185,8 @@ static bool is_followed(const struct code_plan *plan, uint64_t vaddr)
     return false;
 }
 
-static const char *plan_body(struct function_search *search, struct code_graph *graph,
-                             uint32_t entry, bool tail_callee);
+static const struct refusal *plan_body(struct function_search *search, struct code_graph *graph,
+                                       uint32_t entry, bool tail_callee);
 
 /* Adds the exits of the function at `vaddr`, or changes nothing. */
 static bool follow(struct function_search *search, uint64_t vaddr)
@@ -231,8 +233,8 @@ static bool follow_fall(struct function_search *search, const struct code_insn *
     return false;
 }
 
-static const char *plan_body(struct function_search *search, struct code_graph *graph,
-                             uint32_t entry, bool tail_callee)
+static const struct refusal *plan_body(struct function_search *search, struct code_graph *graph,
+                                       uint32_t entry, bool tail_callee)
 {
     const struct code_view *view = search->view;
     struct code_plan *plan = search->plan;
@@ -248,13 +250,14 @@ static const char *plan_body(struct function_search *search, struct code_graph *
     vec_each (node, &graph->nodes) {
         if (node->exit == EXIT_FALLS) {
             if (!follow_fall(search, &node->insn))
-                return "runs on past its last instruction";
+                return REFUSAL(DIAG_UNDECODABLE, "runs on past its last instruction");
             node->exit = EXIT_NONE;
         } else if (node->exit == EXIT_DIRECT && follow(search, node->insn.target)) {
             node->exit = EXIT_NONE;
         } else if (node->exit == EXIT_DIRECT) {
             if (node->deep)
-                return "jumps to other code with its frame still on the stack";
+                return REFUSAL(DIAG_NO_SAFE_SITE,
+                               "jumps to other code with its frame still on the stack");
             plan->note =
                 view->is_plt(view->context, node->insn.target) ? NOTE_IMPORTED : NOTE_UNFOLLOWED;
         } else if (node->exit == EXIT_INDIRECT || node->exit == EXIT_MAYBE) {
@@ -265,23 +268,24 @@ static const char *plan_body(struct function_search *search, struct code_graph *
     return code_plan_exits(graph, &request, plan);
 }
 
-const char *code_plan_function(const struct code_view *view, const struct code_request *request,
-                               struct code_plan *plan)
+const struct refusal *code_plan_function(const struct code_view *view,
+                                         const struct code_request *request, struct code_plan *plan)
 {
     struct function_search search = {.view = view, .request = request, .plan = plan};
     AUTO(code_graph_free) struct code_graph graph = {0};
-    const char *refusal;
+    const struct refusal *refusal;
     struct entry_choice entry;
     uint32_t last;
 
     *plan = (struct code_plan){0};
     if (!request->go && code_is_fragment(view, request->vaddr))
-        return "is a part of another function, entered by a jump";
+        return REFUSAL(DIAG_PART_OF_FUNCTION, "is a part of another function, entered by a jump");
     refusal = analyse(view, request->vaddr, &graph);
     if (refusal)
         return refusal;
     if (!find_entry(&graph, request, &entry, &last))
-        return "starts with an instruction that cannot be probed safely";
+        return REFUSAL(DIAG_NO_SAFE_SITE,
+                       "starts with an instruction that cannot be probed safely");
     vec_push(&plan->sites, entry.site);
     refusal = plan_reentries(&graph, plan);
     if (!refusal)
@@ -289,6 +293,32 @@ const char *code_plan_function(const struct code_view *view, const struct code_r
     if (refusal)
         code_plan_free(plan);
     return refusal;
+}
+
+bool code_plan_tail_jumps(const struct code_view *view, const struct code_request *request,
+                          struct code_plan *plan)
+{
+    AUTO(code_plan_free) struct code_plan followed = {0};
+    struct function_search search = {.view = view, .request = request, .plan = &followed};
+    AUTO(code_graph_free) struct code_graph graph = {0};
+    struct entry_choice entry;
+    uint32_t last;
+
+    *plan = (struct code_plan){0};
+    if (analyse(view, request->vaddr, &graph) || !find_entry(&graph, request, &entry, &last))
+        return false;
+    vec_each (node, &graph.nodes) {
+        if (node->exit == EXIT_NONE)
+            continue;
+        /* A piece that is shared with another function has no jump that means only this one. */
+        if (node->exit == EXIT_FALLS || !graph.pieces[node->piece].own || node->deep)
+            return false;
+        if (node->exit != EXIT_DIRECT || !follow(&search, node->insn.target))
+            node->exit = EXIT_NONE;
+    }
+    code_graph_find_loops(&graph);
+    struct code_exit_request exits = {.entry = last > entry.node ? last : entry.node};
+    return !code_plan_exits(&graph, &exits, plan) && plan->sites.count;
 }
 
 void code_plan_free(struct code_plan *plan)

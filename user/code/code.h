@@ -7,6 +7,7 @@
 #include "base/arch.h"
 #include "base/vec.h"
 #include "bpf/probe.h"
+#include "code/refusal.h"
 #include "stream/scope.h"
 
 struct code_range {
@@ -62,9 +63,14 @@ struct code_plan {
     const char *note;            /* static text for scope_info.note, or NULL */
 };
 
-/* Returns NULL, or why the function cannot be probed (static text). Free the plan either way. */
-const char *code_plan_function(const struct code_view *view, const struct code_request *request,
-                               struct code_plan *plan);
+/* Returns NULL, or why the function cannot be probed. Free the plan either way. */
+const struct refusal *code_plan_function(const struct code_view *view,
+                                         const struct code_request *request,
+                                         struct code_plan *plan);
+/* The ROLE_LEAVE sites that end a function at those of its jumps that code_plan_function() follows
+ * into a tail callee. They replace all of its ROLE_RETURNED sites. False if one has no place. */
+bool code_plan_tail_jumps(const struct code_view *view, const struct code_request *request,
+                          struct code_plan *plan);
 void code_plan_free(struct code_plan *plan);
 
 /* A ROLE_RETURNED site in a caller that is hit when, and only when, the call before

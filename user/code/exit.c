@@ -252,15 +252,17 @@ static void emit(struct exit_search *search, struct code_plan *plan)
     }
 }
 
-const char *code_plan_exits(const struct code_graph *graph, const struct code_exit_request *request,
-                            struct code_plan *plan)
+const struct refusal *code_plan_exits(const struct code_graph *graph,
+                                      const struct code_exit_request *request,
+                                      struct code_plan *plan)
 {
     struct exit_search search = {.graph = graph, .request = request};
-    const char *refusal = NULL;
+    const struct refusal *refusal = NULL;
 
     for (uint32_t i = 0; !refusal && i < graph->nodes.count; i++) {
         if (graph->nodes.items[i].exit != EXIT_NONE && !cover_exit(&search, i))
-            refusal = "leaves by an instruction that cannot be probed safely";
+            refusal =
+                REFUSAL(DIAG_NO_SAFE_SITE, "leaves by an instruction that cannot be probed safely");
     }
     if (!refusal) {
         limit_branches(&search);

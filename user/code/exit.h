@@ -14,5 +14,6 @@ struct code_exit_request {
 
 /* Appends sites for every exit that is still marked in the graph, whose loops must be known.
  * Returns NULL, or why one of them cannot be probed. */
-const char *code_plan_exits(const struct code_graph *graph, const struct code_exit_request *request,
-                            struct code_plan *plan);
+const struct refusal *code_plan_exits(const struct code_graph *graph,
+                                      const struct code_exit_request *request,
+                                      struct code_plan *plan);

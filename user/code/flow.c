@@ -456,7 +456,8 @@ static void protect_exclusive(struct flow_walk *walk, uint32_t store)
     }
 }
 
-static const char *check_stack(const struct code_graph *graph, const struct code_node *node)
+static const struct refusal *check_stack(const struct code_graph *graph,
+                                         const struct code_node *node)
 {
     const struct code_stack *stack = &node->stack;
     int32_t zero = graph->machine->return_address_size;
@@ -467,18 +468,20 @@ static const char *check_stack(const struct code_graph *graph, const struct code
     if (stack->kind == STACK_FOREIGN &&
         (node->exit == EXIT_RETURN ||
          (!stack->fp_known && (node->exit != EXIT_NONE || is_blind_jump(node)))))
-        return "switches to another stack, as longjmp and swapcontext do";
+        return REFUSAL(DIAG_SWITCHES_STACK,
+                       "switches to another stack, as longjmp and swapcontext do");
     if (certain && stack->sp_offset < zero)
-        return "takes its return address off the stack, as vfork does";
+        return REFUSAL(DIAG_SWITCHES_STACK,
+                       "takes its return address off the stack, as vfork does");
     if (certain && node->exit == EXIT_RETURN && stack->sp_offset != zero)
-        return "returns to an address of its own choosing";
+        return REFUSAL(DIAG_SWITCHES_STACK, "returns to an address of its own choosing");
     return NULL;
 }
 
-const char *code_graph_analyse(struct code_graph *graph)
+const struct refusal *code_graph_analyse(struct code_graph *graph)
 {
     struct flow_walk walk = {.graph = graph};
-    const char *refusal = NULL;
+    const struct refusal *refusal = NULL;
 
     drop_filler(graph);
     walk_all(&walk);

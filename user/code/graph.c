@@ -99,7 +99,8 @@ static void blank_literals(struct code_graph *graph, const struct code_piece *pi
     }
 }
 
-const char *code_graph_add_piece(struct code_graph *graph, struct code_range range, bool own)
+const struct refusal *code_graph_add_piece(struct code_graph *graph, struct code_range range,
+                                           bool own)
 {
     const struct code_view *view = graph->view;
     struct code_piece piece = {.range = range, .first = graph->nodes.count, .own = own};
@@ -107,16 +108,16 @@ const char *code_graph_add_piece(struct code_graph *graph, struct code_range ran
     const uint8_t *bytes = view->bytes(view->context, range.vaddr, &size);
 
     if (!bytes || !range.size || range.size > size || range.vaddr + range.size < range.vaddr)
-        return "its code is not in the file";
+        return REFUSAL(DIAG_UNDECODABLE, "its code is not in the file");
     if (graph->piece_count == CODE_MAX_PIECES)
-        return "is scattered over more than 16 pieces of code";
+        return REFUSAL(DIAG_UNDECODABLE, "is scattered over more than 16 pieces of code");
     for (uint64_t at = 0; at < range.size; piece.count++) {
         struct code_node node = {.piece = graph->piece_count};
 
         if (graph->nodes.count == CODE_MAX_INSTRUCTIONS)
-            return "has more than a million instructions";
+            return REFUSAL(DIAG_UNDECODABLE, "has more than a million instructions");
         if (!code_decode(view, range.vaddr + at, bytes + at, range.size - at, &node.insn))
-            return "has bytes that are no known instruction";
+            return REFUSAL(DIAG_UNDECODABLE, "has bytes that are no known instruction");
         vec_push(&graph->nodes, node);
         at += node.insn.size;
     }
@@ -176,7 +177,7 @@ static bool is_veneer(const struct code_graph *graph, uint64_t vaddr)
            back.flow == FLOW_JUMP && code_graph_piece(graph, back.target - 4);
 }
 
-const char *code_graph_add_part(struct code_graph *graph, uint64_t vaddr)
+const struct refusal *code_graph_add_part(struct code_graph *graph, uint64_t vaddr)
 {
     const struct code_view *view = graph->view;
     struct code_range range;

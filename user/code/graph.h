@@ -85,16 +85,17 @@ struct code_graph {
 /* Each of these returns NULL, or why the function cannot be probed. */
 
 /* Decodes and links the function that starts at `vaddr`. Free the graph either way. */
-const char *code_graph_build(struct code_graph *graph, const struct code_view *view,
-                             uint64_t vaddr);
+const struct refusal *code_graph_build(struct code_graph *graph, const struct code_view *view,
+                                       uint64_t vaddr);
 /* Adds the edges of jump tables. May add a piece, which leaves the edges out of date. */
-const char *code_graph_read_tables(struct code_graph *graph);
+const struct refusal *code_graph_read_tables(struct code_graph *graph);
 /* Fills in stacks, exits and open nodes. */
-const char *code_graph_analyse(struct code_graph *graph);
+const struct refusal *code_graph_analyse(struct code_graph *graph);
 /* Decodes `range` into nodes that have no edges yet. */
-const char *code_graph_add_piece(struct code_graph *graph, struct code_range range, bool own);
+const struct refusal *code_graph_add_piece(struct code_graph *graph, struct code_range range,
+                                           bool own);
 /* Adds the piece that holds `vaddr`, if that is no function's start. */
-const char *code_graph_add_part(struct code_graph *graph, uint64_t vaddr);
+const struct refusal *code_graph_add_part(struct code_graph *graph, uint64_t vaddr);
 
 void code_graph_free(struct code_graph *graph);
 

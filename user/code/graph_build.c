@@ -3,9 +3,8 @@
 
 /* Hand-written variants of one routine sit together, and jump into each other. */
 #define NEIGHBOURHOOD 256
-#define HAS_DATA "has data among its instructions"
 
-static const char *link_target(struct code_graph *graph, uint32_t from)
+static const struct refusal *link_target(struct code_graph *graph, uint32_t from)
 {
     uint64_t target = graph->nodes.items[from].insn.target;
     uint32_t to = code_graph_find(graph, target);
@@ -16,13 +15,14 @@ static const char *link_target(struct code_graph *graph, uint32_t from)
         /* glibc jumps over a lock prefix while a process has one thread. */
         to = code_graph_find(graph, target - 1);
         if (to == CODE_NONE || !(graph->nodes.items[to].insn.flags & INSN_LOCKED))
-            return "jumps into the middle of an instruction";
+            return REFUSAL(DIAG_UNDECODABLE, "jumps into the middle of an instruction");
     }
     code_graph_link(graph, from, to, EDGE_TAKEN);
     return NULL;
 }
 
-static const char *note_own_address(struct code_graph *graph, const struct code_insn *insn)
+static const struct refusal *note_own_address(struct code_graph *graph,
+                                              const struct code_insn *insn)
 {
     uint64_t vaddr = (uint64_t)insn->value.offset;
     bool relative = insn->flags & INSN_RELATIVE;
@@ -34,13 +34,13 @@ static const char *note_own_address(struct code_graph *graph, const struct code_
         return NULL;
     label = code_graph_find(graph, vaddr);
     if (relative && (insn->value.in_memory || label == CODE_NONE))
-        return HAS_DATA;
+        return REFUSAL(DIAG_UNDECODABLE, "has data among its instructions");
     if (label != CODE_NONE && label != 0)
         graph->nodes.items[label].open = graph->takes_labels = true;
     return NULL;
 }
 
-static const char *link_node(struct code_graph *graph, uint32_t from)
+static const struct refusal *link_node(struct code_graph *graph, uint32_t from)
 {
     const struct code_node *node = &graph->nodes.items[from];
     const struct code_insn *insn = &node->insn;
@@ -57,14 +57,15 @@ static const char *link_node(struct code_graph *graph, uint32_t from)
         const struct code_piece *piece = code_graph_piece(graph, insn->target);
 
         if (piece && insn->target != piece->range.vaddr)
-            return "calls into its own middle, as an inlined retpoline does";
+            return REFUSAL(DIAG_UNDECODABLE,
+                           "calls into its own middle, as an inlined retpoline does");
     }
     return code_jumps_directly(insn) ? link_target(graph, from) : note_own_address(graph, insn);
 }
 
-static const char *link_nodes(struct code_graph *graph)
+static const struct refusal *link_nodes(struct code_graph *graph)
 {
-    const char *refusal = NULL;
+    const struct refusal *refusal = NULL;
 
     graph->edges.count = 0;
     vec_each (node, &graph->nodes) {
@@ -119,15 +120,16 @@ static void find_side_entries(struct code_graph *graph)
     }
 }
 
-const char *code_graph_build(struct code_graph *graph, const struct code_view *view, uint64_t vaddr)
+const struct refusal *code_graph_build(struct code_graph *graph, const struct code_view *view,
+                                       uint64_t vaddr)
 {
     struct code_range range;
-    const char *refusal;
+    const struct refusal *refusal;
     uint32_t scanned = 0;
 
     *graph = (struct code_graph){.view = view, .machine = code_machine_of(view)};
     if (!view->extent(view->context, vaddr, &range) || !code_range_holds(range, vaddr))
-        return "has no size, in its symbol or in the unwind tables";
+        return REFUSAL(DIAG_NO_SIZE, "has no size, in its symbol or in the unwind tables");
     refusal = code_graph_add_piece(
         graph, (struct code_range){vaddr, range.vaddr + range.size - vaddr}, true);
 

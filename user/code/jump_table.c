@@ -268,8 +268,8 @@ static uint64_t entry_target(const struct jump_table *table, const uint8_t *byte
     return table->origin + entry * table->scale;
 }
 
-static const char *link_table(struct table_reader *reader, uint32_t jump,
-                              const struct jump_table *table)
+static const struct refusal *link_table(struct table_reader *reader, uint32_t jump,
+                                        const struct jump_table *table)
 {
     struct code_graph *graph = reader->graph;
     const struct code_view *view = graph->view;
@@ -279,7 +279,7 @@ static const char *link_table(struct table_reader *reader, uint32_t jump,
     uint64_t room = bound ? (uint64_t)bound * table->entry_size : room_for(graph, table->vaddr);
 
     if (code_graph_piece(graph, table->vaddr))
-        return "has a jump table among its instructions";
+        return REFUSAL(DIAG_UNDECODABLE, "has a jump table among its instructions");
     room = (room < size ? room : size) / table->entry_size;
     for (; bytes && count < room && count < MAX_ENTRIES; count++) {
         uint64_t target = entry_target(table, bytes, count);
@@ -291,7 +291,7 @@ static const char *link_table(struct table_reader *reader, uint32_t jump,
         /* Past a table's end lies the next function's, so only a fragment is taken on trust. */
         if (bound || (view->extent(view->context, target, &range) &&
                       code_is_fragment(view, range.vaddr) && range.vaddr == target)) {
-            const char *refusal = code_graph_add_part(graph, target);
+            const struct refusal *refusal = code_graph_add_part(graph, target);
 
             if (refusal || graph->piece_count != pieces)
                 return refusal;
@@ -316,11 +316,11 @@ static const char *link_table(struct table_reader *reader, uint32_t jump,
     return NULL;
 }
 
-const char *code_graph_read_tables(struct code_graph *graph)
+const struct refusal *code_graph_read_tables(struct code_graph *graph)
 {
     struct table_reader reader = {.graph = graph, .budget = MAX_SEARCH};
     uint32_t count = graph->nodes.count;
-    const char *refusal = NULL;
+    const struct refusal *refusal = NULL;
     bool again = true;
 
     /* The way from a table's address to its jump may lead through another table. */

@@ -50,15 +50,20 @@ uint32_t special_function(const char *symbol)
     return 0;
 }
 
-const char *special_refusal(uint32_t flags)
+const struct refusal *special_refusal(uint32_t flags)
 {
     if (flags & SPECIAL_NEVER_CALLED)
-        return "it is where a process or thread starts, and is not called";
+        return REFUSAL(DIAG_NOT_A_FUNCTION,
+                       "it is where a process or thread starts, and is not called");
     if (flags & SPECIAL_TRAMPOLINE)
-        return "it is a signal trampoline, which unwinders know by its bytes";
+        return REFUSAL(DIAG_NOT_A_FUNCTION,
+                       "it is a signal trampoline, which unwinders know by its bytes");
     if (flags & SPECIAL_THUNK)
-        return "it is a thunk that does not follow the calling convention";
+        return REFUSAL(DIAG_NOT_A_FUNCTION,
+                       "it is a thunk that does not follow the calling convention");
     if (flags & SPECIAL_RETURNS_TWICE)
-        return "it returns twice, once in the child";
-    return flags & SPECIAL_SWITCHES_STACK ? "it returns on another stack" : NULL;
+        return REFUSAL(DIAG_SWITCHES_STACK, "it returns twice, once in the child");
+    return flags & SPECIAL_SWITCHES_STACK
+               ? REFUSAL(DIAG_SWITCHES_STACK, "it returns on another stack")
+               : NULL;
 }

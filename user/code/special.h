@@ -1,6 +1,8 @@
 /* The functions that must be left alone, known by name where nothing in their code shows it. */
 #pragma once
 
+#include "code/refusal.h"
+
 #include <stdint.h>
 
 enum special_flag {
@@ -15,5 +17,5 @@ enum special_flag {
 /* The flags of the function with this symbol: 0 for nearly all. */
 uint32_t special_function(const char *symbol);
 
-/* Why a function with these flags cannot be probed (static text), or NULL. */
-const char *special_refusal(uint32_t flags);
+/* Why a function with these flags cannot be probed, or NULL. */
+const struct refusal *special_refusal(uint32_t flags);

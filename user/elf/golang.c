@@ -160,11 +160,18 @@ bool go_stack_depth(const struct go_table *table, const struct go_function *func
 const char *go_function_source(const struct go_table *table, const struct go_function *function,
                                uint32_t *line)
 {
+    return go_source_at(table, function, function->vaddr, line);
+}
+
+const char *go_source_at(const struct go_table *table, const struct go_function *function,
+                         uint64_t vaddr, uint32_t *line)
+{
+    uint64_t distance = vaddr - function->vaddr;
     int32_t file, number;
     uint64_t end;
 
-    if (table->layout < GO_1_16 || !value_at(table, function->file_table, 0, &file, &end) ||
-        !value_at(table, function->line_table, 0, &number, &end) || file < 0 || number < 0)
+    if (table->layout < GO_1_16 || !value_at(table, function->file_table, distance, &file, &end) ||
+        !value_at(table, function->line_table, distance, &number, &end) || file < 0 || number < 0)
         return NULL;
     *line = (uint32_t)number;
     uint64_t index = (uint64_t)function->unit + (uint64_t)file;

@@ -47,3 +47,7 @@ bool go_stack_depth(const struct go_table *table, const struct go_function *func
 /* The file where the function starts, or NULL. */
 const char *go_function_source(const struct go_table *table, const struct go_function *function,
                                uint32_t *line);
+
+/* The same for any of its instructions. */
+const char *go_source_at(const struct go_table *table, const struct go_function *function,
+                         uint64_t vaddr, uint32_t *line);

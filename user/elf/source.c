@@ -149,15 +149,15 @@ static void note_entry(struct source *source, Dwarf_Die *die)
     }
 }
 
-static void walk_unit(struct source *source, Dwarf_Die *unit)
+static void walk_unit(struct source *source, Dwarf_Die unit)
 {
     Dwarf_Die path[MAX_DEPTH];
     size_t depth = 0;
 
-    if (map_get(&source->walked, key_of(unit), 0))
+    if (map_get(&source->walked, key_of(&unit), 0))
         return;
-    map_put(&source->walked, key_of(unit), 0, source);
-    if (dwarf_child(unit, &path[0]) != 0)
+    map_put(&source->walked, key_of(&unit), 0, source);
+    if (dwarf_child(&unit, &path[0]) != 0)
         return;
     for (;;) {
         note_entry(source, &path[depth]);
@@ -198,6 +198,36 @@ static int compare_holding(const void *key, const void *item)
     return vaddr < range->start ? -1 : vaddr >= range->end;
 }
 
+static struct unit_range *range_at(struct source *source, uint64_t vaddr)
+{
+    if (!source->ranges.count)
+        return NULL;
+    return bsearch(&vaddr, source->ranges.items, source->ranges.count, sizeof(struct unit_range),
+                   compare_holding);
+}
+
+/* With -gsplit-dwarf the file has only a skeleton, and the entries are in the .dwo that it names.
+ */
+static Dwarf_Die whole_unit(const struct unit_range *range)
+{
+    Dwarf_Die split;
+    uint8_t type;
+
+    if (dwarf_cu_info(range->unit.cu, NULL, &type, NULL, &split, NULL, NULL, NULL) == 0 &&
+        type == DW_UT_skeleton && split.addr)
+        return split;
+    return range->unit;
+}
+
+bool source_unit_at(struct source *source, uint64_t vaddr, Dwarf_Die *unit)
+{
+    const struct unit_range *range = range_at(source, vaddr);
+
+    if (range)
+        *unit = whole_unit(range);
+    return range;
+}
+
 struct source_place source_find(struct source *source, uint64_t vaddr)
 {
     struct source_place place = {0};
@@ -206,19 +236,16 @@ struct source_place source_find(struct source *source, uint64_t vaddr)
 
     if (go_function_find(&source->binary->go, vaddr, &go) && go.vaddr == vaddr)
         place.file = go_function_source(&source->binary->go, &go, &place.line);
-    struct unit_range *range = source->ranges.count
-                                   ? bsearch(&vaddr, source->ranges.items, source->ranges.count,
-                                             sizeof *range, compare_holding)
-                                   : NULL;
+    struct unit_range *range = range_at(source, vaddr);
     if (!range)
         return place;
-    walk_unit(source, &range->unit);
+    walk_unit(source, whole_unit(range));
 
     Dwarf_Die *function = map_get(&source->bodies, vaddr, 0);
     place.inlined = function && map_get(&source->inlined, key_of(function), 0);
     if (function && !place.file)
         place = place_of(function, place.inlined);
-    /* Assembly and split DWARF have only the table of lines. */
+    /* Assembly, and a unit whose .dwo is missing, have only the table of lines. */
     Dwarf_Line *row = place.file ? NULL : dwarf_getsrc_die(&range->unit, vaddr);
     if (row && dwarf_lineno(row, &line) == 0) {
         place.file = dwarf_linesrc(row, NULL, NULL);
@@ -286,7 +313,7 @@ void source_each_inlined(struct source *source,
                          void *context)
 {
     vec_each (range, &source->ranges)
-        walk_unit(source, &range->unit);
+        walk_unit(source, whole_unit(range));
     map_each (entry, &source->inlined) {
         Dwarf_Attribute attribute;
 

@@ -4,6 +4,8 @@
 #include "bpf/probe.h"
 #include "elf/binary.h"
 
+#include <elfutils/libdw.h>
+
 struct source;
 
 struct source_place {
@@ -16,6 +18,9 @@ struct source_place {
 struct source *source_open(struct binary *binary, size_t function_count, uint64_t budget_bytes);
 bool source_has_debug_info(const struct source *source);
 void source_close(struct source *source);
+
+/* The unit that describes the code at `vaddr`; valid until source_close(). */
+bool source_unit_at(struct source *source, uint64_t vaddr, Dwarf_Die *unit);
 
 /* The text is valid until source_close(). */
 struct source_place source_find(struct source *source, uint64_t vaddr);

@@ -4,6 +4,7 @@
 #include "bpf/probe.h"
 #include "elf/binary.h"
 #include "plan/selector.h"
+#include "stream/diagnostic.h"
 #include "stream/scope.h"
 
 #define PLAN_NO_SCOPE UINT32_MAX
@@ -31,6 +32,7 @@ struct plan_site {
 
 struct plan_skip {
     char *name, *reason;
+    enum diagnostic code;
 };
 
 /* All zeroes is empty. */
@@ -81,6 +83,11 @@ bool plan_is_thread_root(const char *symbol);
  * `return_vaddr`. False if there is no place for one. See code_plan_return(). */
 bool plan_caller_sites(struct binary *binary, uint64_t return_vaddr, struct binary *callee_binary,
                        uint64_t callee_vaddr, struct plan *plan);
+
+/* Adds the ROLE_LEAVE sites that end the function at `vaddr` where it jumps to its tail callees.
+ * They stand in for its ROLE_RETURNED sites, which lie in those callees and cost their other
+ * callers too. False if there is no place for one. */
+bool plan_tail_jumps(struct binary *binary, uint64_t vaddr, struct plan *plan);
 
 struct plan_callees {
     VEC(uint64_t) direct;           /* functions of this file */

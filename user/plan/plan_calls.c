@@ -10,6 +10,19 @@ static uint32_t flags_at(const struct binary *binary, uint64_t vaddr)
     return function ? function->flags : 0;
 }
 
+static bool add_sites(const struct binary *binary, const struct code_plan *code, bool go,
+                      struct plan *plan)
+{
+    vec_each (found, &code->sites) {
+        struct plan_site site = planner_code_site(found, PLAN_NO_SCOPE, go);
+
+        if (!binary_offset_of(binary, site.vaddr, &site.file_offset))
+            return false;
+        vec_push(&plan->sites, site);
+    }
+    return true;
+}
+
 bool plan_caller_sites(struct binary *binary, uint64_t return_vaddr, struct binary *callee_binary,
                        uint64_t callee_vaddr, struct plan *plan)
 {
@@ -26,14 +39,17 @@ bool plan_caller_sites(struct binary *binary, uint64_t return_vaddr, struct bina
     vec_push(&code.sites, returned);
     if (!code_plan_approach(&view, return_vaddr, callee, &code))
         return false;
-    vec_each (found, &code.sites) {
-        struct plan_site site = planner_code_site(found, PLAN_NO_SCOPE, flags & FUNCTION_GO);
+    return add_sites(binary, &code, flags & FUNCTION_GO, plan);
+}
 
-        if (!binary_offset_of(binary, site.vaddr, &site.file_offset))
-            return false;
-        vec_push(&plan->sites, site);
-    }
-    return true;
+bool plan_tail_jumps(struct binary *binary, uint64_t vaddr, struct plan *plan)
+{
+    AUTO(code_plan_free) struct code_plan code = {0};
+    struct code_view view = code_view_of(binary);
+    struct code_request request = {.vaddr = vaddr, .go = flags_at(binary, vaddr) & FUNCTION_GO};
+
+    return code_plan_tail_jumps(&view, &request, &code) &&
+           add_sites(binary, &code, request.go, plan);
 }
 
 static void add_direct(struct plan_callees *out, uint64_t vaddr)

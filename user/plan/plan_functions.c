@@ -14,16 +14,18 @@
 /* After this many functions, the pages read so far are given back. */
 #define FUNCTIONS_PER_DROP 64
 
-static const char *unsafe_reason(struct binary *binary, const struct binary_function *function,
-                                 uint64_t vaddr)
+static const struct refusal *unsafe_reason(struct binary *binary,
+                                           const struct binary_function *function, uint64_t vaddr)
 {
     const struct unwind_range *range = unwind_table_range(binary, vaddr);
     const char *symbol = function->symbol ? function->symbol : "";
 
     if (function->flags & FUNCTION_COLD)
-        return "it is the cold part of another function, and is traced with that one";
+        return REFUSAL(DIAG_PART_OF_FUNCTION,
+                       "it is the cold part of another function, and is traced with that one");
     if (function->flags & FUNCTION_GO_NO_G)
-        return "it is Go assembly, or older than Go 1.17, so its goroutine cannot be told";
+        return REFUSAL(DIAG_GO_ASSEMBLY,
+                       "it is Go assembly, or older than Go 1.17, so its goroutine cannot be told");
     if (vaddr == binary_entry_vaddr(binary) && strstr(symbol, "start"))
         return special_refusal(SPECIAL_NEVER_CALLED);
     uint32_t special = special_function(symbol);
@@ -35,8 +37,9 @@ bool plan_is_thread_root(const char *symbol)
     return special_function(symbol) & SPECIAL_THREAD_ROOT;
 }
 
-const char *planner_decode(struct planner *planner, const struct binary_function *function,
-                           struct code_request request, struct decoded_function *out)
+const struct refusal *planner_decode(struct planner *planner,
+                                     const struct binary_function *function,
+                                     struct code_request request, struct decoded_function *out)
 {
     const struct plan_options *options = planner->options;
     struct code_view view = code_view_of(planner->binary);
@@ -46,15 +49,17 @@ const char *planner_decode(struct planner *planner, const struct binary_function
     if ((function->flags & FUNCTION_IFUNC) &&
         !(options->resolve_ifunc &&
           options->resolve_ifunc(options->context, planner->binary, function->vaddr, &out->vaddr)))
-        return "it is an IFUNC, and only a process that has bound it shows which implementation "
-               "it uses";
-    const char *reason = unsafe_reason(planner->binary, function, out->vaddr);
+        return REFUSAL(
+            DIAG_IFUNC_UNBOUND,
+            "it is an IFUNC, and only a process that has bound it shows which implementation "
+            "it uses");
+    const struct refusal *reason = unsafe_reason(planner->binary, function, out->vaddr);
     if (reason)
         return reason;
     if (!binary_is_code(planner->binary, out->vaddr) ||
         binary_is_plt(planner->binary, out->vaddr) ||
         !view.extent(view.context, out->vaddr, &range) || range.vaddr != out->vaddr)
-        return "neither its symbol nor the unwind tables give its size";
+        return REFUSAL(DIAG_NO_SIZE, "neither its symbol nor the unwind tables give its size");
     request.vaddr = out->vaddr;
     request.go = out->go;
     return code_plan_function(&view, &request, &out->code);
@@ -269,14 +274,15 @@ static void add_exits(struct planner *planner, const struct decoded_function *de
         planner_add_site(planner, planner_code_site(&sites[i], scope, decoded->go));
 }
 
-const char *planner_add_function(struct planner *planner, const struct binary_function *function,
-                                 const struct selector *selector, struct source *source)
+const struct refusal *planner_add_function(struct planner *planner,
+                                           const struct binary_function *function,
+                                           const struct selector *selector, struct source *source)
 {
     struct code_request request = {
         .keep_registers = planner_arg_registers(planner, function, NULL, selector),
         .exact_entry = planner->options->fast_returns && !(function->flags & FUNCTION_GO)};
     struct decoded_function decoded;
-    const char *reason = planner_decode(planner, function, request, &decoded);
+    const struct refusal *reason = planner_decode(planner, function, request, &decoded);
 
     if (!reason && !map_get(&planner->planned, decoded.vaddr, 0)) {
         uint32_t scope = add_scope(planner, function, &decoded, selector, source);
@@ -292,7 +298,7 @@ const char *planner_add_function(struct planner *planner, const struct binary_fu
 static bool add_or_skip(struct planner *planner, const struct binary_function *function,
                         const struct selector *selector, struct source *source)
 {
-    const char *reason = planner_add_function(planner, function, selector, source);
+    const struct refusal *reason = planner_add_function(planner, function, selector, source);
 
     if (reason) {
         AUTO_FREE char *name = planner_skipped_name(planner->binary, function);
@@ -334,8 +340,10 @@ int plan_functions(struct planner *planner, const struct selector *selector, uin
     struct function_matches matches = match_functions(binary, selector->pattern);
     if (matches.functions.count && !selector->file && binary_is_dynamic_linker(binary)) {
         if (!matches.exact)
-            planner_skip(planner, binary_name(binary),
-                         "the dynamic linker is traced only when named, as in -f 'ld-linux:NAME'");
+            planner_skip(
+                planner, binary_name(binary),
+                REFUSAL(DIAG_DYNAMIC_LINKER,
+                        "the dynamic linker is traced only when named, as in -f 'ld-linux:NAME'"));
         matches.functions.count = 0;
     }
     struct source *source = matches.functions.count

@@ -14,7 +14,7 @@ static void add_shared_sites(struct planner *planner)
 
         if (!usdt_is_marker(note) || batch != planner->options->batch_markers)
             continue;
-        const char *reason = planner_note_site(planner, note, &site);
+        const struct refusal *reason = planner_note_site(planner, note, &site);
         site.spec.kind = flush ? PROBE_FLUSH : retire ? PROBE_RETIRE : PROBE_MARKER;
         /* Planted last, so that a process that is picked up late shows no begin without its end. */
         if (strstr(note->name, "begin"))
@@ -118,7 +118,7 @@ void plan_markers(struct planner *planner, const struct selection *selection, ui
             mem_printf("they have layout %u and this scopetop reads up to %d; upgrade scopetop",
                        markers.newest_layout, SCOPETOP_LAYOUT_);
 
-        planner_skip(planner, name, reason);
+        planner_skip(planner, name, &(struct refusal){DIAG_NEWER_MARKERS, reason});
     } else {
         vec_each (site, &markers.sites)
             add_marker(planner, selection, site, found);

@@ -40,7 +40,7 @@ static int add_probes(struct span *span, const struct span_point *point, bool *f
 
         if (!name_matches(point->prefix, note->provider) || !name_matches(point->name, note->name))
             continue;
-        const char *reason = planner_note_site(span->planner, note, &site);
+        const struct refusal *reason = planner_note_site(span->planner, note, &site);
         if (reason) {
             planner_skip(span->planner, point->text, reason);
             continue;
@@ -100,7 +100,7 @@ static int add_function(struct span *span, const struct span_point *point,
     if (!point->at_return)
         request.keep_registers =
             planner_arg_registers(span->planner, function, &point->key, with_args);
-    const char *reason = planner_decode(span->planner, function, request, &decoded);
+    const struct refusal *reason = planner_decode(span->planner, function, request, &decoded);
     if (reason && point->at_return && !needs_result) {
         code_plan_free(&decoded.code);
         reason = planner_decode(span->planner, function, (struct code_request){0}, &decoded);

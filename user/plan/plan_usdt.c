@@ -6,8 +6,8 @@
 
 #include <string.h>
 
-const char *planner_note_site(const struct planner *planner, const struct usdt_note *note,
-                              struct plan_site *site)
+const struct refusal *planner_note_site(const struct planner *planner, const struct usdt_note *note,
+                                        struct plan_site *site)
 {
     const struct binary *binary = planner->binary;
     bool x86 = binary_arch(binary) == ARCH_X86_64;
@@ -19,7 +19,9 @@ const char *planner_note_site(const struct planner *planner, const struct usdt_n
     if (binary_has_long_nop(binary, note))
         site->cost = COST_NOP;
     if (note->semaphore_vaddr && !binary_semaphore_offset(binary, note, &site->semaphore_offset))
-        return "its semaphore is not in the file's writable data, so the kernel cannot raise it";
+        return REFUSAL(
+            DIAG_BAD_SEMAPHORE,
+            "its semaphore is not in the file's writable data, so the kernel cannot raise it");
     return NULL;
 }
 
@@ -69,10 +71,10 @@ static size_t semaphore_rank(const struct usdt_notes *notes, uint64_t semaphore_
 /* The kernel raises a semaphore only for a probe, and the note's own would trap at each hit. Any
  * probe in the file will do, so it goes on padding. Each semaphore has its own piece, the same for
  * every tracer, as the kernel refuses two semaphores at one offset. */
-static const char *raise_semaphore(struct planner *planner, const struct usdt_note *note)
+static const struct refusal *raise_semaphore(struct planner *planner, const struct usdt_note *note)
 {
     struct plan_site site;
-    const char *reason = planner_note_site(planner, note, &site);
+    const struct refusal *reason = planner_note_site(planner, note, &site);
 
     if (reason || !site.semaphore_offset)
         return reason;
@@ -102,7 +104,7 @@ int plan_enable(struct planner *planner, const struct selector *selector, uint32
         if (!name_matches(selector->provider, note->provider) ||
             (!name_matches(selector->pattern, note->name) && strcmp(selector->pattern, stem) != 0))
             continue;
-        const char *reason = raise_semaphore(planner, note);
+        const struct refusal *reason = raise_semaphore(planner, note);
         AUTO_FREE char *name = mem_printf("%s:%s", note->provider, note->name);
         if (reason)
             planner_skip(planner, name, reason);
@@ -172,7 +174,7 @@ static int add_scope(struct planner *planner, const struct selector *selector, s
     uint64_t key = map_hash(MAP_HASH_START, sites->name, strlen(sites->name));
 
     for (struct chosen *one = sites; one < sites + count; one++) {
-        const char *reason = planner_note_site(planner, one->note, &one->site);
+        const struct refusal *reason = planner_note_site(planner, one->note, &one->site);
         int status = reason || one->role.ends
                          ? 0
                          : planner_note_args(planner, one->note, &one->site, NULL, selector, err);
@@ -181,7 +183,8 @@ static int add_scope(struct planner *planner, const struct selector *selector, s
             return error_set(err, status, "-u '%s' cannot read what was asked of %s:%s: %s",
                              selector->text, one->note->provider, one->note->name, err->text);
         if (reason || status) {
-            planner_skip(planner, info.name, reason ? reason : err->text);
+            planner_skip(planner, info.name,
+                         reason ? reason : &(struct refusal){DIAG_UNREADABLE_ARGUMENT, err->text});
             return 0;
         }
         info.flags |= one->role.nests ? SCOPE_NESTS : 0;

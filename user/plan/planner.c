@@ -25,7 +25,8 @@ void planner_close(struct planner *planner)
         vec_push(&planner->plan->skipped,
                  (struct plan_skip){mem_printf("%zu more in %s", planner->unlisted_skips,
                                                binary_name(planner->binary)),
-                                    mem_strdup("`scopetop list` gives the reason for each")});
+                                    mem_strdup("`scopetop list` gives the reason for each"),
+                                    DIAG_TOO_MANY_SKIPPED});
     map_free(&planner->planned);
 }
 
@@ -61,20 +62,21 @@ struct plan_site planner_code_site(const struct code_site *site, uint32_t scope,
                                        .condition = site->condition}};
 }
 
-void planner_skip(struct planner *planner, const char *name, const char *reason)
+void planner_skip(struct planner *planner, const char *name, const struct refusal *reason)
 {
     struct plan *plan = planner->plan;
 
     for (size_t i = plan->skipped.count - planner->skips; i < plan->skipped.count; i++)
         if (strcmp(plan->skipped.items[i].name, name) == 0 &&
-            strcmp(plan->skipped.items[i].reason, reason) == 0)
+            strcmp(plan->skipped.items[i].reason, reason->text) == 0)
             return;
     if (planner->skips == MAX_LISTED_SKIPS) {
         planner->unlisted_skips++;
         return;
     }
     planner->skips++;
-    vec_push(&plan->skipped, (struct plan_skip){mem_strdup(name), mem_strdup(reason)});
+    vec_push(&plan->skipped,
+             (struct plan_skip){mem_strdup(name), mem_strdup(reason->text), reason->code});
 }
 
 static int add_operand(struct probe_spec *spec, size_t index, const struct arg_reader *reader,

@@ -31,7 +31,7 @@ uint32_t planner_add_scope(struct planner *planner, struct scope_info *info,
                            const struct selector *selector);
 /* Fills in the file offset. */
 void planner_add_site(struct planner *planner, struct plan_site site);
-void planner_skip(struct planner *planner, const char *name, const char *reason);
+void planner_skip(struct planner *planner, const char *name, const struct refusal *reason);
 
 /* Reads argument `index`, wherever the site keeps it. */
 struct arg_reader {
@@ -55,8 +55,9 @@ struct decoded_function {
 };
 
 /* `request` needs neither `vaddr` nor `go`. Returns NULL, or why it cannot be probed. */
-const char *planner_decode(struct planner *planner, const struct binary_function *function,
-                           struct code_request request, struct decoded_function *out);
+const struct refusal *planner_decode(struct planner *planner,
+                                     const struct binary_function *function,
+                                     struct code_request request, struct decoded_function *out);
 struct plan_site planner_code_site(const struct code_site *site, uint32_t scope, bool go);
 /* The registers that hold these arguments at the entry, for code_request.keep_registers. */
 uint64_t planner_arg_registers(const struct planner *planner,
@@ -68,8 +69,9 @@ int planner_function_args(const struct planner *planner, struct plan_site *site,
                           struct error *err);
 /* Plans one function, unless it is planned already. `selector` may be NULL. Returns NULL, or why it
  * cannot be probed. */
-const char *planner_add_function(struct planner *planner, const struct binary_function *function,
-                                 const struct selector *selector, struct source *source);
+const struct refusal *planner_add_function(struct planner *planner,
+                                           const struct binary_function *function,
+                                           const struct selector *selector, struct source *source);
 /* Adds to `out->direct` the functions whose address the code at `vaddr` takes. */
 void planner_find_references(struct binary *binary, uint64_t vaddr, struct plan_callees *out);
 /* The name for a function that is skipped. The caller frees it. */
@@ -78,8 +80,8 @@ char *planner_skipped_name(const struct binary *binary, const struct binary_func
 /* ---- USDT ---- */
 
 /* A site with its address, semaphore, cost and frame. Returns NULL, or why it cannot be probed. */
-const char *planner_note_site(const struct planner *planner, const struct usdt_note *note,
-                              struct plan_site *site);
+const struct refusal *planner_note_site(const struct planner *planner, const struct usdt_note *note,
+                                        struct plan_site *site);
 /* As planner_add_args(). */
 int planner_note_args(struct planner *planner, const struct usdt_note *note, struct plan_site *site,
                       const struct selector_arg *key, const struct selector *selector,

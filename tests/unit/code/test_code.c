@@ -123,7 +123,7 @@ static void expect_plan(struct file *file, const char *expected)
 {
     struct code_view image = load(file);
     struct code_plan plan;
-    const char *refusal = code_plan_function(&image, &file->request, &plan);
+    const struct refusal *refusal = code_plan_function(&image, &file->request, &plan);
     char text[512] = "";
     FILE *out = fmemopen(text, sizeof text, "w");
 
@@ -136,7 +136,8 @@ static void expect_plan(struct file *file, const char *expected)
     if (plan.note)
         fprintf(out, "; %s", plan.note);
     if (refusal)
-        fprintf(out, "refused: %s", strstr(refusal, expected + 9) ? expected + 9 : refusal);
+        fprintf(out, "refused: %s",
+                strstr(refusal->text, expected + 9) ? expected + 9 : refusal->text);
     fclose(out);
     code_plan_free(&plan);
     assert_string_equal(text, expected);

@@ -144,7 +144,8 @@ static int write_list(struct list_run *run, const char *pattern)
     formats[run->format]->end(run->writer);
 
     int status = outfile_close(&run->out, &run->err);
-    AUTO_FREE char *advice = pattern || status < 0 ? NULL : catalog_advice(run->binaries.items[0]);
+    AUTO_FREE char *advice =
+        pattern || status < 0 ? NULL : binary_stripped_advice(run->binaries.items[0]);
     if (advice)
         message_note("%s", advice);
     return status;

@@ -132,7 +132,7 @@ static void add_entry(void *context, const struct binary *binary, const struct c
                              info->category ? ":" : "", info->name));
     if (entry->reason) {
         add_raw(grid, source_of(info));
-        add_raw(grid, mem_strdup(entry->reason));
+        add_raw(grid, mem_strdup(entry->reason->text));
     } else if (entry->part == CATALOG_MARKERS) {
         grid_add(grid, info->kind == SCOPE_MARKER ? "scope" : scope_kind_name(info->kind));
         add_raw(grid, source_of(info));

@@ -25,8 +25,10 @@ static void visit_skips(const struct plan *plan, enum catalog_part part, enum sc
     vec_each (skip, &plan->skipped) {
         struct scope_info info = {.kind = kind, .name = skip->name};
 
-        visitor.visit(visitor.context,
-                      &(struct catalog_entry){.part = part, .info = &info, .reason = skip->reason});
+        visitor.visit(visitor.context, &(struct catalog_entry){
+                                           .part = part,
+                                           .info = &info,
+                                           .reason = &(struct refusal){skip->code, skip->reason}});
     }
 }
 
@@ -191,10 +193,12 @@ static void visit_inlined(void *context, const char *symbol, const struct source
                               .source_line = place->line};
 
     if (name_matches(listing->pattern, name) && is_new_name(&listing->named, name))
-        listing->visitor.visit(listing->visitor.context,
-                               &(struct catalog_entry){.part = CATALOG_FUNCTIONS,
-                                                       .info = &info,
-                                                       .reason = "it is inlined into its callers"});
+        listing->visitor.visit(
+            listing->visitor.context,
+            &(struct catalog_entry){.part = CATALOG_FUNCTIONS,
+                                    .info = &info,
+                                    .reason =
+                                        REFUSAL(DIAG_INLINED, "it is inlined into its callers")});
 }
 
 static void visit_functions(struct binary *binary, const char *text, struct catalog_visitor visitor)

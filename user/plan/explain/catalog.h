@@ -1,6 +1,7 @@
 /* What a file offers to trace, and why not: the planner's answers, one scope at a time. */
 #pragma once
 
+#include "code/refusal.h"
 #include "plan/plan.h"
 
 enum catalog_part {
@@ -21,7 +22,7 @@ struct catalog_texts {
 struct catalog_entry {
     enum catalog_part part;
     const struct scope_info *info;
-    const char *reason; /* why it cannot be traced */
+    const struct refusal *reason; /* why it cannot be traced */
     const struct plan_site *sites;
     size_t site_count;
 
