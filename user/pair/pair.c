@@ -233,6 +233,15 @@ static void put_sample(struct pairer *pairer, const struct event *event)
                                 event->text);
 }
 
+static struct thread *thread_of_stack(struct pairer *pairer, uint32_t tid)
+{
+    struct thread *thread = map_get(&pairer->threads, tid, 0);
+
+    if (thread)
+        thread->info.token = thread->stack->frames.newest ? thread->stack->frames.newest->token : 0;
+    return thread;
+}
+
 void pair_put_other(struct pairer *pairer, const struct event *event)
 {
     struct scope *scope = labels_scope(&pairer->labels, event->scope);
@@ -242,6 +251,12 @@ void pair_put_other(struct pairer *pairer, const struct event *event)
     case EVENT_SAMPLE:
         put_sample(pairer, event);
         return;
+    case EVENT_STACK_TAKEN:
+        thread = thread_of_stack(pairer, event->tid);
+        break;
+    case EVENT_STACK_SAMPLE:
+        thread = thread_of_stack(pairer, event->sample->tid);
+        break;
     case EVENT_OFF_CPU:
         thread = thread_find(pairer, event->tid);
         add_off_cpu(thread->stack, event);

@@ -25,6 +25,8 @@ struct label {
 struct thread_info {
     uint32_t pid, tid;
     const char *name, *process_name;
+    /* With EVENT_STACK_TAKEN and EVENT_STACK_SAMPLE: that of its innermost open call now, or 0. */
+    uintptr_t token;
 };
 
 enum outcome {
@@ -77,7 +79,7 @@ struct pair_observer {
     void (*sample)(void *context, const struct label *label, const struct thread_info *thread,
                    const char *function);
     /* Every event but EVENT_PROBE and EVENT_SAMPLE, after the pairer has acted on it. `thread` is
-     * NULL if the event has none. */
+     * NULL if the event has none, or if it is a stack's and its thread is not known. */
     void (*other)(void *context, const struct event *event, const struct thread_info *thread);
     /* Takes the place of begin() and end() for more calls like the one that has just ended, with no
      * call inside them. The measures of `call` are their sums. */

@@ -324,11 +324,7 @@ static void put_other(struct encoder *encoder, const struct event *event)
         put_text(out, event->skipped.name);
         put_text(out, event->skipped.reason);
         break;
-    case EVENT_PROBE:
-    case EVENT_CALL_RUN:
-    case EVENT_THREAD_END:
-    case EVENT_TICK:
-    case EVENT_STOP:
+    default:
         break;
     }
 }

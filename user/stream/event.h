@@ -8,6 +8,7 @@
 
 #include "stream/diagnostic.h"
 #include "stream/scope.h"
+#include "stream/stacks.h"
 
 #include <stddef.h>
 
@@ -33,6 +34,15 @@ enum event_type {
     EVENT_WARNING,        /* code, text: something that bears on the numbers */
     EVENT_NOTICE,         /* text: the answer to a request of the live view */
     EVENT_CALL_RUN,       /* tid, scope, cost, call_run; only for a sink that `takes_call_runs` */
+
+    /* stream/stacks.h gives the order of these. */
+    EVENT_STACK_TAKEN,  /* time, tid: the scopes open now are those of a sample still to come */
+    EVENT_FRAME,        /* frame */
+    EVENT_STACK,        /* stack */
+    EVENT_STACK_SAMPLE, /* sample */
+    EVENT_THREAD_LIST,  /* time, threads: all there are; about once a second, and at the end */
+    EVENT_STACK_LOSS,   /* lost: samples that are missing, since the last one */
+    EVENT_STACK_TICK,   /* time */
 };
 
 enum event_flag {
@@ -132,6 +142,19 @@ struct event {
         struct {
             const char *name, *reason;
         } skipped;
+        struct {
+            uint32_t id;
+            struct frame_info info;
+        } frame;
+        struct {
+            uint32_t id;
+            struct stack_info info;
+        } stack;
+        struct {
+            const struct thread_report *items;
+            uint32_t count;
+        } threads;
+        const struct thread_sample *sample;
         const struct scope_info *info;
         const struct run_info *run;
         const char *text;
@@ -144,6 +167,11 @@ struct event_sink {
     void *context;
     bool takes_call_runs;
 };
+
+static inline bool event_is_of_stacks(const struct event *event)
+{
+    return event->type >= EVENT_STACK_TAKEN && event->type <= EVENT_STACK_TICK;
+}
 
 static inline void event_put(const struct event_sink *sink, const struct event *event)
 {

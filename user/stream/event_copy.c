@@ -62,6 +62,32 @@ static void keep_run(struct arena *arena, struct event *event)
     event->run = arena->start ? kept : NULL;
 }
 
+static void keep_sample(struct arena *arena, struct event *event)
+{
+    struct thread_sample sample = *event->sample;
+
+    keep_text(arena, &sample.thread_name);
+    keep_text(arena, &sample.wait);
+    keep_text(arena, &sample.waker);
+    const struct thread_sample *kept = keep(arena, &sample, sizeof sample);
+    event->sample = arena->start ? kept : NULL;
+}
+
+static void keep_threads(struct arena *arena, struct event *event)
+{
+    const struct thread_report *from = event->threads.items;
+
+    event->threads.items = keep(arena, from, event->threads.count * sizeof *from);
+    for (uint32_t i = 0; i < event->threads.count; i++) {
+        struct thread_report thread = from[i];
+
+        keep_text(arena, &thread.name);
+        keep_text(arena, &thread.wait);
+        if (arena->start)
+            ((struct thread_report *)event->threads.items)[i] = thread;
+    }
+}
+
 size_t event_copy_to(void *room, const struct event *event, uint32_t counter_count)
 {
     struct arena arena = {room, sizeof *event};
@@ -90,6 +116,21 @@ size_t event_copy_to(void *room, const struct event *event, uint32_t counter_cou
     case EVENT_SKIPPED:
         keep_text(&arena, &copy.skipped.name);
         keep_text(&arena, &copy.skipped.reason);
+        break;
+    case EVENT_FRAME:
+        keep_text(&arena, &copy.frame.info.function);
+        keep_text(&arena, &copy.frame.info.file);
+        keep_text(&arena, &copy.frame.info.module);
+        break;
+    case EVENT_STACK:
+        copy.stack.info.frames =
+            keep(&arena, copy.stack.info.frames, copy.stack.info.depth * sizeof(uint32_t));
+        break;
+    case EVENT_STACK_SAMPLE:
+        keep_sample(&arena, &copy);
+        break;
+    case EVENT_THREAD_LIST:
+        keep_threads(&arena, &copy);
         break;
     default:
         break;

@@ -249,7 +249,12 @@ struct replay_filter *replay_filter_new(const struct replay_selection *filter,
                                         struct pair_observer observer, struct event_sink remarks)
 {
     struct replay_filter *replay = mem_alloc(1, sizeof *replay);
-    struct pair_observer own = {replay, on_begin, on_end, on_point, on_sample, on_other, NULL};
+    struct pair_observer own = {.context = replay,
+                                .begin = on_begin,
+                                .end = on_end,
+                                .point = on_point,
+                                .sample = on_sample,
+                                .other = on_other};
 
     replay->filter = filter;
     replay->inner = observer;

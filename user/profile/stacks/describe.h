@@ -1,0 +1,30 @@
+/* Short words for a stack. "Own" frames are the program's, as against those of the kernel, the C
+ * library and a language's runtime. The caller frees each `char *`. */
+#pragma once
+
+#include "profile/stacks/stacks.h"
+
+#define STACK_PROBE_COST "[scopetop]"
+#define STACK_UNKNOWN "[unknown]"
+
+bool frame_is_own(const struct frame_info *frame);
+
+/* The innermost frame outside the kernel and our probes, or NULL. */
+const struct frame_info *stack_user_frame(const struct call_stack *stack);
+bool stack_is_probe_cost(const struct call_stack *stack);
+
+/* The two innermost own frames, or where there are none the innermost frame. Either may be NULL. */
+struct stack_place {
+    const struct frame_info *outer, *inner;
+};
+
+struct stack_place stack_place(const struct call_stack *stack);
+/* "save > lock". */
+char *describe_place(const struct call_stack *stack);
+
+/* "futex", "page-fault", or else "running", "runqueue" or "blocked". */
+const char *describe_state(enum thread_state state, const char *wait);
+/* "flusher in write_batch", "timer", or NULL. */
+char *describe_waker(const struct stack_sum *sum);
+/* "json.c:41", or else the name of its module, or "". */
+char *describe_source(const struct frame_info *frame);

@@ -1,0 +1,35 @@
+/* Stacks added up by function and by place of waiting, most time first. The caller calls
+ * vec_free() on each list. */
+#pragma once
+
+#include "profile/stacks/stacks.h"
+
+/* Time in the kernel counts as that of the function that entered it. */
+struct hot_code {
+    const char *function;
+    const struct stack_sum *sum; /* its largest */
+    uint64_t self_ns, kernel_ns; /* the second is part of the first */
+    uint64_t total_ns;           /* with what it calls */
+};
+
+struct hot_codes {
+    struct hot_code *items;
+    size_t count, capacity;
+};
+
+/* Every function on a running stack, by self time. */
+struct hot_codes ranking_of_functions(const struct stack_profile *stacks);
+
+/* Sums that have the same state, wait and stack_place(). */
+struct place_sum {
+    const struct stack_sum *sum; /* the largest of those with the waker that ended most of it */
+    uint64_t time_ns, samples, longest_ns;
+    uint64_t waker_ns; /* the part that this waker ended */
+};
+
+struct place_sums {
+    struct place_sum *items;
+    size_t count, capacity;
+};
+
+struct place_sums ranking_of_places(const struct stack_parts *parts);
