@@ -24,6 +24,7 @@
 #include "base/units.h"
 #include "base/vec.h"
 #include "cli/command.h"
+#include "linux/proc.h"
 
 #include <stddef.h>
 
@@ -77,14 +78,9 @@ extern const struct option_type option_flag, /* bool */
     option_percent,                          /* double: a share above 0 */
     option_pids;                             /* struct pids; repeatable */
 
-/* The owner calls vec_free() on these. */
+/* The owner calls vec_free() on this, and on `struct pids`. */
 struct words {
     const char **items;
-    size_t count, capacity;
-};
-
-struct pids {
-    pid_t *items;
     size_t count, capacity;
 };
 

@@ -1,5 +1,7 @@
 #include "cli/outfile.h"
 
+#include "cli/private_file.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -24,13 +26,11 @@ int outfile_open(struct outfile *out, const char *path, struct error *err)
     if (!path || strcmp(path, "-") == 0)
         return 0;
 
-    int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY;
-    int fd = open(path, flags | O_EXCL, 0666);
-    *out = (struct outfile){.path = path, .created = fd >= 0};
-    if (fd < 0 && errno == EEXIST)
-        fd = open(path, flags, 0666);
-    if (fd >= 0)
-        out->file = fdopen(fd, "w");
+    *out = (struct outfile){.path = path};
+    int fd = private_file_open(path, O_WRONLY, &out->created, err);
+    if (fd < 0)
+        return err->text[0] ? fd : fail(out, -fd, err);
+    out->file = fdopen(fd, "w");
     return out->file ? 0 : fail(out, errno, err);
 }
 
@@ -44,6 +44,9 @@ bool outfile_is(const struct outfile *out, const char *path)
 
 int outfile_begin(struct outfile *out, struct error *err)
 {
+    /* With -o /dev/stdout, the shell has chosen the mode. */
+    if (out->path && !out->begun && !outfile_is(out, "/dev/stdout"))
+        private_file_adopt(fileno(out->file));
     /* EINVAL is a pipe or a device, which has nothing to empty. */
     if (out->path && !out->begun && ftruncate(fileno(out->file), 0) < 0 && errno != EINVAL)
         return fail(out, errno, err);

@@ -3,16 +3,11 @@
 #include "base/clock.h"
 #include "base/map.h"
 #include "base/text.h"
+#include "cli/loop.h"
 #include "cli/message.h"
 
-#include <errno.h>
-#include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/param.h>
-#include <sys/signalfd.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 
 #define PROMPTLY_MS 1000 /* for a command to end after Ctrl-C has reached it too */
 #define EXITING_MS 200   /* for one that has begun to exit */
@@ -22,9 +17,8 @@
 struct run {
     const struct trace_request *request;
     const struct trace_hooks *hooks;
-    struct session *session;
-    int signal_fd;
-    bool interrupted, saw_event;
+    struct loop loop;
+    bool saw_event;
     uint64_t lost;
     size_t relayed; /* of the profile's warnings */
     char *target;
@@ -33,7 +27,7 @@ struct run {
 
 static void run_free(struct run *run)
 {
-    mem_auto_close(&run->signal_fd);
+    loop_close(&run->loop);
     free(run->target);
     map_free(&run->warned);
 }
@@ -75,86 +69,36 @@ static void watch_event(void *context, const struct event *event)
         event_put(&run->hooks->sink, event);
 }
 
-int trace_open_signals(struct error *err)
+static int await_command(struct loop *loop, pid_t pid)
 {
-    struct sigaction hangup;
-    sigset_t signals;
+    bool ended = loop_sees_end(pid, loop->interrupted ? PROMPTLY_MS : EXITING_MS);
 
-    /* Blocked, never handled or ignored: a command inherits dispositions, and those stay as ours
-     * were. A blocked SIGINT arrives even where a shell has ignored it for a background job. */
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGUSR1);
-    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* nohup */
-        sigaddset(&signals, SIGHUP);
-
-    int fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (fd < 0)
-        return error_set(err, -errno, "cannot watch for signals: %s", strerror(errno));
-    sigaddset(&signals, SIGPIPE);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    return fd;
-}
-
-/* 0 if none is pending. */
-static uint32_t take_signal(int signal_fd)
-{
-    struct signalfd_siginfo info;
-
-    return read(signal_fd, &info, sizeof info) == sizeof info ? info.ssi_signo : 0;
-}
-
-/* Whether the process ended before a signal to stop, or promptly after one. */
-static bool await_end(int pid_fd, int signal_fd)
-{
-    struct pollfd fds[] = {{pid_fd, POLLIN, 0}, {signal_fd, POLLIN, 0}};
-
-    while (poll(fds, ARRAY_LEN(fds), -1) > 0) {
-        if (fds[0].revents)
-            return true;
-        if (take_signal(signal_fd) != SIGUSR1)
-            return poll(fds, 1, PROMPTLY_MS) > 0;
-    }
-    return false;
-}
-
-static int await_command(pid_t pid, int signal_fd, bool interrupted)
-{
-    AUTO_CLOSE int pid_fd = (int)syscall(SYS_pidfd_open, pid, 0);
-    struct pollfd end = {pid_fd, POLLIN, 0};
-    bool ended = pid_fd < 0 || poll(&end, 1, interrupted ? PROMPTLY_MS : EXITING_MS) > 0;
-    int status;
-
-    if (!ended && !interrupted) {
+    if (!ended && !loop->interrupted) {
         message_note("the command (pid %d) still runs, untraced; waiting for it to end", pid);
-        ended = await_end(pid_fd, signal_fd);
+        ended = loop_await_end(loop, pid) || loop_sees_end(pid, PROMPTLY_MS);
     }
-    if (!ended) {
-        message_note("the command (pid %d) still runs, untraced, and is left running", pid);
-        return EXIT_OK;
-    }
-    if (waitpid(pid, &status, 0) < 0)
-        return message_error("the command's exit status is not known: %s", strerror(errno));
-    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    if (ended)
+        return loop_reap(pid);
+    message_note("the command (pid %d) still runs, untraced, and is left running", pid);
+    return EXIT_OK;
 }
 
 /* Detaches, frees the session, and returns the status of a command that was started. */
-static int trace_finish(struct session *session, int signal_fd, bool interrupted)
+static int trace_finish(struct loop *loop)
 {
-    struct session_status status = session_status(session);
+    struct session_status status = session_status(loop->session);
 
     if (status.detach_ns >= SLOW_DETACH_NS)
         message_note("removing the probes, which takes this kernel about %s",
                      text_duration((double)status.detach_ns).text);
-    session_free(session);
-    return status.command_pid > 0 ? await_command(status.command_pid, signal_fd, interrupted)
-                                  : EXIT_OK;
+    session_free(loop->session);
+    loop->session = NULL;
+    return status.command_pid > 0 ? await_command(loop, status.command_pid) : EXIT_OK;
 }
 
 static void announce(const struct run *run)
 {
-    struct session_status status = session_status(run->session);
+    struct session_status status = session_status(run->loop.session);
     uint64_t duration_ns = run->request->duration_ns;
     AUTO_FREE char *until = duration_ns
                                 ? mem_printf(" for %s", text_duration((double)duration_ns).text)
@@ -167,7 +111,7 @@ static void announce(const struct run *run)
 static void explain_silence(const struct run *run)
 {
     const struct session_options *options = &run->request->session;
-    struct session_status status = session_status(run->session);
+    struct session_status status = session_status(run->loop.session);
     const char *cause = "it was idle, or its work does not pass these probes; put it under load, "
                         "or let 'scopetop top' find its hot functions";
 
@@ -187,26 +131,17 @@ static void explain_silence(const struct run *run)
 static int drain_until_stop(struct run *run, struct error *err)
 {
     const struct trace_hooks *hooks = run->hooks;
-    uint64_t duration_ns = run->request->duration_ns;
-    uint64_t deadline_ns = duration_ns ? clock_now_ns() + duration_ns : UINT64_MAX;
-    struct pollfd fds[] = {{session_fd(run->session), POLLIN, 0}, {run->signal_fd, POLLIN, 0}};
-    bool alive = true;
+    struct turn turn = {0};
     int code = 0;
 
-    for (uint64_t now_ns;
-         code >= 0 && alive && !run->interrupted && (now_ns = clock_now_ns()) < deadline_ns;) {
-        struct timespec timeout = {.tv_nsec = (long)MIN(deadline_ns - now_ns, NS_PER_S / 2)};
-
-        if (ppoll(fds, ARRAY_LEN(fds), &timeout, NULL) < 0 && errno != EINTR)
-            return error_set(err, -errno, "cannot wait for events: %s", strerror(errno));
-        uint32_t signal = fds[1].revents ? take_signal(run->signal_fd) : 0;
-        run->interrupted = signal && signal != SIGUSR1;
-        alive = session_drain(run->session);
+    loop_limit(&run->loop, run->request->duration_ns);
+    while (code >= 0 && !turn.target_ended && loop_goes_on(&run->loop)) {
+        turn = loop_turn(&run->loop, NULL, 0, UINT64_MAX);
         relay_warnings(run);
         if (hooks->turn)
-            code = hooks->turn(hooks->context, run->session, err);
-        if (code >= 0 && signal == SIGUSR1 && hooks->poked)
-            code = hooks->poked(hooks->context, run->session, err);
+            code = hooks->turn(hooks->context, run->loop.session, err);
+        if (code >= 0 && turn.signal == SIGUSR1 && hooks->poked)
+            code = hooks->poked(hooks->context, run->loop.session, err);
     }
     return code;
 }
@@ -217,16 +152,16 @@ static bool trace_and_report(struct run *run)
     const struct trace_hooks *hooks = run->hooks;
     struct error err, report_err;
 
-    if (hooks->started && hooks->started(hooks->context, run->session, &err) < 0) {
-        session_stop(run->session);
+    if (hooks->started && hooks->started(hooks->context, run->loop.session, &err) < 0) {
+        session_stop(run->loop.session);
         message_error("%s", err.text);
         return false;
     }
     announce(run);
 
     bool traced = drain_until_stop(run, &err) >= 0;
-    session_stop(run->session);
-    if (run->interrupted && isatty(STDERR_FILENO))
+    session_stop(run->loop.session);
+    if (run->loop.interrupted && isatty(STDERR_FILENO))
         fputc('\n', stderr); /* after the terminal's ^C */
     bool reported = !hooks->report || hooks->report(hooks->context, &report_err) >= 0;
 
@@ -247,18 +182,17 @@ static bool trace_and_report(struct run *run)
 int trace_run(const struct trace_request *request, const struct trace_hooks *hooks)
 {
     struct error err;
-    AUTO(run_free)
-    struct run run = {.request = request, .hooks = hooks, .signal_fd = trace_open_signals(&err)};
+    AUTO(run_free) struct run run = {.request = request, .hooks = hooks};
 
-    if (run.signal_fd < 0 ||
+    if (loop_open(&run.loop, false, &err) < 0 ||
         session_start(&request->session,
                       (struct event_sink){watch_event, &run, hooks->sink.takes_call_runs},
-                      &run.session, &err) < 0)
+                      &run.loop.session, &err) < 0)
         return message_error("%s", err.text);
     /* Were it ignored, the kernel would discard the command's status. The command has its copy. */
     signal(SIGCHLD, SIG_DFL);
 
     bool worked = trace_and_report(&run);
-    int status = trace_finish(run.session, run.signal_fd, run.interrupted);
+    int status = trace_finish(&run.loop);
     return worked ? status : EXIT_FAILED;
 }

@@ -28,9 +28,3 @@ struct trace_hooks {
 
 /* Returns the exit status. */
 int trace_run(const struct trace_request *request, const struct trace_hooks *hooks);
-
-/* For a command with a loop of its own. */
-
-/* Blocks SIGINT, SIGTERM, SIGHUP (unless it is ignored), SIGUSR1 and SIGPIPE, and returns a
- * signalfd for all but the last. Call it before session_start(). */
-int trace_open_signals(struct error *err);

@@ -19,7 +19,7 @@ __attribute__((format(printf, 2, 3))) static void hint(struct top *top, const ch
 }
 
 /* Returns false for a key that does not move. */
-static bool navigate(struct cursor *cursor, int key, size_t count, int height)
+static bool navigate(struct list_cursor *cursor, int key, size_t count, int height)
 {
     long step = key == PRESS_UP           ? -1
                 : key == PRESS_DOWN       ? 1
@@ -71,7 +71,7 @@ static void await_line(struct top *top, const char *name)
 
 static bool move_selection(struct top *top, int key)
 {
-    struct cursor *cursor = &top->cursors[top->tab];
+    struct list_cursor *cursor = &top->cursors[top->tab];
 
     if (!navigate(cursor, key, top->lines.count, layout_of(top).list.height))
         return false;
@@ -230,7 +230,7 @@ static void toggle_pane(struct top *top)
 
 static void click_line(struct top *top, size_t shown)
 {
-    struct cursor *cursor = &top->cursors[top->tab];
+    struct list_cursor *cursor = &top->cursors[top->tab];
     size_t index = cursor->scroll + shown;
 
     if (index >= top->lines.count)
@@ -244,7 +244,7 @@ static void click_line(struct top *top, size_t shown)
 static void open_menu(struct top *top, enum mode mode)
 {
     top->mode = mode;
-    top->menu = (struct cursor){0};
+    top->menu = (struct list_cursor){0};
     if (mode == MODE_SORT)
         cursor_move(&top->menu, (long)sort_index(top), top->fields.count,
                     layout_of(top).menu.height);
@@ -326,7 +326,7 @@ static void press_view_key(struct top *top, int key)
         top->first_field++;
 }
 
-static enum verdict browse(struct top *top, int key, uint64_t now_ns)
+static enum top_verdict browse(struct top *top, int key, uint64_t now_ns)
 {
     switch (key) {
     case 'q':
@@ -413,7 +413,7 @@ static bool press_in_menu(struct top *top, int key, size_t count)
 static void press_in_search(struct top *top, int key)
 {
     if (edit(top->query, key)) {
-        top->menu = (struct cursor){0};
+        top->menu = (struct list_cursor){0};
         top_search(top);
     } else if (press_in_menu(top, key, top->match_count) && top->query[0]) {
         add_probe(top, top->match_count ? top->matches[top->menu.index] : top->query);
@@ -432,10 +432,10 @@ static void press_in_help(struct top *top, int key)
         top->mode = MODE_BROWSE;
 }
 
-enum verdict top_press(struct top *top, int key, uint64_t now_ns)
+enum top_verdict top_press(struct top *top, int key, uint64_t now_ns)
 {
     bool typing = top->mode == MODE_FILTER || top->mode == MODE_SEARCH;
-    enum verdict verdict = TOP_GO_ON;
+    enum top_verdict verdict = TOP_GO_ON;
 
     if (key == PRESS_CONTROL('c') || key == PRESS_CONTROL('\\'))
         return TOP_QUIT;

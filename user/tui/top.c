@@ -44,7 +44,7 @@ void top_free(struct top *top)
     free(top);
 }
 
-void cursor_move(struct cursor *cursor, long index, size_t count, int height)
+void cursor_move(struct list_cursor *cursor, long index, size_t count, int height)
 {
     size_t shown = (size_t)MAX(height, 1);
 
@@ -54,21 +54,9 @@ void cursor_move(struct cursor *cursor, long index, size_t count, int height)
         cursor->scroll = cursor->index + 1 - shown;
 }
 
-const struct field *top_sort_field(const struct top *top)
-{
-    const struct field *field = top->sort ? fields_find(&top->fields, top->sort) : NULL;
-
-    return field ? field : fields_find(&top->fields, "total");
-}
-
-const struct line *top_selected(const struct top *top)
-{
-    return top->lines.count ? &top->lines.items[top->cursors[top->tab].index] : NULL;
-}
-
 void top_refresh(struct top *top)
 {
-    struct cursor *cursor = &top->cursors[top->tab];
+    struct list_cursor *cursor = &top->cursors[top->tab];
 
     fields_list(&top->fields, top->model->profile, top->window);
     lines_list(top);

@@ -45,7 +45,7 @@ enum pane {
     PANE_ZOOMED,
 };
 
-enum verdict {
+enum top_verdict {
     TOP_GO_ON,
     TOP_QUIT,
     TOP_QUIT_WITH_COMMAND,
@@ -72,7 +72,7 @@ struct line {
     bool folded;
 };
 
-struct cursor {
+struct list_cursor {
     size_t index, scroll;
     uint64_t id; /* of the line that it follows; 0 until the user has moved it */
 };
@@ -96,8 +96,8 @@ struct top {
     struct fields fields;
     size_t first_field; /* scrolled to the right by so many */
     VEC(struct line) lines;
-    struct cursor cursors[TAB_COUNT];
-    struct cursor menu;
+    struct list_cursor cursors[TAB_COUNT];
+    struct list_cursor menu;
     struct map folded; /* by entry id */
     char filter[TOP_MAX_INPUT], query[TOP_MAX_INPUT];
     char *matches[TOP_MAX_MATCHES];
@@ -122,7 +122,7 @@ void top_end(struct top *top, const char *ending);
 /* The last bytes that the command wrote. */
 void top_set_output(struct top *top, const char *bytes, size_t size);
 
-enum verdict top_press(struct top *top, int key, uint64_t now_ns);
+enum top_verdict top_press(struct top *top, int key, uint64_t now_ns);
 
 /* `screen` is blank, and has the size that top_resize() was given. */
 void top_draw(const struct top *top, struct screen *screen);
@@ -135,12 +135,22 @@ void top_print(const struct top *top, int width, bool ascii, uint64_t told, FILE
 
 /* Lists the lines again, after a change to the model or to what is shown. */
 void top_refresh(struct top *top);
-/* NULL if there is no line. */
-const struct line *top_selected(const struct top *top);
-const struct field *top_sort_field(const struct top *top);
 void top_search(struct top *top);
 /* Puts the cursor on `index`, or as near as there are lines, and scrolls to show it. */
-void cursor_move(struct cursor *cursor, long index, size_t count, int height);
+void cursor_move(struct list_cursor *cursor, long index, size_t count, int height);
+
+/* NULL if there is no line. */
+static inline const struct line *top_selected(const struct top *top)
+{
+    return top->lines.count ? &top->lines.items[top->cursors[top->tab].index] : NULL;
+}
+
+static inline const struct field *top_sort_field(const struct top *top)
+{
+    const struct field *field = top->sort ? fields_find(&top->fields, top->sort) : NULL;
+
+    return field ? field : fields_find(&top->fields, "total");
+}
 
 static inline bool top_shows_table(const struct top *top)
 {

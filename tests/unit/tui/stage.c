@@ -131,7 +131,7 @@ void stage_tick(struct stage *stage)
         top_refresh(stage->top);
 }
 
-enum verdict stage_press(struct stage *stage, int key)
+enum top_verdict stage_press(struct stage *stage, int key)
 {
     top_notice_events(stage->top);
     return top_press(stage->top, key, stage->now_ns);

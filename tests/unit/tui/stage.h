@@ -36,7 +36,7 @@ void stage_calls(struct stage *stage, uint32_t scope, uint32_t depth, int count,
 /* Goes on to the next whole second, and ends the interval. */
 void stage_tick(struct stage *stage);
 
-enum verdict stage_press(struct stage *stage, int key);
+enum top_verdict stage_press(struct stage *stage, int key);
 void stage_type(struct stage *stage, const char *keys);
 /* On the first place where `text` shows. */
 void stage_click(struct stage *stage, const char *text);

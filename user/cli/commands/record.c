@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "cli/message.h"
 #include "cli/outfile.h"
+#include "cli/private_file.h"
 #include "cli/trace.h"
 #include "recording/filter/slow.h"
 #include "recording/filter/window.h"
@@ -31,7 +32,6 @@ struct recorder {
     /* or these. The window goes to `partial` first, so that `path` is always whole. */
     struct window *window;
     char *path, *partial;
-    mode_t mode;
     unsigned snapshots;
 };
 
@@ -126,7 +126,7 @@ static int create_partial(struct recorder *recorder, struct error *err)
         return error_set(err, -errno,
                          "cannot create a file beside %s: %s; name another place with -o",
                          recorder->path, strerror(errno));
-    fchmod(fd, recorder->mode);
+    private_file_adopt(fd);
     return fd;
 }
 
@@ -194,7 +194,6 @@ static int open_window(struct recorder *recorder, struct trace_hooks *hooks)
         !S_ISREG(status.st_mode) || !(recorder->path = realpath(recorder->out.path, NULL)))
         return message_usage(&record_command,
                              "--last replaces its file at each write; give -o a regular file");
-    recorder->mode = status.st_mode & ACCESSPERMS;
     outfile_free(&recorder->out);
 
     /* Find out now, not after days. */

@@ -1,6 +1,7 @@
 #include "output/prometheus/http_server.h"
 
 #include "base/clock.h"
+#include "output/prometheus/http_clients.h"
 #include "output/prometheus/metrics.h"
 
 #include <errno.h>
@@ -10,7 +11,6 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#define MOST_CONNECTIONS 64U
 #define IDLE_SECONDS 10U
 #define PUBLISH_GAP_NS (50 * NS_PER_MS)
 #define PATIENCE_SECONDS 5 /* for a fresh snapshot */
@@ -20,6 +20,7 @@ struct http_server {
     int fd; /* until the daemon has it */
     char *url;
     struct MHD_Daemon *daemon;
+    struct http_clients *clients;
     uint64_t published_ns;
     atomic_bool wanted;
 
@@ -110,6 +111,7 @@ int http_server_open(const struct listen_address *address, struct http_server **
                                  .url = make_url(fd),
                                  .lock = PTHREAD_MUTEX_INITIALIZER,
                                  .published = PTHREAD_COND_INITIALIZER,
+                                 .clients = http_clients_new(),
                                  .metrics = metrics_new()};
     return 0;
 }
@@ -170,7 +172,10 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
     if (!out)
         return MHD_NO;
 
-    unsigned int status = write_body(context, method, path, out);
+    struct http_server *server = context;
+    http_clients_mark(server->clients, connection, true);
+    unsigned int status = write_body(server, method, path, out);
+    http_clients_mark(server->clients, connection, false);
     struct MHD_Response *response =
         fclose(out) == 0 ? MHD_create_response_from_buffer(size, body, MHD_RESPMEM_MUST_FREE)
                          : NULL;
@@ -193,7 +198,8 @@ int http_server_start(struct http_server *server, struct error *err)
     server->daemon = MHD_start_daemon(
         MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC, 0, NULL, NULL,
         answer, server, MHD_OPTION_LISTEN_SOCKET, server->fd, MHD_OPTION_CONNECTION_LIMIT,
-        MOST_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_END);
+        HTTP_CLIENTS_HARD_LIMIT, MHD_OPTION_NOTIFY_CONNECTION, http_clients_notify, server->clients,
+        MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_END);
     /* It closes the socket even when it fails. */
     server->fd = -1;
     if (!server->daemon)
@@ -233,6 +239,7 @@ void http_server_free(struct http_server *server)
     if (server->daemon)
         MHD_stop_daemon(server->daemon);
     mem_auto_close(&server->fd);
+    http_clients_free(server->clients);
     metrics_free(server->metrics);
     free(server->url);
     free(server);

@@ -186,10 +186,10 @@ static const char *why_empty(const struct top *top)
 
 static void draw_list(const struct top *top, struct screen *screen, const struct layout *layout)
 {
-    const struct cursor *cursor = &top->cursors[top->tab];
+    const struct list_cursor *cursor = &top->cursors[top->tab];
     struct box box = layout->list;
     /* A message or the pane may have taken lines since the cursor last moved. */
-    struct cursor shown = *cursor;
+    struct list_cursor shown = *cursor;
     struct table table = {0};
 
     cursor_move(&shown, (long)cursor->index, top->lines.count, box.height);
@@ -216,14 +216,6 @@ static void draw_list(const struct top *top, struct screen *screen, const struct
             screen,
             (struct box){2, box.y + (box.height > 2), box.width - 4, box.height - (box.height > 2)},
             STYLE_DIM, why_empty(top));
-}
-
-void draw_message(const struct message *message, struct pen *pen)
-{
-    if (message->kind != MESSAGE_NOTICE)
-        pen_put(pen, message->kind == MESSAGE_WARNING ? STYLE_WARN : STYLE_DIM,
-                message->kind == MESSAGE_WARNING ? "warning: " : "skipped ");
-    pen_put(pen, STYLE_PLAIN, message->text);
 }
 
 static void draw_status(const struct top *top, struct screen *screen, const struct layout *layout)

@@ -17,7 +17,6 @@ struct table {
 
 /* draw.c */
 void draw_header(const struct top *top, struct screen *screen, struct box box, bool plain);
-void draw_message(const struct message *message, struct pen *pen);
 
 /* draw_table.c. The widths suit the `count` lines from `first`. */
 struct table table_fit(const struct top *top, const struct screen *screen, size_t first,
@@ -29,6 +28,7 @@ void draw_table_line(const struct top *top, const struct table *table, const str
 /* draw_lists.c: the tabs that are not the table. */
 void draw_list_headings(enum tab tab, struct pen pen);
 void draw_list_line(const struct top *top, enum tab tab, const struct line *line, struct pen pen);
+void draw_message(const struct message *message, struct pen *pen);
 
 /* draw_pane.c */
 void draw_pane(const struct top *top, struct screen *screen, struct box box);

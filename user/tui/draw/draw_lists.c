@@ -115,6 +115,14 @@ static void draw_sampled(const struct top *top, const struct tally *tally, struc
         pen_put(&cells[3], STYLE_DIM, " (probed)");
 }
 
+void draw_message(const struct message *message, struct pen *pen)
+{
+    if (message->kind != MESSAGE_NOTICE)
+        pen_put(pen, message->kind == MESSAGE_WARNING ? STYLE_WARN : STYLE_DIM,
+                message->kind == MESSAGE_WARNING ? "warning: " : "skipped ");
+    pen_put(pen, STYLE_PLAIN, message->text);
+}
+
 void draw_list_line(const struct top *top, enum tab tab, const struct line *line, struct pen pen)
 {
     uint64_t start_ns = top->model->profile->start_ns;

@@ -6,14 +6,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define ANY_END "(end)"   /* every stream has this scope, for SCOPETOP_END */
 #define TOO_HOT "too hot" /* how the reasons of policy/cost_estimate.c start */
 #define FIRST_REPLAY_STEP_NS (100 * NS_PER_MS)
-
-static uint64_t hash_text(const char *text)
-{
-    return map_hash(MAP_HASH_START, text, strlen(text));
-}
 
 static void model_say(struct model *model, enum message_kind kind, const char *raw)
 {
@@ -29,7 +23,7 @@ static void model_say(struct model *model, enum message_kind kind, const char *r
 
 static void warn_once(struct model *model, const char *raw)
 {
-    uint64_t hash = hash_text(raw);
+    uint64_t hash = map_hash(MAP_HASH_START, raw, strlen(raw));
 
     if (map_get(&model->warned, hash, 0))
         return;
@@ -37,52 +31,6 @@ static void warn_once(struct model *model, const char *raw)
         map_free(&model->warned);
     map_put(&model->warned, hash, 0, model);
     model_say(model, MESSAGE_WARNING, raw);
-}
-
-const struct probe *model_find_probe(const struct model *model, const char *name)
-{
-    return map_get(&model->probe_of_name, hash_text(name), 0);
-}
-
-void model_dismiss(struct model *model, const char *name)
-{
-    struct probe *probe = map_get(&model->probe_of_name, hash_text(name), 0);
-
-    if (probe)
-        probe->dismissed = true;
-}
-
-static void attach(struct model *model, const struct event *event)
-{
-    const struct scope_info *info = event->info;
-    AUTO_FREE char *name = text_clean(info->name ? info->name : "");
-    struct probe *probe = map_get(&model->probe_of_name, hash_text(name), 0);
-
-    if (info->flags & SCOPE_HIDDEN || strcmp(name, ANY_END) == 0 ||
-        event->scope < model->probe_of_scope.count)
-        return;
-    if (!probe) {
-        probe = mem_alloc(1, sizeof *probe);
-        *probe = (struct probe){.name = mem_strdup(name), .kind = info->kind};
-        probe->since_ns = model->tick_ns;
-        vec_push(&model->probes, probe);
-        map_put(&model->probe_of_name, hash_text(name), 0, probe);
-    }
-    probe->attached++;
-    probe->dismissed = false;
-    while (model->probe_of_scope.count < event->scope)
-        vec_push(&model->probe_of_scope, NULL);
-    vec_push(&model->probe_of_scope, probe);
-    model->changed = true;
-}
-
-static void detach(struct model *model, uint32_t scope)
-{
-    if (scope >= model->probe_of_scope.count || !model->probe_of_scope.items[scope])
-        return;
-    model->probe_of_scope.items[scope]->attached--;
-    model->probe_of_scope.items[scope] = NULL;
-    model->changed = true;
 }
 
 static void note_skipped(struct model *model, const struct event *event)
@@ -186,10 +134,10 @@ static void put(void *context, const struct event *event)
         follow_tick(model, event->time_ns);
         break;
     case EVENT_SCOPE:
-        attach(model, event);
+        probes_attach(model, event);
         break;
     case EVENT_SCOPE_DETACHED:
-        detach(model, event->scope);
+        probes_detach(model, event->scope);
         break;
     case EVENT_LOSS:
         model->lost_uncounted |= !event->lost;
@@ -290,13 +238,4 @@ void model_reset(struct model *model, uint64_t now_ns)
     for (int window = 0; window < WINDOW_COUNT; window++)
         model->window_ns[window] = model->traced_ns[window] = model->events[window] =
             model->lost[window] = model->samples[window] = 0;
-}
-
-uint64_t model_watched_ns(const struct model *model, const struct entry *entry, enum window window)
-{
-    const struct probe *probe = entry->scope->probe;
-
-    if (!probe || probe->since_ns >= model->now_ns)
-        return model->window_ns[window];
-    return MIN(model->window_ns[window], model->now_ns - probe->since_ns);
 }

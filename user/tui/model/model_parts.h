@@ -3,6 +3,10 @@
 
 #include "tui/model/model.h"
 
+/* model_probes.c */
+void probes_attach(struct model *model, const struct event *event);
+void probes_detach(struct model *model, uint32_t scope);
+
 /* model_entries.c */
 /* The running interval's sums for the call's scope and thread. */
 struct sums *entries_pending(struct model *model, const struct call *call);

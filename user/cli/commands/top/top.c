@@ -2,15 +2,11 @@
 
 #include "base/clock.h"
 #include "cli/message.h"
-#include "cli/trace.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/signalfd.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 
 #define DEFAULT_SAMPLE_HZ 99 /* not a round number, which could beat with the target's timers */
 #define MIN_INTERVAL_NS (100 * NS_PER_MS)
@@ -48,22 +44,22 @@ static const struct option_spec own_options[] = {
 
 static void add(void *context, const char *pattern)
 {
-    session_add(((struct top_run *)context)->session, pattern);
+    session_add(((struct top_run *)context)->loop.session, pattern);
 }
 
 static void remove_probes(void *context, const char *name)
 {
-    session_remove(((struct top_run *)context)->session, name);
+    session_remove(((struct top_run *)context)->loop.session, name);
 }
 
 static void drill(void *context, const char *name, const char *const *sampled, size_t count)
 {
-    session_drill(((struct top_run *)context)->session, name, sampled, count);
+    session_drill(((struct top_run *)context)->loop.session, name, sampled, count);
 }
 
 static size_t search(void *context, const char *text, char **names, size_t most, bool *complete)
 {
-    return session_search(((struct top_run *)context)->session, text, names, most, complete);
+    return session_search(((struct top_run *)context)->loop.session, text, names, most, complete);
 }
 
 static void settings_free(struct settings *settings)
@@ -79,8 +75,7 @@ static void run_free(struct top_run *run)
     top_free(run->top);
     screen_free(&run->screen);
     nonblocking_close(&run->text);
-    mem_auto_close(&run->signal_fds[0]);
-    mem_auto_close(&run->signal_fds[1]);
+    loop_close(&run->loop);
 }
 
 /* A counter's name cannot be judged until the stream has begun. */
@@ -140,24 +135,11 @@ static int check(struct settings *settings, const struct arguments *arguments, b
 static int open_display(struct top_run *run, bool batch, struct error *err)
 {
     bool interactive = !batch && terminal_is_usable();
-    sigset_t signals;
+    int code = loop_open(&run->loop, interactive, err);
 
     screen_init(&run->screen, 0, 0, !terminal_is_utf8());
     nonblocking_open(&run->text, STDOUT_FILENO);
-    run->signal_fds[0] = trace_open_signals(err);
-    if (run->signal_fds[0] < 0 || !interactive)
-        return run->signal_fds[0];
-
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGWINCH);
-    sigaddset(&signals, SIGTSTP);
-    sigaddset(&signals, SIGCONT);
-    sigaddset(&signals, SIGQUIT);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    run->signal_fds[1] = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (run->signal_fds[1] < 0)
-        return error_set(err, -errno, "cannot watch for signals: %m");
-    return terminal_open(&run->terminal, err);
+    return code < 0 || !interactive ? code : terminal_open(&run->terminal, err);
 }
 
 static void warn_of_sort(const struct top *top)
@@ -169,7 +151,7 @@ static void warn_of_sort(const struct top *top)
 /* Plain text waits for its reader, but still gives way to a signal. */
 static int finish_text(struct top_run *run)
 {
-    struct pollfd fds[] = {{run->text.fd, POLLOUT, 0}, {run->signal_fds[0], POLLIN, 0}};
+    struct pollfd fds[] = {{run->text.fd, POLLOUT, 0}, {run->loop.signal_fd, POLLIN, 0}};
 
     while (nonblocking_is_busy(&run->text) && poll(fds, ARRAY_LEN(fds), -1) > 0 && !fds[1].revents)
         nonblocking_flush(&run->text, 0);
@@ -214,21 +196,18 @@ static int start_session(struct top_run *run, struct settings *settings, struct 
         options->sample_hz = DEFAULT_SAMPLE_HZ;
     options->pick_hot = !settings->no_sample;
     run->top->picking = options->pick_hot && !options->selection->selectors.count;
-    return session_start(options, model_sink(run->top->model), &run->session, err);
+    return session_start(options, model_sink(run->top->model), &run->loop.session, err);
 }
 
 /* The command is never killed, and never waited for: its output is safe without us. */
 static int settle_command(struct top_run *run, pid_t pid)
 {
-    AUTO_CLOSE int pid_fd = (int)syscall(SYS_pidfd_open, pid, 0);
-    int status = 0;
+    bool runs = !loop_sees_end(pid, EXITING_MS);
 
-    poll(&(struct pollfd){pid_fd, POLLIN, 0}, 1, EXITING_MS);
-    bool runs = waitpid(pid, &status, WNOHANG) == 0;
     if (runs)
         message_note("the command (pid %d) still runs, untraced; 'kill %d' ends it", pid, pid);
     command_output_close(&run->output, runs);
-    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    return runs ? EXIT_OK : loop_reap(pid);
 }
 
 static void await_detach(struct top_run *run)
@@ -252,7 +231,7 @@ static int watch_target(struct top_run *run, struct settings *settings)
     /* Were it ignored, the kernel would discard the command's status. */
     signal(SIGCHLD, SIG_DFL);
 
-    pid_t command_pid = session_status(run->session).command_pid;
+    pid_t command_pid = session_status(run->loop.session).command_pid;
     const char *target = run->top->model->profile->run.target;
     if (run->terminal)
         terminal_enter(run->terminal);
@@ -262,7 +241,7 @@ static int watch_target(struct top_run *run, struct settings *settings)
     if (run->terminal)
         terminal_leave(run->terminal);
 
-    bool by_itself = run->verdict == TOP_GO_ON && !run->interrupted;
+    bool by_itself = run->verdict == TOP_GO_ON && !run->loop.interrupted;
     top_stop_session(run, NULL);
     if (run->verdict == TOP_QUIT_WITH_COMMAND) {
         AUTO_FREE char *command = top_stat_command(&settings->trace, run->top);
@@ -296,7 +275,7 @@ static int run_top(int argc, char **argv)
     AUTO(run_free)
     struct top_run run = {.interval_ns = settings.interval_ns,
                           .duration_ns = settings.trace.duration_ns,
-                          .signal_fds = {-1, -1}};
+                          .loop.signal_fd = -1};
     const struct top_actions actions = {&run, add, remove_probes, drill, search};
     struct error err;
 

@@ -4,22 +4,17 @@
 
 #include "base/clock.h"
 
-#include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
-#include <sys/signalfd.h>
 
 #define KEYS_PER_TURN 32
 #define READING_NS (40 * NS_PER_MS) /* of a recording, between looks at the keys */
 #define FIRST_FIGURES_NS (500 * NS_PER_MS)
 
 enum {
-    WAIT_EVENTS,
     WAIT_KEYS,
     WAIT_OUTPUT,
-    WAIT_SIGNALS,
-    WAIT_MORE_SIGNALS,
     WAIT_COUNT,
 };
 
@@ -30,7 +25,7 @@ static struct nonblocking_writer *writer_of(struct top_run *run)
 
 static uint64_t stream_now_ns(const struct top_run *run)
 {
-    return run->session ? session_now_ns(run->session) : run->top->model->now_ns;
+    return run->loop.session ? session_now_ns(run->loop.session) : run->top->model->now_ns;
 }
 
 static void *detach(void *session)
@@ -41,16 +36,16 @@ static void *detach(void *session)
 
 void top_stop_session(struct top_run *run, const char *ending)
 {
-    if (!run->session)
+    if (!run->loop.session)
         return;
-    session_stop(run->session);
+    session_stop(run->loop.session);
     top_end(run->top, ending);
     command_output_show(&run->output, run->top);
     /* The probes go at once, though the figures may stay for hours; some kernels take minutes. */
-    run->detaching = pthread_create(&run->detacher, NULL, detach, run->session) == 0;
+    run->detaching = pthread_create(&run->detacher, NULL, detach, run->loop.session) == 0;
     if (!run->detaching)
-        session_free(run->session);
-    run->session = NULL;
+        session_free(run->loop.session);
+    run->loop.session = NULL;
     run->stale = true;
 }
 
@@ -92,23 +87,17 @@ static void suspend(struct top_run *run)
     fit(run);
 }
 
-static void take_signals(struct top_run *run, int fd)
+static void take_signal(struct top_run *run, int signal)
 {
-    struct signalfd_siginfo info;
-
-    while (read(fd, &info, sizeof info) == sizeof info) {
-        if (info.ssi_signo == SIGTSTP) {
-            suspend(run);
-        } else if (info.ssi_signo == SIGCONT) {
-            /* After SIGSTOP, the shell has had the terminal. */
-            terminal_leave(run->terminal);
-            terminal_enter(run->terminal);
-            fit(run);
-        } else if (info.ssi_signo == SIGWINCH) {
-            fit(run);
-        } else if (info.ssi_signo != SIGUSR1) {
-            run->interrupted = true;
-        }
+    if (signal == SIGTSTP) {
+        suspend(run);
+    } else if (signal == SIGCONT) {
+        /* After SIGSTOP, the shell has had the terminal. */
+        terminal_leave(run->terminal);
+        terminal_enter(run->terminal);
+        fit(run);
+    } else if (signal == SIGWINCH) {
+        fit(run);
     }
 }
 
@@ -121,7 +110,7 @@ static bool take_keys(struct top_run *run)
         if (!terminal_read_key(run->terminal, &run->screen, &key))
             return false;
 
-        enum verdict verdict = top_press(run->top, key, stream_now_ns(run));
+        enum top_verdict verdict = top_press(run->top, key, stream_now_ns(run));
         run->stale = true;
         if (verdict == TOP_SUSPEND)
             suspend(run);
@@ -168,51 +157,37 @@ static void show(struct top_run *run)
     run->stale = false;
 }
 
-static void await(struct top_run *run, struct pollfd fds[WAIT_COUNT], uint64_t until_ns)
-{
-    const struct nonblocking_writer *writer = writer_of(run);
-    uint64_t now_ns = clock_now_ns(), wait_ns = until_ns - MIN(until_ns, now_ns);
-
-    fds[WAIT_EVENTS] = (struct pollfd){run->session ? session_fd(run->session) : -1, POLLIN, 0};
-    fds[WAIT_KEYS] =
-        (struct pollfd){run->terminal ? terminal_input_fd(run->terminal) : -1, POLLIN, 0};
-    fds[WAIT_OUTPUT] = (struct pollfd){nonblocking_is_busy(writer) ? writer->fd : -1, POLLOUT, 0};
-    fds[WAIT_SIGNALS] = (struct pollfd){run->signal_fds[0], POLLIN, 0};
-    fds[WAIT_MORE_SIGNALS] = (struct pollfd){run->signal_fds[1], POLLIN, 0};
-    ppoll(fds, WAIT_COUNT, &(struct timespec){wait_ns / NS_PER_S, wait_ns % NS_PER_S}, NULL);
-}
-
 static bool goes_on(struct top_run *run)
 {
-    return run->verdict == TOP_GO_ON && !run->interrupted && !writer_of(run)->failure &&
+    return run->verdict == TOP_GO_ON && loop_goes_on(&run->loop) && !writer_of(run)->failure &&
            (run->terminal || !run->top->model->stopped);
 }
 
 void top_loop(struct top_run *run)
 {
     const struct model *model = run->top->model;
-    uint64_t now_ns = clock_now_ns();
-    uint64_t deadline_ns = run->duration_ns ? now_ns + run->duration_ns : UINT64_MAX;
-    uint64_t due_ns =
-        now_ns + (run->terminal ? MIN(run->interval_ns, FIRST_FIGURES_NS) : run->interval_ns);
+    uint64_t due_ns = clock_now_ns() +
+                      (run->terminal ? MIN(run->interval_ns, FIRST_FIGURES_NS) : run->interval_ns);
     bool more_keys = false, had_probes = model->probes.count;
 
     if (run->terminal)
         fit(run);
-    for (; goes_on(run) && now_ns < deadline_ns; now_ns = clock_now_ns()) {
+    loop_limit(&run->loop, run->duration_ns);
+    while (goes_on(run)) {
+        const struct nonblocking_writer *writer = writer_of(run);
         bool reading = run->recording && !model->stopped;
-        struct pollfd fds[WAIT_COUNT];
 
         show(run);
-        await(run, fds,
-              more_keys || reading ? 0
-              : run->session       ? MIN(due_ns, deadline_ns)
-                                   : deadline_ns);
-        now_ns = clock_now_ns();
+        struct pollfd fds[WAIT_COUNT] = {
+            [WAIT_KEYS] = {run->terminal ? terminal_input_fd(run->terminal) : -1, POLLIN, 0},
+            [WAIT_OUTPUT] = {nonblocking_is_busy(writer) ? writer->fd : -1, POLLOUT, 0},
+        };
+        uint64_t until_ns = more_keys || reading ? 0 : run->loop.session ? due_ns : UINT64_MAX;
+        struct turn turn = loop_turn(&run->loop, fds, WAIT_COUNT, until_ns);
+        uint64_t now_ns = clock_now_ns();
         if (reading)
             read_recording(run);
-        if (run->session && (fds[WAIT_EVENTS].revents || now_ns >= due_ns) &&
-            !session_drain(run->session))
+        if (turn.target_ended)
             top_stop_session(run, "TARGET ENDED");
         run->stale |= top_notice_events(run->top);
         nonblocking_flush(writer_of(run), 0);
@@ -221,16 +196,14 @@ void top_loop(struct top_run *run)
         if (!had_probes && model->probes.count && run->terminal)
             due_ns = now_ns + MIN(run->interval_ns, FIRST_FIGURES_NS);
         had_probes = model->probes.count;
-        if (run->session && now_ns >= due_ns && now_ns < deadline_ns) {
+        if (run->loop.session && now_ns >= due_ns && now_ns < run->loop.deadline_ns) {
             end_interval(run);
             due_ns = (now_ns - due_ns < run->interval_ns / 2 ? due_ns : now_ns) + run->interval_ns;
         }
-        for (int i = WAIT_SIGNALS; i < WAIT_COUNT; i++)
-            if (fds[i].revents)
-                take_signals(run, fds[i].fd);
+        take_signal(run, turn.signal);
         /* A terminal can hang up without SIGHUP, and then polls readable for ever. */
         if (fds[WAIT_KEYS].revents & ~POLLIN)
-            run->interrupted = true;
+            run->loop.interrupted = true;
         else if (fds[WAIT_KEYS].revents || more_keys)
             more_keys = take_keys(run);
     }

@@ -2,6 +2,7 @@
 #include "cli/commands/top/top_run.h"
 
 #include "cli/message.h"
+#include "cli/private_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,12 +19,19 @@ int command_output_open(struct command_output *output, const char *path, struct 
 
     output->temporary = !path;
     if (path) {
+        bool created;
+
         output->path = mem_strdup(path);
-        output->fd = open(path, O_RDWR | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, 0666);
+        output->fd = private_file_open(path, O_RDWR | O_APPEND, &created, err);
+        if (output->fd < 0 && err->text[0])
+            return output->fd;
+        errno = -output->fd;
     } else {
         output->path =
             mem_printf("%s/scopetop-XXXXXX.log", directory && *directory ? directory : "/tmp");
         output->fd = mkostemps(output->path, strlen(".log"), O_APPEND | O_CLOEXEC);
+        if (output->fd >= 0)
+            private_file_adopt(output->fd);
     }
     output->shown_path = text_clean(output->path);
     if (output->fd < 0)

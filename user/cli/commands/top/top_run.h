@@ -1,6 +1,7 @@
 /* One run of the live view, shared by the files of the top command. */
 #pragma once
 
+#include "cli/loop.h"
 #include "cli/request.h"
 #include "recording/recording.h"
 #include "tui/term/terminal.h"
@@ -19,10 +20,10 @@ struct command_output {
 struct top_run {
     struct top *top;
     uint64_t interval_ns, duration_ns;
-    int signal_fds[2];
 
-    /* One of these is the source. The session passes to `detacher` once it has stopped. */
-    struct session *session;
+    /* The source is the loop's session or the recording. The session passes to `detacher` once it
+     * has stopped. */
+    struct loop loop;
     struct recording *recording;
     pthread_t detacher;
     bool detaching;
@@ -34,8 +35,8 @@ struct top_run {
     struct nonblocking_writer text;
     uint64_t told; /* the messages that it has had */
 
-    enum verdict verdict;
-    bool interrupted, stale;
+    enum top_verdict verdict;
+    bool stale;
 };
 
 /* top_loop.c. Runs until the user, a signal or -d ends it; plain text ends with the stream too. */
