@@ -70,4 +70,4 @@ def test_a_scrape_gets_through_slow_clients(lab):
         for _ in range(64):
             client = lab.cleanup.enter_context(socket.create_connection(server.address))
             client.sendall(b"GET /met")
-        assert server.calls("work") == 5
+        assert server.calls("outer") == 5

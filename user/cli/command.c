@@ -15,6 +15,7 @@ const struct command program_command = {
     .description = "scopetop counts and times every call of the functions, USDT probe pairs and "
                    "markers that you choose, in a program that need not be rebuilt or restarted. "
                    "Without a command it runs top. Tracing needs root, or CAP_BPF and CAP_PERFMON.",
+    .subcommands = commands,
     .examples =
         (const struct example[]){
             {"scopetop -p 1234", "Watch a process live; its hot functions are picked for you."},

@@ -25,6 +25,7 @@ struct command {
     const char *description;  /* sentences; a newline starts a paragraph */
     const struct option_group *groups;
     const struct example *examples;
+    const struct command *const *subcommands;
     /* argv[0] is the command's name. Returns the exit status. */
     int (*run)(int argc, char **argv);
 };

@@ -65,10 +65,10 @@ static void print_help(FILE *out, const struct command *command)
         fputc('\n', out);
         print_wrapped(out, command->description, 0, 0);
     }
-    if (!command->name) {
+    if (command->subcommands) {
         fputs("\nCommands:\n", out);
-        for (size_t i = 0; commands[i]; i++)
-            print_wrapped(out, commands[i]->summary, fprintf(out, "  %s", commands[i]->name), 11);
+        for (const struct command *const *sub = command->subcommands; *sub; sub++)
+            print_wrapped(out, (*sub)->summary, fprintf(out, "  %s", (*sub)->name), 11);
     }
     for (const struct option_group *group = command->groups; group && group->options; group++) {
         if (group->title)

@@ -1,7 +1,6 @@
 #include "cli/trace.h"
 
 #include "base/clock.h"
-#include "base/map.h"
 #include "base/text.h"
 #include "cli/loop.h"
 #include "cli/message.h"
@@ -12,7 +11,6 @@
 #define PROMPTLY_MS 1000 /* for a command to end after Ctrl-C has reached it too */
 #define EXITING_MS 200   /* for one that has begun to exit */
 #define SLOW_DETACH_NS NS_PER_S
-#define REMEMBERED_WARNINGS 4096
 
 struct run {
     const struct trace_request *request;
@@ -22,27 +20,20 @@ struct run {
     uint64_t lost;
     size_t relayed; /* of the profile's warnings */
     char *target;
-    struct map warned; /* by hash */
+    struct diagnostic_set warned;
 };
 
 static void run_free(struct run *run)
 {
     loop_close(&run->loop);
     free(run->target);
-    map_free(&run->warned);
+    diagnostic_set_free(&run->warned);
 }
 
 static void warn_once(struct run *run, const char *text)
 {
-    AUTO_FREE char *clean = text_clean(text); /* as the profile will have it */
-    uint64_t hash = map_hash(MAP_HASH_START, clean, strlen(clean));
-
-    if (map_get(&run->warned, hash, 0))
-        return;
-    if (run->warned.count == REMEMBERED_WARNINGS)
-        map_free(&run->warned);
-    map_put(&run->warned, hash, 0, run);
-    message_warning("%s", text);
+    if (diagnostic_set_add(&run->warned, text))
+        message_warning("%s", text);
 }
 
 static void relay_warnings(struct run *run)

@@ -261,7 +261,9 @@ static void test_a_function_too_hot_to_choose_can_be_asked_for(void **state)
 
     (void)state;
     open_shop(stage);
-    stage_put(stage, (struct event){.type = EVENT_SKIPPED, .skipped = {"hash", "too hot: +40%"}});
+    stage_put(stage, (struct event){.type = EVENT_SKIPPED,
+                                    .code = DIAG_TOO_HOT,
+                                    .skipped = {"hash", "too hot: +40%"}});
     stage_put(stage,
               (struct event){.type = EVENT_SKIPPED, .skipped = {"odd", "cannot be decoded"}});
     assert_string_equal(stage_names(stage), "serve query parse idle hash");
@@ -410,7 +412,9 @@ static void test_plain_text(void **state)
 
     (void)state;
     stage_put(stage, (struct event){.type = EVENT_NOTICE, .text = "told before"});
-    stage_put(stage, (struct event){.type = EVENT_SKIPPED, .skipped = {"tiny", "too hot"}});
+    stage_put(stage, (struct event){.type = EVENT_SKIPPED,
+                                    .code = DIAG_TOO_HOT,
+                                    .skipped = {"tiny", "too hot"}});
     open_shop(stage);
     top_print(stage->top, 0, true, 1, out);
     fclose(out);
@@ -468,7 +472,9 @@ static void test_any_keys_at_any_size_with_any_names(void **state)
     (void)state;
     open_shop(stage);
     stage->top->output_path = "log";
-    stage_put(stage, (struct event){.type = EVENT_SKIPPED, .skipped = {"hash", "too hot"}});
+    stage_put(stage, (struct event){.type = EVENT_SKIPPED,
+                                    .code = DIAG_TOO_HOT,
+                                    .skipped = {"hash", "too hot"}});
     top_set_output(stage->top, "a\tb\r\n\033[1m\0\nlast", 15);
     for (size_t i = 0; i < ARRAY_LEN(names); i++) {
         stage_function(stage, names[i]);

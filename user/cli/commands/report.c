@@ -93,7 +93,8 @@ struct report {
     struct replay_filter *replay_filter;
     struct profile *profile;
     struct slice_store *store;
-    VEC(char *) remarks;
+    struct diagnostic_set remarks;
+    size_t remark_count;
     uint64_t lost;
     bool any_lost;
 };
@@ -107,12 +108,9 @@ static void remark(void *context, const struct event *event)
         report->lost += event->lost;
         return;
     }
-    vec_each (said, &report->remarks)
-        if (!strcmp(*said, event->text))
-            return;
-    if (report->remarks.count == MAX_REMARKS)
+    if (report->remark_count == MAX_REMARKS || !diagnostic_set_add(&report->remarks, event->text))
         return;
-    vec_push(&report->remarks, mem_strdup(event->text));
+    report->remark_count++;
     progress_clear(&report->progress);
     (event->type == EVENT_WARNING ? message_warning : message_note)("%s", event->text);
 }
@@ -189,9 +187,7 @@ static void report_free(struct report *report)
     slice_store_free(report->store);
     replay_free(&report->replay);
     outfile_free(&report->out);
-    vec_each (said, &report->remarks)
-        free(*said);
-    vec_free(&report->remarks);
+    diagnostic_set_free(&report->remarks);
 }
 
 static struct globs globs_of(const struct words *words)

@@ -6,7 +6,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define TOO_HOT "too hot" /* how the reasons of policy/cost_estimate.c start */
 #define FIRST_REPLAY_STEP_NS (100 * NS_PER_MS)
 
 static void model_say(struct model *model, enum message_kind kind, const char *raw)
@@ -23,14 +22,8 @@ static void model_say(struct model *model, enum message_kind kind, const char *r
 
 static void warn_once(struct model *model, const char *raw)
 {
-    uint64_t hash = map_hash(MAP_HASH_START, raw, strlen(raw));
-
-    if (map_get(&model->warned, hash, 0))
-        return;
-    if (model->warned.count == MODEL_MAX_MESSAGES)
-        map_free(&model->warned);
-    map_put(&model->warned, hash, 0, model);
-    model_say(model, MESSAGE_WARNING, raw);
+    if (diagnostic_set_add(&model->warned, raw))
+        model_say(model, MESSAGE_WARNING, raw);
 }
 
 static void note_skipped(struct model *model, const struct event *event)
@@ -38,7 +31,7 @@ static void note_skipped(struct model *model, const struct event *event)
     AUTO_FREE char *text = mem_printf("%s: %s", event->skipped.name, event->skipped.reason);
 
     model_say(model, MESSAGE_SKIPPED, text);
-    if (model->replay_step_ns || strncmp(event->skipped.reason, TOO_HOT, strlen(TOO_HOT)) != 0)
+    if (model->replay_step_ns || event->code != DIAG_TOO_HOT)
         return;
 
     AUTO_FREE char *name = text_clean(event->skipped.name);
@@ -197,7 +190,7 @@ void model_free(struct model *model)
     vec_each (message, &model->messages)
         free(message->text);
     vec_free(&model->messages);
-    map_free(&model->warned);
+    diagnostic_set_free(&model->warned);
     profile_free(model->profile);
     free(model);
 }
@@ -222,9 +215,9 @@ void model_advance(struct model *model, uint64_t now_ns)
     if (!model->stopped)
         open_take(model);
     /* The profile's own limits. Its note on losses changes each time, and has its like above. */
-    vec_each (warning, &profile->warnings)
-        if (!strstr(*warning, " lost, "))
-            warn_once(model, *warning);
+    for (size_t i = 0; i < profile->warnings.count; i++)
+        if (profile->warning_codes.items[i] != DIAG_EVENTS_LOST)
+            warn_once(model, profile->warnings.items[i]);
 }
 
 void model_reset(struct model *model, uint64_t now_ns)

@@ -122,7 +122,8 @@ struct model {
 
     uint64_t last_id;
     VEC(struct probe *) probe_of_scope;
-    struct map scope_of_row, scope_of_label, thread_entries, tallies, probe_of_name, warned;
+    struct map scope_of_row, scope_of_label, thread_entries, tallies, probe_of_name;
+    struct diagnostic_set warned;
 };
 
 /* With `replay`, the history is stretched to cover the whole stream. */
