@@ -1,6 +1,9 @@
+/* The command is followed from one system call to the next. Nothing is written into it, so its
+ * constructors may fork and exec, and it just runs on if the tracer dies. */
 #include "linux/launch.h"
 
 #include "base/mem.h"
+#include "linux/proc.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -9,27 +12,28 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 
-#ifdef __x86_64__
-#define PROGRAM_COUNTER rip
-#define BREAKPOINT 0xccL
-#else
-#define PROGRAM_COUNTER pc
-#define BREAKPOINT 0xd4200000L
-#endif
+#define STOP_AT_EXEC (SIGTRAP | PTRACE_EVENT_EXEC << 8)
+#define STOP_AT_SYSCALL (SIGTRAP | 0x80)
 
-struct failure {
-    int code;
-    bool at_exec;
+struct range {
+    uint64_t start, end;
 };
 
-static void become(char *const *command, int output_fd, int report_fd)
+/* Where the program or its dynamic linker lies. */
+struct layout {
+    struct range code;
+    struct range relro; /* made read-only once it is relocated; may be empty */
+};
+
+static void become(char *const *command, int output_fd, int go_fd, int report_fd)
 {
-    struct failure failure = {0};
     sigset_t none;
 
     sigemptyset(&none);
@@ -41,16 +45,16 @@ static void become(char *const *command, int output_fd, int report_fd)
         dup2(output_fd, STDOUT_FILENO);
         dup2(output_fd, STDERR_FILENO);
     }
-    if (!ptrace(PTRACE_TRACEME, 0, NULL, NULL)) {
+    /* The pipe closes when the parent has seized us, or has died. */
+    if (read(go_fd, (char[1]){0}, 1) >= 0)
         execvp(command[0], command);
-        failure.at_exec = true;
-    }
-    failure.code = errno;
-    _exit(write(report_fd, &failure, sizeof failure) < 0 ? 126 : 127);
+
+    int code = errno;
+    _exit(write(report_fd, &code, sizeof code) < 0 ? 126 : 127);
 }
 
-/* Passes on other signals. Returns false if the child ended, and has been reaped. */
-static bool wait_for_trap(pid_t pid)
+/* Passes on signals and stops. Returns false if the child ended, and has been reaped. */
+static bool wait_for(pid_t pid, int stop, enum __ptrace_request resume)
 {
     for (int status;;) {
         if (waitpid(pid, &status, 0) < 0) {
@@ -60,83 +64,158 @@ static bool wait_for_trap(pid_t pid)
         }
         if (!WIFSTOPPED(status))
             return false;
-        if (WSTOPSIG(status) == SIGTRAP)
+        if (status >> 8 == stop)
             return true;
-        ptrace(PTRACE_CONT, pid, NULL, (void *)(long)WSTOPSIG(status));
+
+        int event = status >> 16;
+        if (event == PTRACE_EVENT_STOP && WSTOPSIG(status) != SIGTRAP)
+            ptrace(PTRACE_LISTEN, pid, NULL, NULL);
+        else
+            ptrace(resume, pid, NULL, (void *)(long)(event ? 0 : WSTOPSIG(status)));
     }
 }
 
-static uint64_t entry_point(pid_t pid)
+static uint64_t auxiliary_value(pid_t pid, uint64_t type)
 {
     AUTO_FREE char *path = mem_printf("/proc/%d/auxv", pid);
     AUTO_FCLOSE FILE *file = fopen(path, "re");
 
     for (Elf64_auxv_t entry; file && fread(&entry, sizeof entry, 1, file) == 1;)
-        if (entry.a_type == AT_ENTRY)
+        if (entry.a_type == type)
             return entry.a_un.a_val;
     return 0;
 }
 
-static int run_to_entry(pid_t pid, const char *name, struct error *err)
+static struct layout read_layout(pid_t pid, uint64_t headers, uint64_t count, uint64_t bias)
+{
+    struct layout layout = {0};
+    Elf64_Phdr header;
+
+    for (uint64_t i = 0;
+         i < count && proc_peek(pid, headers + i * sizeof header, &header, sizeof header); i++) {
+        if (header.p_type == PT_PHDR)
+            bias = headers - header.p_vaddr;
+
+        struct range range = {bias + header.p_vaddr, bias + header.p_vaddr + header.p_memsz};
+        if (header.p_type == PT_GNU_RELRO)
+            layout.relro = range;
+        else if (header.p_type == PT_LOAD && header.p_flags & PF_X)
+            layout.code = range;
+    }
+    return layout;
+}
+
+static bool overlap(struct range a, struct range b)
+{
+    return a.start < b.end && b.start < a.end;
+}
+
+static bool protects(const struct __ptrace_syscall_info *call, const struct layout *layout)
+{
+    const uint64_t *args = call->entry.args;
+
+    return call->entry.nr == SYS_mprotect && args[2] == PROT_READ &&
+           overlap((struct range){args[0], args[0] + args[1]}, layout->relro);
+}
+
+/* A dynamic linker relocates the program after its libraries, then protects it, and only then runs
+ * constructors. glibc's does the same to itself next, which serves for a program without RELRO. */
+static bool run_until_linked(pid_t pid)
+{
+    uint64_t base = auxiliary_value(pid, AT_BASE);
+    Elf64_Ehdr head;
+
+    if (!base || !proc_peek(pid, base, &head, sizeof head))
+        return true;
+    struct layout linker = read_layout(pid, base + head.e_phoff, head.e_phnum, base);
+    struct layout program =
+        read_layout(pid, auxiliary_value(pid, AT_PHDR), auxiliary_value(pid, AT_PHNUM), 0);
+
+    while (linker.relro.end || program.relro.end) {
+        struct __ptrace_syscall_info call = {0};
+
+        ptrace(PTRACE_SYSCALL, pid, NULL, NULL);
+        if (!wait_for(pid, STOP_AT_SYSCALL, PTRACE_SYSCALL))
+            return false;
+        ptrace(PTRACE_GET_SYSCALL_INFO, pid, (void *)sizeof call, &call);
+
+        struct range caller = {call.instruction_pointer, call.instruction_pointer + 1};
+        if (!overlap(caller, linker.code) ||
+            (call.op == PTRACE_SYSCALL_INFO_ENTRY &&
+             (protects(&call, &program) || protects(&call, &linker))))
+            break;
+    }
+    return true;
+}
+
+static int hold(pid_t pid, const char *name, struct error *err)
 {
     struct user_regs_struct registers;
     struct iovec vector = {&registers, sizeof registers};
-    uint64_t entry = entry_point(pid);
 
-    /* With the breakpoint in, it must not outlive us. */
-    ptrace(PTRACE_SETOPTIONS, pid, NULL, (void *)PTRACE_O_EXITKILL);
     if (ptrace(PTRACE_GETREGSET, pid, (void *)NT_PRSTATUS, &vector) ||
-        vector.iov_len != sizeof registers || !entry) {
+        vector.iov_len != sizeof registers || !auxiliary_value(pid, AT_ENTRY)) {
         launch_cancel(pid);
         return error_set(err, -ENOEXEC, "cannot trace %s: only readable 64-bit programs can be",
                          name);
     }
-    if (registers.PROGRAM_COUNTER == entry)
-        return 0;
-
-    long code = ptrace(PTRACE_PEEKTEXT, pid, (void *)entry, NULL);
-    ptrace(PTRACE_POKETEXT, pid, (void *)entry, (void *)((code & ~0xffffffffL) | BREAKPOINT));
-    ptrace(PTRACE_CONT, pid, NULL, NULL);
-    if (!wait_for_trap(pid))
+    if (!run_until_linked(pid))
         return error_set(err, -ECHILD, "%s ended before it reached main; run it alone to see why",
                          name);
-    ptrace(PTRACE_POKETEXT, pid, (void *)entry, (void *)code);
-    ptrace(PTRACE_GETREGSET, pid, (void *)NT_PRSTATUS, &vector);
-    /* Otherwise a library's constructor called exec, and this is the start of another program. */
-    if (registers.PROGRAM_COUNTER - entry <= 1) {
-        registers.PROGRAM_COUNTER = entry;
-        ptrace(PTRACE_SETREGSET, pid, (void *)NT_PRSTATUS, &vector);
-    }
     return 0;
+}
+
+static bool open_pipe(int *in, int *out)
+{
+    int fds[2] = {-1, -1};
+    bool opened = !pipe2(fds, O_CLOEXEC);
+
+    *in = fds[0];
+    *out = fds[1];
+    return opened;
+}
+
+static void close_end(int *fd)
+{
+    close(*fd);
+    *fd = -1;
 }
 
 int launch_start(char *const *command, int output_fd, pid_t *pid, struct error *err)
 {
-    struct failure failure = {ECHILD, true};
-    int pipe_fds[2];
+    AUTO_CLOSE int go_in = -1, go_out = -1, report_in = -1, report_out = -1;
+    int code = ECHILD;
+    pid_t child = -1;
 
-    if (pipe2(pipe_fds, O_CLOEXEC))
+    if (open_pipe(&go_in, &go_out) && open_pipe(&report_in, &report_out))
+        child = fork();
+    if (child < 0)
         return error_set(err, -errno, "cannot start %s: %s", command[0], strerror(errno));
-    AUTO_CLOSE int report_fd = pipe_fds[0];
-    pid_t child = fork();
-    if (!child)
-        become(command, output_fd, pipe_fds[1]);
-    failure.code = child < 0 ? errno : ECHILD;
-    close(pipe_fds[1]);
+    if (!child) {
+        close(go_out);
+        become(command, output_fd, go_in, report_out);
+    }
+    if (ptrace(PTRACE_SEIZE, child, NULL, (void *)(PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD))) {
+        code = errno;
+        launch_cancel(child);
+        return error_set(err, -code,
+                         "cannot hold %s until its probes are in: ptrace: %s; start it yourself "
+                         "and use -p",
+                         command[0], strerror(code));
+    }
+    close_end(&report_out);
+    close_end(&go_out);
 
-    if (child > 0 && wait_for_trap(child)) {
-        int result = run_to_entry(child, command[0], err);
+    if (wait_for(child, STOP_AT_EXEC, PTRACE_CONT)) {
+        int result = hold(child, command[0], err);
 
         *pid = result ? 0 : child;
         return result;
     }
-    if (read(report_fd, &failure, sizeof failure) > 0 && !failure.at_exec)
-        return error_set(err, -failure.code,
-                         "cannot hold %s until its probes are in: ptrace: %s; start it yourself "
-                         "and use -p",
-                         command[0], strerror(failure.code));
-    return error_set(err, -failure.code, "cannot run '%s': %s; check its path and its permissions",
-                     command[0], strerror(failure.code));
+    if (read(report_in, &code, sizeof code) != sizeof code)
+        code = ECHILD;
+    return error_set(err, -code, "cannot run '%s': %s; check its path and its permissions",
+                     command[0], strerror(code));
 }
 
 void launch_release(pid_t pid)

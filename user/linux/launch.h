@@ -1,5 +1,5 @@
-/* Starts a command and holds it at its entry point, where its libraries are mapped and main has not
- * run. All three calls must come from one thread. */
+/* Starts a command and holds it where its libraries are mapped and relocated, and no constructor
+ * has run. All three calls must come from one thread. */
 #pragma once
 
 #include "base/error.h"
