@@ -84,11 +84,25 @@ bool proc_is_alive(pid_t pid)
     return text && (!strstr(text, "\nState:\tZ") || !strstr(text, "\nThreads:\t1\n"));
 }
 
+/* glibc turns it on if asked to, and only just before the constructors run. */
+static bool asks_for_shadow_stack(pid_t tid)
+{
+    static const char name[] = "GLIBC_TUNABLES=";
+    AUTO_FREE char *path = mem_printf("/proc/%d/environ", tid);
+    AUTO_FCLOSE FILE *file = fopen(path, "re");
+    AUTO_FREE char *variable = NULL;
+
+    for (size_t size = 0; file && getdelim(&variable, &size, '\0', file) > 0;)
+        if (!strncmp(variable, name, strlen(name)) && strstr(variable, "SHSTK"))
+            return true;
+    return false;
+}
+
 bool proc_has_shadow_stack(pid_t tid)
 {
     AUTO_FREE char *text = proc_read(tid, "status");
 
-    return text && strstr(text, "\nx86_Thread_features:\tshstk");
+    return text && (strstr(text, "\nx86_Thread_features:\tshstk") || asks_for_shadow_stack(tid));
 }
 
 uint64_t proc_cpu_ns(pid_t pid)
