@@ -36,7 +36,8 @@ GENERATED_SOURCES :=
 .SECONDARY:
 .PHONY: all clean generated help
 
-include $(sort $(wildcard mk/*.mk))
+# The others' rules name what mk/conda.mk defines.
+include mk/conda.mk $(filter-out mk/conda.mk,$(sort $(wildcard mk/*.mk)))
 
 # Only now is the list whole.
 generated: $(GENERATED)

@@ -79,6 +79,9 @@ define tidy
 	@touch $@
 endef
 
+$(BUILD)/lint/tests/bench/tracy.cpp.host: $(call conda,tracy)
+$(BUILD)/lint/tests/bench/tracy.cpp.host: lint_traced_flags += -isystem $(CONDA_DIR)/tracy/include/tracy
+
 # gcc finds some faults only while it optimises.
 $(BUILD)/lint/%.host: % .clang-tidy | generated
 	$(call say,LINT,$<)

@@ -1,33 +1,20 @@
 """Measures scopetop beside other tracers and prints a Markdown table. Run it on a quiet machine.
 
-A cost is the target's CPU time, the median of rounds in which the tools take turns, with scopetop's default options unless
-the row names one. A target is met only if no event was lost."""
+A cost is the target's CPU time, with scopetop's default options unless the row names one. The tools
+take turns. A ratio is the median of the rounds' ratios, with the range in which that median lies
+with 90% confidence. A target is met only if all of that range meets it, and no event was lost."""
 
 import argparse
+import importlib
 import os
 import platform
 import re
 import sys
-from collections.abc import Callable, Iterator
+import time
 from pathlib import Path
 
-import probe_cost
 import pytest
-import recording_cost
-import throughput
-import tracer_cost
-from measure import Effort, Row
-
-SECTIONS: dict[str, Callable[[Effort], Iterator[Row]]] = {
-    "markers": probe_cost.markers,
-    "functions": probe_cost.functions,
-    "reader": tracer_cost.reader,
-    "attach": tracer_cost.attach,
-    "scaling": tracer_cost.scaling,
-    "recording": recording_cost.recording,
-    "redis": throughput.redis,
-    "postgres": throughput.postgres,
-}
+from measure import HERE, SECTIONS, Effort, Row
 
 
 def describe_machine() -> str:
@@ -36,7 +23,14 @@ def describe_machine() -> str:
     return f"Linux {platform.release()}, {os.cpu_count()} CPUs: {cpu}"
 
 
+def stolen_seconds() -> float:
+    """What a hypervisor has taken from this machine's CPUs."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
 def main() -> int:
+    for path in sorted(HERE.glob("*.py")):
+        importlib.import_module(path.stem)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
     parser.add_argument("--short", action="store_true", help="only see that it works")
@@ -50,8 +44,9 @@ def main() -> int:
     print(
         describe_machine() + ("; a short run, whose figures mean little" if options.short else "")
     )
+    print(f"Load before the run: {os.getloadavg()[0]:.1f}")
     print("\n| Work | Figure | Target | Met |\n|---|---|---|---|", flush=True)
-    status = 0
+    status, started, stolen = 0, time.monotonic(), stolen_seconds()
     for name in options.sections or SECTIONS:
         try:
             for row in SECTIONS[name](effort):
@@ -60,6 +55,8 @@ def main() -> int:
             print(Row(name, "not measured", met=False), flush=True)
             print(f"bench: {name}: {error}", file=sys.stderr)
             status = 1
+    took, stolen = time.monotonic() - started, stolen_seconds() - stolen
+    print(f"\nIt took {took:.0f} s, in which a hypervisor took {stolen:.1f} s of CPU time.")
     return status
 
 

@@ -1,14 +1,34 @@
-"""What the sections of the benchmark share: rows, the workload, and a process's time and memory."""
+"""What the sections of the benchmark share: rows, turns, the workload, and time and memory.
+
+A section is a function in any file of this folder:
+
+    @section
+    def sorting(effort):
+        ours, theirs = take_turns(effort.rounds, time_ours, time_theirs)
+        yield ours.row("one sort")
+        yield ratio("... to theirs", ours, theirs, most=1.0)
+"""
 
 import contextlib
+import math
+import os
+import random
 import re
 import statistics
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from harness import Lab, Report
 
 HERE = Path(__file__).resolve().parent
+# The last release's tree, built. To trace with it, set lab.binary to RELEASE_BINARY.
+RELEASE = Path(os.environ["RELEASE_DIR"])
+RELEASE_BINARY = RELEASE / "build/scopetop"
+CONFIDENCE = 0.9
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -18,9 +38,11 @@ class Row:
     target: str = ""
     met: bool | None = None
     lost: int = 0
+    unclear: bool = False  # the target lies within the figure's spread
 
     def __str__(self) -> str:
         met = "" if self.met is None else "yes" if self.met and not self.lost else "**no**"
+        met = "within noise" if self.unclear and not self.lost else met
         figure = self.figure + (f" ({self.lost:,} lost)" if self.lost else "")
         return f"| {self.work} | {figure} | {self.target} | {met} |"
 
@@ -31,10 +53,20 @@ class Effort:
     seconds: float  # of each round
 
 
+Section = Callable[[Effort], Iterator[Row]]
+SECTIONS: dict[str, Section] = {}
+
+
+def section(function: Section) -> Section:
+    """Makes the function a section of the benchmark, under its own name."""
+    assert function.__name__ not in SECTIONS, f"two sections are {function.__name__}"
+    SECTIONS[function.__name__] = function
+    return function
+
+
 @dataclass
 class Series:
-    """One contender's figure in each round. Contenders take turns, since a shared machine's speed
-    changes from one second to the next."""
+    """One contender's figure in each round."""
 
     figures: list[float] = field(default_factory=list)
     lost: int = 0
@@ -43,21 +75,73 @@ class Series:
     def median(self) -> float:
         return statistics.median(self.figures)
 
-    def over(self, other: "Series") -> float:
-        return statistics.median(a / b for a, b in zip(self.figures, other.figures))
+    @property
+    def spread(self) -> tuple[float, float]:
+        """Where the true median lies, by the sign test, which assumes nothing about the noise.
 
-    def row(self, work: str) -> Row:
-        return Row(work, f"{self.median:,.{0 if self.median >= 100 else 1}f} ns", lost=self.lost)
+        Fewer than five rounds cannot give that confidence, and then this is their whole range.
+        """
+        ordered, count, cut = sorted(self.figures), len(self.figures), 0
+        while 2 * sum(math.comb(count, k) for k in range(cut + 2)) <= (1 - CONFIDENCE) * 2**count:
+            cut += 1
+        return ordered[cut], ordered[-1 - cut]
+
+    def over(self, other: "Series") -> "Series":
+        """The ratio in each round."""
+        return Series([a / b for a, b in zip(self.figures, other.figures, strict=True)], self.lost)
+
+    def text(self, unit: str = "", digits: int = 2) -> str:
+        low, high = self.spread
+        return f"{self.median:,.{digits}f}{unit} ({low:,.{digits}f} to {high:,.{digits}f})"
+
+    def row(
+        self,
+        work: str,
+        unit: str = " ns",
+        digits: int | None = None,
+        *,
+        most: float | None = None,
+        least: float | None = None,
+    ) -> Row:
+        digits = (0 if self.median >= 100 else 1) if digits is None else digits
+        row = Row(work, self.text(unit, digits), lost=self.lost)
+        if most is not None:
+            row.target, ends = f"at most {most:g}{unit}", [end <= most for end in self.spread]
+        elif least is not None:
+            row.target, ends = f"at least {least:g}{unit}", [end >= least for end in self.spread]
+        else:
+            return row
+        row.met, row.unclear = all(ends), any(ends) != all(ends)
+        return row
 
 
-def ratio(work: str, ours: Series, theirs: Series, most: float | None = None) -> Row:
-    share = ours.over(theirs)
-    if most is None:
-        return Row(work, f"{share:.2f}", lost=ours.lost)
-    return Row(work, f"{share:.2f}", f"at most {most}", share <= most, ours.lost)
+def in_turns(rounds: int, *contenders: Callable[[], T]) -> list[list[T]]:
+    """What each contender returned in each round.
+
+    A shared machine's speed changes from one second to the next, so only figures of the same round
+    compare. The order changes, so that none always runs in the wake of the same other.
+    """
+    results: list[list[T]] = [[] for _ in contenders]
+    chance = random.Random(1)
+    for _ in range(rounds):
+        for i in chance.sample(range(len(contenders)), len(contenders)):
+            results[i].append(contenders[i]())
+    return results
+
+
+def take_turns(rounds: int, *contenders: Callable[[], float]) -> list[Series]:
+    return [Series(figures) for figures in in_turns(rounds, *contenders)]
+
+
+def ratio(
+    work: str, ours: Series, theirs: Series, most: float | None = None, least: float | None = None
+) -> Row:
+    return ours.over(theirs).row(work, "", 2, most=most, least=least)
 
 
 def workload(lab: Lab, *flags: str) -> Path:
+    if lab.binary == RELEASE_BINARY:
+        flags = ("-include", str(RELEASE / "usdt/scopetop.h"), *flags)
     return Path(lab.build(HERE / "workload.c", f"-I{HERE}", *flags))
 
 

@@ -5,10 +5,12 @@ import os
 import re
 import signal
 import subprocess
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from harness import Lab, Target, check, need, wait_until
+from measure import HERE
 
 # Detaches, and returns the number of calls or scopes that were timed.
 Stop = Callable[[], int]
@@ -67,6 +69,32 @@ def uftrace_calls(directory: Path, functions: Sequence[str]) -> dict[str, int]:
     report = check(need("uftrace"), "report", "--no-pager", "-f", "call", "-d", directory)
     rows = re.findall(r"^ *(\d+) +(\w+)$", report, re.MULTILINE)
     return {name: int(calls) for calls, name in rows if name in functions}
+
+
+class Tracy:
+    """A program with Tracy's zones, and a receiver connected to it.
+
+    They get a network of their own with only loopback, since Tracy announces itself by broadcast.
+    """
+
+    SCOPE_BYTES = 26  # a zone's begin and end, before compression
+
+    def __init__(self, lab: Lab) -> None:
+        home = Path(os.environ["TRACY_DIR"])
+        library = [f"-L{home}/lib", f"-Wl,-rpath,{home}/lib", "-lTracyClient"]
+        binary = lab.build(HERE / "tracy.cpp", "-isystem", f"{home}/include/tracy", *library)
+        alone = [need("unshare"), "--net", "sh", "-c", '"$0" link set lo up && exec "$@"', need("ip")]
+        # As root it would also sample the whole machine.
+        settings = ["TRACY_ONLY_LOCALHOST=1", "TRACY_ONLY_IPV4=1", "TRACY_NO_SYS_TRACE=1"]
+        self.target = lab.start(*alone, "env", *settings, "TRACY_NO_INVARIANT_CHECK=1", binary)
+        beside = [need("nsenter"), "--net", "--target", self.target.pid]
+        self._receiver = lab.start(*beside, sys.executable, HERE / "tracy_receiver.py")
+
+    def stop(self, scopes: int) -> int:
+        """Tracy drops nothing: it queues what it cannot send yet."""
+        wanted = scopes * self.SCOPE_BYTES
+        wait_until(lambda: int(self._receiver.cue()) >= wanted, "Tracy to send every zone")
+        return scopes
 
 
 class Lttng:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import peers
 from harness import Lab, Target, new_lab
-from measure import Effort, Row, Series, missing, ratio, workload
+from measure import Effort, Row, Series, missing, ratio, section, take_turns, workload
 
 # Long enough for a hot function to move up a tier.
 WARM_SECONDS = 3
@@ -43,12 +43,9 @@ def compare(effort: Effort, *starts: Start) -> list[Series]:
     """Each has its own copy of the program, so all stay attached while they take turns."""
     with contextlib.ExitStack() as labs:
         contenders = [start(labs.enter_context(new_lab())) for start in starts]
-        results = [Series() for _ in contenders]
         for contender in contenders:
             contender.warm(effort.seconds * 1e9 / 2)
-        for _ in range(TURNS_PER_ROUND * effort.rounds):
-            for contender, result in zip(contenders, results):
-                result.figures.append(contender.turn())
+        results = take_turns(TURNS_PER_ROUND * effort.rounds, *(one.turn for one in contenders))
         for contender, result in zip(contenders, results):
             result.lost = contender.finish(contender.done)
         return results
@@ -105,13 +102,19 @@ def lttng(lab: Lab) -> Contender:
     return Contender(target, "scopes", finish)
 
 
+def tracy(lab: Lab) -> Contender:
+    peer = peers.Tracy(lab)
+    return Contender(peer.target, "scopes", lambda done: done - peer.stop(done))
+
+
+@section
 def markers(effort: Effort) -> Iterator[Row]:
     dormant, ticks, batch = compare(effort, untraced("unrolled"), untraced("ticks"), ours("scopes"))
-    yield Row("marker scope, dormant", f"{dormant.median:.2f} ns", "under 1 ns", dormant.median < 1)
+    yield dormant.row("marker scope, dormant", digits=2, most=1)
     yield ticks.row("two cycle-counter reads")
     yield batch.row("marker scope, traced")
-    yield ratio("... to two cycle-counter reads", batch, ticks, 1.75)
-    for name, start in (("uftrace", uftrace), ("LTTng-UST", lttng)):
+    yield ratio("... to two cycle-counter reads", batch, ticks, 1.5)
+    for name, start in (("Tracy", tracy), ("uftrace", uftrace), ("LTTng-UST", lttng)):
         batch, peer = compare(effort, ours("scopes"), start)
         yield peer.row(f"{name}, one scope")
         yield ratio(f"... marker scope to {name}", batch, peer, 1.0)
@@ -121,6 +124,7 @@ def markers(effort: Effort) -> Iterator[Row]:
     yield ratio("... `--markers trap` to bpftrace", trap, pair, 0.75)
 
 
+@section
 def functions(effort: Effort) -> Iterator[Row]:
     for kind, flag, most in (
         ("`-fcf-protection=full`", "-fcf-protection=full", 0.2),

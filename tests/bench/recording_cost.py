@@ -1,14 +1,14 @@
 """The size of recordings, and the speed and memory of `report`. recording.c makes up the events."""
 
+import functools
 import json
 import resource
 import shutil
-import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
 from harness import BUILD, SCOPETOP, Lab, check, new_lab
-from measure import Effort, Row, memory_mb, workload
+from measure import RELEASE, RELEASE_BINARY, Effort, Row, memory_mb, ratio, section, take_turns, workload
 
 
 def timed(*command: object) -> tuple[str, float]:
@@ -47,6 +47,25 @@ def real_program(lab: Lab, scopes: int) -> Row:
     return size_row("recording, an event of a loop of plain markers", path, report)
 
 
+def report_speed(lab: Lab, events: int, rounds: int) -> Iterator[Row]:
+    """Each version reads the same events, from a file that it wrote itself."""
+
+    def rate(binary: Path, path: Path) -> float:
+        output, seconds = timed(binary, "report", path, "--format", "json")
+        return float(json.loads(output)["events"] / seconds / 1e6)
+
+    turns = []
+    for build, binary in ((BUILD, SCOPETOP), (RELEASE / "build", RELEASE_BINARY)):
+        path = lab.dir / f"varied{len(turns)}"
+        check(build / "bench/recording", path, events)
+        turns.append(functools.partial(rate, binary, path))
+    ours, last = take_turns(rounds, *turns)
+    yield ours.row("`report`, events a second of its CPU time", " million", least=20)
+    yield last.row("... the last release", " million")
+    yield ratio("... to the last release", ours, last, least=2.5)
+
+
+@section
 def recording(effort: Effort) -> Iterator[Row]:
     events = int(effort.seconds * 5e7)
     with new_lab() as lab:
@@ -54,14 +73,10 @@ def recording(effort: Effort) -> Iterator[Row]:
         short, long = lab.dir / "short", lab.dir / "long"
         check(BUILD / "bench/recording", short, events)
         _, writing = timed(BUILD / "bench/recording", long, 10 * events)
-        runs = [
-            timed(SCOPETOP, "report", long, "--format", "json") for _ in range(min(effort.rounds, 3))
-        ]
-        report = json.loads(runs[0][0])
+        report = json.loads(check(SCOPETOP, "report", long, "--format", "json"))
         yield size_row("... of 24 scopes in random order, with random gaps", long, report)
         yield Row("writing those, events a second", f"{report['events'] / writing / 1e6:.1f} million")
-        rate = report["events"] / statistics.median(seconds for _, seconds in runs) / 1e6
-        yield Row("`report`, events a second", f"{rate:.1f} million", "20 million or more", rate >= 20)
+        yield from report_speed(lab, events, 2 * effort.rounds - 1)
         small, large = peak_mb(lab, short), peak_mb(lab, long)
         yield Row(
             f"`report`'s memory, {events // 10**5} million events against {events // 10**6} million",

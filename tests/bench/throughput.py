@@ -2,13 +2,14 @@
 it needs the server rebuilt."""
 
 import contextlib
+import functools
 import re
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 
 import peers
 from harness import Lab, new_lab
-from measure import Effort, Row, Series
+from measure import Effort, Row, section, take_turns
 from probe_cost import WARM_SECONDS
 from servers import Postgres, Redis, Server
 
@@ -86,24 +87,24 @@ def under_each_tool(
             loads[tool](effort.seconds)
             loads[tool](WARM_SECONDS if tool == "scopetop" else effort.seconds)
 
-        rates = {tool: Series() for tool in loads}
-        for _ in range(2 * effort.rounds - 1):
-            for tool, load in loads.items():
-                rates[tool].figures.append(load(3 * effort.seconds))
+        turns = [functools.partial(load, 3 * effort.seconds) for load in loads.values()]
+        rates = dict(zip(loads, take_turns(2 * effort.rounds - 1, *turns)))
 
         yield Row(f"{title}, untraced", f"{rates['untraced'].median:,.0f} a second")
         for tool, finish in finishes.items():
             calls, lost, note = finish()
             share = rates[tool].over(rates["untraced"])
-            figure = f"{rates[tool].median:,.0f} a second, {share:.2f} of untraced"
+            figure = f"{rates[tool].median:,.0f} a second, {share.text()} of untraced"
             yield Row(f"... under {tool}{note}", figure if calls else "it saw no call", lost=lost)
 
 
+@section
 def redis(effort: Effort) -> Iterator[Row]:
     functions = ("processCommand", "call", "setCommand", "getGenericCommand")
     return under_each_tool("Redis, SET and GET in pipelines of 16", start_redis, functions, effort)
 
 
+@section
 def postgres(effort: Effort) -> Iterator[Row]:
     functions = ("pg_parse_query", "pg_plan_query", "PortalStart", "PortalRun")
     return under_each_tool("`pgbench -S -c 2`", start_postgres, functions, effort)

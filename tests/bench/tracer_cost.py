@@ -1,12 +1,26 @@
 """The tracer's own time and memory."""
 
-import statistics
+import functools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from operator import attrgetter
+from pathlib import Path
 
-from harness import new_lab
-from measure import Effort, Row, cpu_seconds, memory_mb, missing, workload
+from harness import SCOPETOP, new_lab
+from measure import (
+    RELEASE_BINARY,
+    Effort,
+    Row,
+    Series,
+    cpu_seconds,
+    in_turns,
+    memory_mb,
+    missing,
+    ratio,
+    section,
+    workload,
+)
 
 THREAD_SCOPES, NAME_SCOPES = 20000, 1000  # as in workload.c
 
@@ -19,53 +33,50 @@ class Run:
     target_seconds: float
     tracer_seconds: float
     memory_mb: float
+    seen: int
     lost: int
 
 
-def run_once(cue: str, scopes: int) -> Run:
+def run_once(cue: str, scopes: int, binary: Path = SCOPETOP) -> Run:
     with new_lab() as lab:
+        lab.binary = binary
         target = lab.start(workload(lab))
         tracer = lab.trace("-p", target.pid)
         before = cpu_seconds(tracer.pid)
         target_ns = int(target.cue(cue))
         time.sleep(0.25)  # the reader empties the rings ten times a second
         spent, memory = cpu_seconds(tracer.pid) - before, memory_mb(tracer.pid)
-        return Run(target_ns / 1e9, spent, memory, missing(tracer.stop(), scopes))
+        report = tracer.stop()
+        seen = sum(row["calls"] for row in report["scopes"])
+        return Run(target_ns / 1e9, spent, memory, seen, missing(report, scopes))
 
 
-def run(cue: str, scopes: int, effort: Effort) -> Run:
-    runs = [run_once(cue, scopes) for _ in range(min(effort.rounds, 3))]
-    return Run(
-        statistics.median(one.target_seconds for one in runs),
-        statistics.median(one.tracer_seconds for one in runs),
-        max(one.memory_mb for one in runs),
-        sum(one.lost for one in runs),
-    )
+def series(runs: list[Run], figure: Callable[[Run], float]) -> Series:
+    return Series([figure(run) for run in runs], sum(run.lost for run in runs))
 
 
+def reading(work: str, cue: str, scopes: int, effort: Effort) -> Iterator[Row]:
+    """Only the scopes that arrived count, so that losing some does not look like speed."""
+    turns = [functools.partial(run_once, cue, scopes, one) for one in (SCOPETOP, RELEASE_BINARY)]
+    runs = in_turns(effort.rounds, *turns)
+    ours, last = (series(one, lambda run: run.seen / run.tracer_seconds / 1e6) for one in runs)
+    yield ours.row(f"reader, scopes a second of its CPU time: {work}", " million", least=10)
+    yield last.row("... the last release", " million")
+    yield ratio("... to the last release", ours, last)
+    offered = series(runs[0], lambda run: scopes / run.target_seconds / 1e6)
+    yield offered.row("... offered in a second of the target's CPU time", " million")
+
+
+@section
 def reader(effort: Effort) -> Iterator[Row]:
-    scopes = int(effort.seconds * 2e8)
-    result = run(f"scopes {scopes}", scopes, effort)
-    offered, rate = scopes / result.target_seconds / 1e6, scopes / result.tracer_seconds / 1e6
-    yield Row("one thread's scopes a second, flat out", f"{offered:.1f} million")
-    work = "reader, scopes a second of its CPU time"
-    yield Row(work, f"{rate:.1f} million", "10 million or more", rate >= 10, result.lost)
-
-    scopes //= 4
-    result = run(f"nested {scopes}", scopes, effort)
-    rate = scopes / result.tracer_seconds / 1e6
-    work = "... of nested scopes, offered at 10 million a second"
-    yield Row(work, f"{rate:.1f} million", "10 million or more", rate >= 10, result.lost)
-    yield reader_of_names(effort)
+    scopes, names = int(effort.seconds * 1e8), int(effort.seconds * 2e4)
+    yield from reading("one scope, flat out", f"scopes {scopes}", scopes, effort)
+    yield from reading("nested scopes", f"nested {scopes // 4}", scopes // 4, effort)
+    work = f"{names:,} run-time names in turn"
+    yield from reading(work, f"names {names}", names * NAME_SCOPES, effort)
 
 
-def reader_of_names(effort: Effort) -> Row:
-    names = int(effort.seconds * 2e4)
-    result = run(f"names {names}", names * NAME_SCOPES, effort)
-    rate = names * NAME_SCOPES / result.tracer_seconds / 1e6
-    return Row(f"... of {names:,} run-time names in turn", f"{rate:.1f} million", lost=result.lost)
-
-
+@section
 def attach(effort: Effort) -> Iterator[Row]:
     body = "{ for (int i = 0; i < n; i++) step(i); return n; }"
     lines = ['#include "steps.h"', "static void nothing(int i) { (void)i; }"]
@@ -87,9 +98,9 @@ def attach(effort: Effort) -> Iterator[Row]:
             start = time.monotonic()
             lost += missing(tracer.stop(), 1000)
             seconds.append((attaching, time.monotonic() - start))
-    there, back = sorted(seconds, key=sum)[len(seconds) // 2]
-    figure = f"{there:.2f} s + {back:.2f} s"
-    yield Row("1,000 functions, attach and detach", figure, "1 s together", there + back <= 1, lost)
+    both = Series(list(map(sum, seconds)), lost)
+    yield both.row("1,000 functions, attach and detach", " s", 2, most=1)
+    yield Series([there for there, _ in seconds]).row("... of that, attach", " s", 2)
     yield Row(
         "... tracer's memory, rings included",
         f"{max(memory):.0f} MB",
@@ -98,6 +109,7 @@ def attach(effort: Effort) -> Iterator[Row]:
     )
 
 
+@section
 def scaling(effort: Effort) -> Iterator[Row]:
     size = effort.seconds / 0.2
     cases = (
@@ -106,15 +118,14 @@ def scaling(effort: Effort) -> Iterator[Row]:
         ("run length", "scopes", int(1e7 * size), 1, MEMORY_SLACK),
     )
     for what, step, count, scopes, most_memory in cases:
-        small, large = (run(f"{step} {n}", n * scopes, effort) for n in (count, 10 * count))
-        lost, most_time = small.lost + large.lost, 10 * TIME_SLACK
-        for work, growth, most in (
-            (
-                f"ten times the {what} (from {count:,}): target's time",
-                large.target_seconds / small.target_seconds,
-                most_time,
-            ),
-            ("... tracer's time", large.tracer_seconds / small.tracer_seconds, most_time),
-            ("... tracer's memory", large.memory_mb / small.memory_mb, most_memory),
+        turns = [functools.partial(run_once, f"{step} {n}", n * scopes) for n in (count, 10 * count)]
+        small, large = in_turns(min(effort.rounds, 3), *turns)
+        most_time = 10 * TIME_SLACK
+        for work, name, most in (
+            (f"ten times the {what} (from {count:,}): target's time", "target_seconds", most_time),
+            ("... tracer's time", "tracer_seconds", most_time),
+            ("... tracer's memory", "memory_mb", most_memory),
         ):
-            yield Row(work, f"{growth:.2f} times", f"at most {most:g}", growth <= most, lost)
+            growth = series(large, attrgetter(name)).over(series(small, attrgetter(name)))
+            growth.lost += sum(run.lost for run in small)
+            yield growth.row(work, " times", 2, most=most)
