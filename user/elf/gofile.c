@@ -1,6 +1,6 @@
 /* Finds Go's table of functions in a file, and tells which of them hold the goroutine. */
 #include "base/map.h"
-#include "elf/relocations.h"
+#include "elf/relocations_private.h"
 
 #include <string.h>
 

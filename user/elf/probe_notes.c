@@ -1,6 +1,6 @@
 #include "elf/probe_notes.h"
 
-#include "elf/relocations.h"
+#include "elf/relocations_private.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "elf/relocations.h"
+#include "elf/relocations_private.h"
 
 #include <string.h>
 

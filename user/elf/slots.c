@@ -1,5 +1,5 @@
 /* The pointers through which a file calls other functions: which slot receives which. */
-#include "elf/relocations.h"
+#include "elf/relocations_private.h"
 
 #include <string.h>
 
