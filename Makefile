@@ -31,6 +31,12 @@ OBJECTS = $(SOURCES:%.c=$(BUILD)/obj/%.o) $(GENERATED_SOURCES:$(BUILD)/%.c=$(BUI
 GENERATED :=
 GENERATED_SOURCES :=
 
+# These goals use every CPU unless -j says otherwise. The others must not run beside each other.
+PARALLEL_GOALS := all deps lint test test-unit test-e2e demo examples
+ifeq ($(MAKELEVEL)$(filter-out $(PARALLEL_GOALS),$(MAKECMDGOALS)),0)
+MAKEFLAGS += -j$(shell nproc)
+endif
+
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SECONDARY:

@@ -1,8 +1,8 @@
 # `make deps GOAL...` installs what those goals need; alone, what the build needs. It runs while the
 # Makefile is read, so that it is done before any other goal starts, with -j too.
-deps_for_test := test
+deps_for_test := test $(if $(STRICT),optional)
 deps_for_test-unit := test
-deps_for_test-e2e := test
+deps_for_test-e2e := $(deps_for_test)
 deps_for_test-viewers := viewers
 deps_for_test-install := install
 deps_for_test-vm := vm

@@ -1,6 +1,7 @@
 # pytest tests that run the real binary on real processes. Most need root and skip without it.
 # `make test-e2e E2E='-k redis'` runs some of them; E2E_JOBS=0 runs them one at a time.
-E2E_JOBS ?= 2
+# A test waits about as long as it computes, so there are two workers to a CPU.
+E2E_JOBS ?= $(shell jobs=$$((2 * $$(nproc))); echo $$((jobs < 8 ? jobs : 8)))
 E2E_PYTHON = SCOPETOP_BUILD=$(abspath $(BUILD)) PYTHONPYCACHEPREFIX=$(abspath $(BUILD))/pycache \
 	PYTHONPATH=$(CURDIR)/tests/e2e $(PYTHON)
 PYTEST = $(E2E_PYTHON) -m pytest -c tests/e2e/pytest.ini -o cache_dir=$(abspath $(BUILD))/pytest

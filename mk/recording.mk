@@ -15,6 +15,6 @@ $(RECORDING_BENCH): $(BUILD)/obj/tests/bench/recording.o \
 bench: $(RECORDING_BENCH)
 
 test-viewers: $(BUILD)/scopetop $(call conda,perfetto) ## test the exports with Perfetto, pprof and Chromium
-	$(Q)PERFETTO_DIR=$(CONDA_DIR)/perfetto $(PYTEST) -n $(E2E_JOBS) $(E2E) tests/viewers
+	$(Q)PERFETTO_DIR=$(CONDA_DIR)/perfetto $(PYTEST) -n 2 $(E2E) tests/viewers
 
 -include $(BUILD)/obj/tests/bench/recording.d

@@ -10,8 +10,10 @@ UNIT_OBJECTS := $(UNIT_SOURCES:%.c=$(BUILD)/asan/%.o) \
 .PHONY: test test-unit
 test: test-unit ## run the unit and end-to-end tests
 
+# They run side by side, and each prints its output in one piece. All run even if one fails.
 test-unit: $(UNIT_TESTS) ## run the unit tests
-	$(Q)status=0; for test in $(UNIT_TESTS); do timeout 120 $$test || status=1; done; exit $$status
+	$(Q)printf '%s\n' $(UNIT_TESTS) | xargs -n 1 -P "$$(nproc)" sh -c \
+		'output=$$(timeout 300 "$$0" 2>&1); status=$$?; printf "%s\n" "$$output"; [ $$status = 0 ]'
 
 $(BUILD)/asan/%.o: %.c | generated
 	$(call compile,$(SANITIZE))

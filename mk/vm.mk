@@ -1,5 +1,6 @@
 # The real binary on other kernels and on arm64, under QEMU's software emulation. Needs no root.
 # `make test-vm VM='-k arm64'` runs some of the tests.
+VM_JOBS ?= 2
 VM_DIR := $(BUILD)/vm
 VM_FETCH = tests/vm/fetch $(1) $(VM_DIR)/apt
 VM_HOST := $(if $(filter aarch64,$(shell uname -m)),arm64,amd64)
@@ -27,7 +28,7 @@ FRESH_GOALS ?= deps demo test
 
 test-vm: $(VM_KERNELS:%=$(VM_DIR)/linux-%) $(VM_DIR)/initramfs-amd64 $(VM_DIR)/initramfs-arm64
 test-vm: ## run the binary under QEMU: Linux 5.10, 6.1 and 6.12, x86-64 and arm64
-	$(Q)$(E2E_PYTHON) -m pytest -c tests/vm/pytest.ini -p no:cacheprovider -n $(E2E_JOBS) $(VM) tests/vm
+	$(Q)$(E2E_PYTHON) -m pytest -c tests/vm/pytest.ini -p no:cacheprovider -n $(VM_JOBS) $(VM) tests/vm
 
 test-fresh: ## run the README's commands in a minimal Debian 12 and 13 (as root)
 	$(Q)for suite in $(SUITES); do rm -rf --one-file-system $(BUILD)/fresh/$$suite && \

@@ -1,4 +1,4 @@
-"""Takes what a Tracy client on loopback sends, as Tracy's capture tool would, and keeps only its size.
+"""Takes what a Tracy client on loopback sends, as its capture tool would, and keeps only the size.
 
 conda-forge has Tracy's client alone. This speaks to it as common/TracyProtocol.hpp describes, and
 answers each line of its input with the number of bytes so far, once decompressed."""

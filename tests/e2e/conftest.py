@@ -9,11 +9,17 @@ pytest.register_assert_rewrite("harness", "servers")
 
 import harness  # noqa: E402
 import servers  # noqa: E402
+from skips import unsupported  # noqa: E402
 
 
 def pytest_runtest_setup(item):
     if os.geteuid() != 0 and not item.get_closest_marker("rootless"):
         pytest.skip("tracing needs root: run `sudo make test`")
+
+
+def pytest_collection_modifyitems(items):
+    """Those that ask for more time go first, so that no worker is left with one at the end."""
+    items.sort(key=lambda item: not item.get_closest_marker("timeout"))
 
 
 @pytest.fixture
@@ -48,7 +54,7 @@ def cgroup(lab):
     mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
     roots = [mount[1] for mount in mounts if mount[2] == "cgroup2" and "rw" in mount[3].split(",")]
     if not roots:
-        pytest.skip("no writable cgroup2 file system is mounted")
+        unsupported("no writable cgroup2 file system is mounted")
     path = Path(roots[0]) / lab.dir.name
     path.mkdir()
     lab.cleanup.callback(remove_cgroup, path)

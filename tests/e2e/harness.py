@@ -107,6 +107,14 @@ class Report(dict):
         assert not unpaired and self["lost_events"] == 0, self.stderr
         return {label: counts["calls"] for label, counts in rows.items()}
 
+    def codes(self):
+        """The codes of its warnings, but for those that depend on the machine's speed or load."""
+        return {entry["code"] for entry in self["diagnostics"]} - {"cpu-stolen", "overhead-high"}
+
+    def skipped(self):
+        """The code of each skipped scope, by its name."""
+        return {row["name"]: row["code"] for row in self["skipped"]}
+
     def node(self, *names):
         """The call tree's node at the end of this path."""
         children = self["tree"]

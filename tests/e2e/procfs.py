@@ -1,5 +1,6 @@
 """What /proc shows of a process, without asking scopetop."""
 
+import functools
 from pathlib import Path
 
 from harness import check, need
@@ -58,6 +59,13 @@ def patched(pid, binary):
 
 def function_range(binary, name):
     """A function's file offsets, in a position-independent file from the GNU linker."""
+    status = binary.stat()
+    return _function_range(binary, name, (status.st_ino, status.st_ctime_ns))
+
+
+# Tests poll with this while they keep a function hot, so it must not start a process each time.
+@functools.cache
+def _function_range(binary, name, version):
     for line in check(need("nm"), "-S", "--defined-only", binary).splitlines():
         if line.split()[3:] == [name]:
             start, size = (int(field, 16) for field in line.split()[:2])

@@ -64,14 +64,13 @@ def test_a_thread_that_never_marks_again(lab, binary, markers, spins, ending):
     assert report.calls() == {"mark": 10}
 
 
-def test_a_killed_target_is_exact_or_says_that_it_is_not(lab, binary, markers):
+def test_a_killed_target_is_exact(lab, binary, markers):
     target = lab.start(binary)
     tracer = lab.trace("-p", target.pid, *markers)
     target.cue("die 10")
     target.finish(-signal.SIGKILL)
     report = tracer.result()
-    if markers[1] == "trap" or not (report["lost_events"] or report["warnings"]):
-        assert report.calls() == {"mark": 10}
+    assert report.calls() == {"mark": 10} and not report.codes()
 
 
 @pytest.mark.parametrize("link", ["linked", "loaded"])
@@ -138,6 +137,6 @@ def test_counts_are_exact_again_after_the_reader_catches_up(lab, markers):
     wait_until(lambda: state(tracer.pid) == "S", "the tracer to have nothing left to read")
     target.cue("crowd 10")
     report = tracer.stop()
-    assert report["lost_events"] > 0
+    assert report["lost_events"] > 0 and "events-lost" in report.codes()
     assert report.node("first", "second", "third")["calls"] == 10
     assert not any(row["unwound"] or row["open"] for row in report["scopes"])

@@ -1,8 +1,10 @@
 """However a tracer ends, the target is as it was."""
 
+import contextlib
 import random
 import signal
 import time
+from pathlib import Path
 
 import pytest
 from harness import wait_until
@@ -16,6 +18,9 @@ def test_fifty_attaches_in_each_mode_leave_no_trace(lab, markers):
     binary = lab.build("restless.c")
     # Its load would starve the tracers and the tests beside this one.
     target = lab.start("nice", "-n", 10, binary)
+    # Where the scheduler groups by session, only the group's own niceness counts outside it.
+    with contextlib.suppress(FileNotFoundError):
+        Path(f"/proc/{target.pid}/autogroup").write_text("10")
     chance = random.Random(7)
     attach_seconds = 0
     for cycle in range(50):

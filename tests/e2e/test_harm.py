@@ -84,9 +84,10 @@ class Run:
         assert all(text.lstrip("-").isdigit() and int(text) for text in self.untraced.values())
         selectors = [word for pattern in case.pattern.split(",") for word in ("-f", pattern)]
         self.tracer = lab.trace("-p", self.target.pid, *selectors, "--buffer", "64M")
-        self.returned, self.unwound = Counter(), Counter()
+        self.returned, self.unwound, self.rounds = Counter(), Counter(), 0
 
     def round(self):
+        self.rounds += 1
         for step in self.case.steps:
             assert self.target.cue(step) == self.untraced[step], step
         for name, (calls, unwound) in self.case.counts.items():
@@ -181,13 +182,18 @@ def test_upper_tier(lab, program):
         return not names
 
     assert exits and unmoved() == list(exits)
-    wait_until(heat_the_rest, f"the exits of {unmoved()} to move into the callers", seconds=15)
+    wait_until(heat_the_rest, f"the exits of {unmoved()} to move into the callers")
     run.round()
     report = run.stop()
     for name in case.counts:
         counts = report.counts(name)
         assert entered(counts) == run.returned[name] + run.unwound[name], (name, counts)
-        assert 0 < counts["calls"] <= run.returned[name], (name, counts)
+        # Only a rare caller may have no site yet. Every call from a hot one is timed.
+        from_rare_callers = run.rounds * case.counts[name][0]
+        assert 0 <= run.returned[name] - counts["calls"] <= from_rare_callers, (name, counts)
+        assert counts["calls"] > counts.get("untimed", 0), (name, counts)
+        if name != "across_copied":
+            assert counts.get("unwound", 0) <= run.unwound[name], (name, counts)
 
 
 @pytest.mark.parametrize("program", PROGRAMS)

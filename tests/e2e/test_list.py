@@ -87,7 +87,7 @@ def test_markers_of_a_later_layout_are_refused(lab):
     binary.write_bytes(binary.read_bytes().replace(now, later))
     scopes, skipped = listing(lab, binary)
     assert "marked" not in scopes
-    assert "upgrade scopetop" in skipped["markers of selectors"]["reason"]
+    assert skipped["markers of selectors"]["code"] == "newer-markers"
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the operands are x86-64's")
@@ -169,7 +169,7 @@ def test_stripped_go(lab, text_pointer):
     row = scopes["main.(*Cart).Add"]
     assert re.search(rf"^0*{row['address']:x} \S+ T main.\(\*Cart\).Add$", symbols, re.M)
     assert row["source_line"] in {line_of("names.go", ") Add(") + i for i in (0, 1)}
-    assert "assembly" in skipped["runtime.morestack"]["reason"]
+    assert skipped["runtime.morestack"]["code"] == "go-assembly"
     wrappers = {int(at, 16) for at in re.findall(r"^(\S+) .*\.abi0$", symbols, re.M)}
     if platform.machine() == "x86_64":
         assert wrappers and not wrappers & {row["address"] for row in scopes.values()}

@@ -20,18 +20,21 @@ def commands(page, heading=None):
     text = (ROOT / page).read_text()
     if heading:
         text = text.split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    return re.findall(r"```sh\n(.*?)```", text, re.S)
+    blocks = re.findall(r"```sh\n(.*?)```", text, re.S)
+    assert blocks, f"{page} shows no command"
+    return blocks
 
 
-def run(lab, blocks, target=0, **variables):
-    """Runs them in one shell, but not for as long as they say."""
+def run(lab, blocks, target=0, status=0, **variables):
+    """Runs them in one shell, but not for as long as they say. What is slow depends on the machine."""
     script = re.sub(r"-d \w+", "-d 0.5s", "".join(blocks))
     script = re.sub(r"(?m)^sudo scopetop -p .*", r"\g<0> -d 2.5s", script)
+    script = re.sub(r"--slower-than \w+", "--slower-than 10us", script)
     variables.update(SCOPETOP=SCOPETOP, TARGET=target)
     settings = [f"{name}={value}" for name, value in variables.items()]
     shell = lab.spawn("env", *settings, "bash", "-c", PRELUDE + script)
     output = shell.communicate("")[0]
-    assert shell.returncode == 0, output
+    assert shell.returncode == status, output
     return output
 
 
@@ -39,8 +42,11 @@ def has_calls(output, name):
     return re.search(rf"(?m)^\W*{re.escape(name)}\S*(?: \*)?\s+[1-9][\d,]*\s", output)
 
 
+@pytest.mark.rootless
 def test_every_recipe_has_a_test():
-    assert len(re.findall(r"(?m)^## ", (ROOT / "docs/recipes.md").read_text())) == 4
+    tests = "".join(path.read_text() for path in ROOT.glob("tests/e2e/test_*.py"))
+    tested = set(re.findall(r'commands\("docs/recipes.md", "(.*?)"\)', tests))
+    assert set(re.findall(r"(?m)^## (.*)", (ROOT / "docs/recipes.md").read_text())) == tested
 
 
 @pytest.mark.rootless
@@ -91,7 +97,11 @@ def test_go_in_a_container(lab, cgroup):
 
 
 def test_regression_gate(lab):
-    for side in ("before", "after"):
-        lab.build(ROOT / "examples/service.c", name=f"{side}/service")
-    run(lab, commands("docs/recipes.md", "A regression gate in CI"))
-    assert lab.run("diff", "before.rec", "after.rec", "--fail", "max>1ns").returncode == 1
+    # The later build is the faster, so that no noise makes it look twice as slow.
+    for side, level in (("before", "-O0"), ("after", "-O2")):
+        lab.build(ROOT / "examples/service.c", level, name=f"{side}/service")
+    (gate,) = commands("docs/recipes.md", "A regression gate in CI")
+    assert re.search(r"(?m)^ +500 .*  render$", run(lab, [gate]))
+
+    more_work = gate.replace("after/service 500", "after/service 600")
+    assert "failed 'calls>5%': " in run(lab, [more_work], status=1)

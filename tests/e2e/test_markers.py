@@ -26,7 +26,7 @@ def test_every_marker(lab, markers, cc, level):
     assert target.cue() == "enabled 0 evaluated 30"
 
     assert report.calls() == EVERY_SCOPE
-    assert report["warnings"] == []
+    assert not report.codes()
     assert report.scope("across", category="io", kind="marker")
     assert report.scope("request", category="net", kind="async")
     assert report.node("round", "across", "odd")["calls"] == 5

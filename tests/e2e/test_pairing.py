@@ -118,7 +118,7 @@ def test_received_and_lost_add_up(lab, target, markers):
     counts = report.counts("flood")
     assert counts["calls"] > 0 and report["lost_events"] > 1000000
     assert counts["calls"] + sum(counts.values()) + report["lost_events"] == 2000000
-    assert "lost" in report.stderr
+    assert report.codes() == {"events-lost"} and "lost" in report.stderr
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM], ids=lambda how: how.name)

@@ -4,6 +4,7 @@ import json
 
 import pytest
 from harness import ROOT, check, need
+from skips import unsupported
 
 
 def perf_stat(lab, event, *command):
@@ -22,7 +23,7 @@ def work(lab):
 def test_hardware_counts_agree_with_perf(lab, work, event):
     [counter] = json.loads(lab.run("doctor", "--format", "json", "-e", event).stdout)["counters"]
     if not counter["available"]:
-        pytest.skip(f"cannot count {event}: {counter['reason']}")
+        unsupported(f"cannot count {event}: {counter['reason']}")
     # Held to one CPU, as perf scales what each kind of core counted up to the whole run.
     command = (need("taskset"), "-c", "0", work, "long")
     whole = perf_stat(lab, event, "--", *command)

@@ -13,7 +13,8 @@ QUERY_STAGES = ("query", "query__parse", "query__plan", "query__execute")
 
 
 def test_redis_commands(lab, redis):
-    tracer = lab.trace("-p", redis.pid, "-f", "[gs]etCommand", "-f", "processCommand")
+    selectors = ("-f", "[gs]etCommand", "-f", "processCommand")
+    tracer = lab.trace("-p", redis.pid, *selectors, "--buffer", "128M")
     redis.benchmark("-t", "set,get", "-n", 20000)
     report = tracer.stop()
     own = dict(re.findall(r"cmdstat_([gs]et):calls=(\d+)", redis.cli("info", "commandstats")))

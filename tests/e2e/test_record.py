@@ -40,7 +40,7 @@ def test_a_killed_recorder_leaves_its_events(lab, target):
     recorder.stop(signal.SIGKILL, -signal.SIGKILL)
     found = report(lab, "r")
     assert found.calls() == {"request": 500, "step": 1500}
-    assert [w for w in found["warnings"] if "cut short" in w]
+    assert found.codes() == {"recording-cut-short"}
 
 
 def test_slower_than(lab, target, markers):
