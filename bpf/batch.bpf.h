@@ -96,7 +96,7 @@ __noinline int drain_buffer(struct thread *thread, struct cursor *cursor, int la
     int result = 0;
 
     cursor->state = head.state;
-    if (record.events && switches.phase != PHASE_WARMING) {
+    if (record.events && switches.phase != PHASE_WARMING && !thread->muted) {
         if (catch_up(thread, true) &&
             send_batch(thread, &record, address + sizeof head + from * sizeof(__u64), gone))
             result = DRAIN_SENT;
@@ -109,10 +109,27 @@ __noinline int drain_buffer(struct thread *thread, struct cursor *cursor, int la
     return result;
 }
 
+/* Returns false while the vfork child still has them. */
+__noinline int take_cursors_back(struct thread *thread)
+{
+    __u32 id = (__u32)bpf_get_current_pid_tgid();
+    const struct loan *loan = bpf_map_lookup_elem(&loans, &id);
+
+    if (!thread || !loan)
+        return false;
+    __builtin_memcpy(thread->cursors, loan->cursors, sizeof loan->cursors);
+    bpf_map_delete_elem(&loans, &id);
+    thread->lent = false;
+    thread->cursor_count = 0;
+    for (int i = 0; i < MAX_POOLS; i++)
+        thread->cursor_count += (thread->cursors[i].address | -thread->cursors[i].address) >> 63;
+    return true;
+}
+
 /* Drains the current thread's buffers; `last` if its memory is about to go. */
 __noinline int drain_all(struct thread *thread, int last)
 {
-    if (!thread)
+    if (!thread || (thread->lent && !take_cursors_back(thread)))
         return 0;
     __u32 done = 0, sent = 0;
 
@@ -140,6 +157,33 @@ static __always_inline void drain(struct thread *thread, bool last)
 {
     if (settings.batch && thread->cursor_count)
         drain_all(thread, last);
+}
+
+/* The parent is the current thread. It sleeps until the child exits or calls exec. */
+static __always_inline void lend_cursors(struct thread *parent, struct thread *child)
+{
+    parent->busy = true;
+    barrier();
+    drain(parent, false);
+    __builtin_memcpy(child->cursors, parent->cursors, sizeof child->cursors);
+    child->cursor_count = parent->cursor_count;
+    child->borrowed_from = (__u32)bpf_get_current_pid_tgid();
+    parent->lent = true;
+    parent->cursor_count = 1; /* so that drain() looks */
+    barrier();
+    parent->busy = false;
+}
+
+/* The current thread is about to lose its memory. */
+static __always_inline void drain_for_good(struct thread *thread)
+{
+    __u32 parent = thread->borrowed_from;
+
+    drain(thread, !parent);
+    if (!settings.batch || !parent)
+        return;
+    bpf_map_update_elem(&loans, &parent, thread->cursors, BPF_ANY);
+    thread->borrowed_from = thread->cursor_count = 0;
 }
 
 /* Follows a buffer from where it is now. Returns its pool, or 0. */
@@ -180,6 +224,16 @@ __noinline int buffer_flushed(struct thread *thread, __u64 address)
 {
     if (!thread)
         return 0;
+    /* Its records cannot be told from its parent's, or its child's cursors never came back. */
+    if (thread->shares || thread->lent)
+        lose(thread, 0);
+    if (thread->shares)
+        return 0;
+    if (thread->lent) {
+        __builtin_memset(thread->cursors, 0, sizeof thread->cursors);
+        thread->cursor_count = 0;
+        thread->lent = false;
+    }
     for (int i = 0; i < MAX_POOLS; i++) {
         if (thread->cursors[i].address == address) {
             thread->cursors[i].flushed_ns = bpf_ktime_get_ns();

@@ -36,6 +36,7 @@ struct settings {
     __u32 pid_namespace; /* its inode, or 0 for the first one */
     __u32 ring_count;
     __u64 wake_bytes;
+    __u32 page_bytes;
     __u32 counter_count;
     __u8 counter_kinds[MAX_COUNTERS];
     __u8 follow_children, thread_states, batch;
@@ -62,6 +63,7 @@ struct switches {
     __u32 unused;
     __u8 wake_sent[MAX_RINGS];   /* the reader clears it when it starts to read */
     __u64 homeless_losses;       /* hits lost where no thread could be charged */
+    __u64 found_inode;           /* the answer of the program `identify` */
     __u16 generation[MAX_FILES]; /* links of a later one are still being planted, and do nothing */
     __u8 outsider_seen[MAX_FILES];
 };
@@ -70,7 +72,7 @@ struct switches {
 struct target {
     __u64 pools[MAX_POOLS];
     __u32 anchor_tid; /* a thread whose exit stops its links, or 0 */
-    __u32 unused;
+    __u32 heard;      /* one of its threads has sent a record */
 };
 
 /* The value of the map of threads with losses that they have not been able to report yet. */
@@ -78,7 +80,7 @@ struct gap {
     __u64 lost;
     __u32 pid;
     __u8 open; /* even if no count is known */
-    __u8 ended;
+    __u8 ended, process_ended;
 };
 
 /* ---- Records of the event rings. Sizes are multiples of 8. ---- */
@@ -98,6 +100,7 @@ enum record_type {
 enum record_flag {
     RECORD_MISSED = 1 << 0, /* the site's condition did not hold */
     RECORD_PART = 1 << 1,   /* one of several buffers, to be merged by time */
+    RECORD_LAST = 1 << 2,   /* the process ends with this thread, or becomes another program */
 };
 
 struct record_head {
@@ -168,8 +171,12 @@ enum notice_type {
     NOTICE_EXIT,
     NOTICE_UNANCHORED, /* the thread that its links were tied to is gone */
     NOTICE_OUTSIDER,   /* a process outside the target hit a probe of `file` */
+    NOTICE_HAZARD,     /* it is being debugged, or is under strict seccomp */
+    NOTICE_CODE_MOVED, /* `tid` has put a copy of `file` at `base`, traps and all, and is stopping
+                        */
 };
 
 struct notice {
-    __u32 type, pid, file;
+    __u32 type, pid, file, tid;
+    __u64 base; /* the address of the file's first byte */
 };

@@ -201,7 +201,7 @@ static __always_inline void carry_out(struct thread *thread, struct registers *r
                         ? send_marker(thread, &hit, registers, sleepable)
                         : send_plain(thread, &hit, registers, spec, sleepable);
 
-        if (!sent && !thread->own)
+        if (!sent && !thread->own && !(hit.head.flags & RECORD_MISSED))
             lose(thread, 1);
     }
 }

@@ -86,6 +86,10 @@ static __always_inline bool announce(struct thread *thread, struct task_struct *
     BPF_CORE_READ_STR_INTO(&record.process_name, task, group_leader, comm);
     if (!send(thread, &record, sizeof record))
         return false;
+    __u32 pid = thread->pid;
+    struct target *target = bpf_map_lookup_elem(&targets, &pid);
+    if (target)
+        target->heard = true;
     thread->announced = thread->known = true;
     thread->signal_stack = record.signal_stack;
     return true;
@@ -137,18 +141,21 @@ static __always_inline bool send_hit(struct thread *thread, const struct hit_rec
     return true;
 }
 
-/* The current thread is exiting, or has become another program. */
-static __always_inline void send_thread_end(struct thread *thread)
+/* The current thread is exiting, or has become another program. The last one speaks for its
+ * process, if that has been `heard` from. */
+static __always_inline void send_thread_end(struct thread *thread, bool last, bool heard)
 {
-    struct record_head record = {RECORD_THREAD_END, 0, thread->tid, bpf_ktime_get_ns()};
+    struct record_head record = {RECORD_THREAD_END, last ? RECORD_LAST : 0, thread->tid,
+                                 bpf_ktime_get_ns()};
 
     thread->ended = true;
-    if (!thread->known && !thread->gap.open)
+    if (!thread->known && !thread->gap.open && !(last && heard))
         return;
     if (catch_up(thread, false) && send(thread, &record, sizeof record))
         return;
     thread->gap.pid = thread->pid;
     thread->gap.ended = true;
+    thread->gap.process_ended = last;
     publish_gap(thread);
     __sync_fetch_and_add(&switches.gaps_ended, 1);
 }

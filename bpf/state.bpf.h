@@ -32,6 +32,12 @@ struct thread {
     bool known; /* it has been announced, if under an earlier name */
     bool own;   /* the tracer's, measuring the cost of a hit */
 
+    /* A child that is cloned without a thread pointer of its own finds its parent's buffers. */
+    bool lent;           /* its cursors are with a vfork child */
+    bool muted;          /* such a child outside the target */
+    bool shares;         /* such a child that runs beside its parent, which goes on reading */
+    __u32 borrowed_from; /* the kernel's id of a vfork child's parent */
+
     __u16 last_generation, last_file;
     __u64 last_address;
     __u64 signal_stack;
@@ -47,6 +53,11 @@ struct thread {
     __u32 switch_count;
     struct cursor cursors[MAX_POOLS];
     struct reading totals[MAX_COUNTERS], at_switch_in[MAX_COUNTERS];
+};
+
+/* The cursors that a vfork child leaves for its parent. */
+struct loan {
+    struct cursor cursors[MAX_POOLS];
 };
 
 #define SCRATCH_BYTES 3072
@@ -89,6 +100,7 @@ HASH(specs, BPF_MAP_TYPE_ARRAY, __u32, struct probe_spec, MAX_SPECS);
 HASH(targets, BPF_MAP_TYPE_HASH, __u32, struct target, MAX_PROCESSES);
 HASH(gaps, BPF_MAP_TYPE_HASH, __u32, struct gap, 8192);
 HASH(retired, BPF_MAP_TYPE_LRU_HASH, struct buffer_key, struct scopetop_buffer_, 128);
+HASH(loans, BPF_MAP_TYPE_LRU_HASH, __u32, struct loan, 1024);
 HASH(counters, BPF_MAP_TYPE_PERF_EVENT_ARRAY, __u32, __u32, 1);
 TASK_STORAGE(threads, struct thread);
 TASK_STORAGE(scratches, struct scratch);
@@ -131,7 +143,7 @@ static __always_inline __u32 process_id(struct task_struct *task)
 
 static __always_inline void notify(enum notice_type type, __u32 pid, __u32 file)
 {
-    struct notice notice = {type, pid, file};
+    struct notice notice = {type, pid, file, 0, 0};
 
     if (bpf_ringbuf_output(&notices, &notice, sizeof notice, BPF_RB_FORCE_WAKEUP))
         __sync_fetch_and_add(&switches.notices_lost, 1);
@@ -142,12 +154,13 @@ static __always_inline struct thread *thread_find(struct task_struct *task)
     return bpf_task_storage_get(&threads, task, NULL, 0);
 }
 
+/* Leaves one that exists as it is. */
 static __always_inline struct thread *thread_create(struct task_struct *task, __u32 pid)
 {
     struct thread *thread =
         bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 
-    if (thread) {
+    if (thread && !thread->pid) {
         thread->pid = pid;
         thread->tid = id_in_our_namespace(task);
         thread->target_epoch = switches.target_epoch;

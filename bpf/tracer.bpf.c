@@ -1,5 +1,6 @@
 /* The BPF programs. They filter by process, stamp events and send them; all pairing and arithmetic
  * is left to user space. */
+#include "bpf/guard.bpf.h"
 #include "bpf/hit.bpf.h"
 
 /* BPF_PROG() adds a parameter. */
@@ -75,6 +76,7 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct tas
 {
     struct thread *leaving = thread_find(previous), *coming = thread_find(next);
 
+    watch_for_hazards(previous);
     /* Two tests: clang would make one of `leaving | coming`, which older verifiers refuse. */
     if (!leaving) {
         barrier_var(coming);
@@ -147,47 +149,63 @@ int on_timer(void *context __attribute__((unused)))
 
 /* ---- Processes. ---- */
 
-static __always_inline void adopt_buffers(struct task_struct *parent, struct task_struct *child,
-                                          __u32 pid, const struct target *target)
+/* A child without a thread pointer of its own writes into its parent's buffers. */
+static __always_inline void share_buffers(struct task_struct *parent, struct task_struct *child,
+                                          __u32 pid, __u64 flags, bool followed)
 {
-    __u64 thread_pointer = THREAD_POINTER(child);
-
-    /* After vfork the parent goes on reading the one buffer that both use. */
-    if (!target->pools[0] || (child->mm == parent->mm && thread_pointer == THREAD_POINTER(parent)))
-        return;
     struct thread *thread = thread_create(child, pid);
-    for (int i = 0; thread && i < MAX_POOLS && target->pools[i]; i++)
-        adopt_buffer(thread, target->pools[i], thread_pointer);
+
+    if (!thread)
+        return;
+    thread->muted = !followed;
+    thread->target_epoch -= !followed;
+    thread->shares = !(flags & CLONE_VFORK);
+    if (thread->shares)
+        return;
+    struct thread *lender = thread_create(parent, process_id(parent));
+    if (lender)
+        lend_cursors(lender, thread);
 }
 
-SEC("tp_btf/sched_process_fork")
-int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
+static __always_inline void adopt_buffers(struct task_struct *child, __u32 pid,
+                                          const struct target *target)
 {
+    struct thread *thread = target->pools[0] ? thread_create(child, pid) : NULL;
+
+    for (int i = 0; thread && i < MAX_POOLS && target->pools[i]; i++)
+        adopt_buffer(thread, target->pools[i], THREAD_POINTER(child));
+}
+
+SEC("tp_btf/task_newtask")
+int BPF_PROG(on_fork, struct task_struct *child, __u64 flags)
+{
+    struct task_struct *parent = bpf_get_current_task_btf();
     __u32 parent_pid = process_id(parent), pid = process_id(child);
     struct target *target = bpf_map_lookup_elem(&targets, &parent_pid);
+    bool followed = target && (settings.follow_children || pid == parent_pid);
 
     if (pid != parent_pid) {
-        bool follow_it = target && settings.follow_children;
-
-        if (follow_it) {
+        if (followed) {
             struct target copy = *target;
 
-            copy.anchor_tid = 0;
+            copy.anchor_tid = copy.heard = 0;
             bpf_map_update_elem(&targets, &pid, &copy, BPF_ANY);
         } else if (bpf_map_lookup_elem(&targets, &pid)) {
             bpf_map_delete_elem(&targets, &pid); /* an earlier process with this pid */
         }
         if (target)
             notify(NOTICE_FORK, pid, 0);
-        if (!follow_it)
-            return 0;
     }
-    if (settings.batch && target)
-        adopt_buffers(parent, child, pid, target);
+    if (!settings.batch || !target)
+        return 0;
+    if ((flags & (CLONE_VM | CLONE_SETTLS)) == CLONE_VM)
+        share_buffers(parent, child, pid, flags, followed);
+    else if (followed)
+        adopt_buffers(child, pid, target);
     return 0;
 }
 
-static __always_inline void drain_for_good(void)
+static __always_inline void before_memory_is_lost(void)
 {
     struct thread *thread = thread_find(bpf_get_current_task_btf());
 
@@ -195,7 +213,7 @@ static __always_inline void drain_for_good(void)
         return;
     thread->busy = true;
     barrier();
-    drain(thread, true);
+    drain_for_good(thread);
     barrier();
     thread->busy = false;
 }
@@ -203,7 +221,7 @@ static __always_inline void drain_for_good(void)
 SEC("tp_btf/sched_prepare_exec")
 int before_exec(void *context __attribute__((unused)))
 {
-    drain_for_good();
+    before_memory_is_lost();
     return 0;
 }
 
@@ -211,20 +229,22 @@ int before_exec(void *context __attribute__((unused)))
 SEC("kprobe")
 int before_memory_goes(void *context __attribute__((unused)))
 {
-    drain_for_good();
+    before_memory_is_lost();
     return 0;
 }
 
-static __always_inline void end_thread(struct task_struct *task)
+static __always_inline void end_thread(struct task_struct *task, __u32 pid,
+                                       const struct target *target, bool last)
 {
-    struct thread *thread = thread_find(task);
+    bool heard = target && target->heard;
+    struct thread *thread = last && heard ? thread_create(task, pid) : thread_find(task);
 
     if (!thread)
         return;
     thread->busy = true;
     barrier();
-    drain(thread, true);
-    send_thread_end(thread);
+    drain_for_good(thread);
+    send_thread_end(thread, last, heard);
 }
 
 SEC("tp_btf/sched_process_exec")
@@ -233,8 +253,9 @@ int BPF_PROG(on_exec, struct task_struct *task, int former_pid)
     __u32 pid = process_id(task);
     struct target *target = bpf_map_lookup_elem(&targets, &pid);
 
-    end_thread(task);
+    end_thread(task, pid, target, true);
     bpf_task_storage_delete(&threads, task);
+    bpf_task_storage_delete(&replacements, task);
     if (!target)
         return 0;
     *target = (struct target){0};
@@ -249,11 +270,12 @@ int BPF_PROG(on_exit, struct task_struct *task)
 {
     __u32 pid = process_id(task);
     struct target *target = bpf_map_lookup_elem(&targets, &pid);
+    bool last = !task->signal->live.counter;
 
-    end_thread(task);
+    end_thread(task, pid, target, last);
     if (!target)
         return 0;
-    if (!task->signal->live.counter) {
+    if (last) {
         bpf_map_delete_elem(&targets, &pid);
         notify(NOTICE_EXIT, pid, 0);
     } else if (target->anchor_tid && id_in_our_namespace(task) == target->anchor_tid) {
@@ -270,4 +292,28 @@ int BPF_PROG(on_rename, struct task_struct *task)
     if (thread)
         thread->announced = false;
     return 0;
+}
+
+/* ---- Mappings. ---- */
+
+SEC("tp_btf/mmap_lock_start_locking")
+int on_mmap_lock(void *context __attribute__((unused)))
+{
+    before_remapping();
+    return 0;
+}
+
+/* On the system calls themselves, where that tracepoint would slow every page fault. */
+SEC("kprobe")
+int on_mapping_call(void *context __attribute__((unused)))
+{
+    before_remapping();
+    return 0;
+}
+
+/* Run by user space, with an address of its own. */
+SEC("raw_tp")
+int identify(__u64 *arguments)
+{
+    return (int)find_inode(arguments[0]);
 }

@@ -42,11 +42,32 @@ struct thread_struct {
 #endif
 };
 
-struct mm_struct;
+struct mm_struct {
+    unsigned long start_code;
+    unsigned long end_code;
+};
+
+struct file {
+    struct inode *f_inode;
+};
+
+struct vm_area_struct {
+    unsigned long vm_start;
+    unsigned long vm_flags;
+    unsigned long vm_pgoff;
+    struct anon_vma *anon_vma;
+    struct file *vm_file;
+};
+
+struct seccomp {
+    int mode;
+};
 
 struct task_struct {
     unsigned int __state;
     unsigned int flags;
+    unsigned int ptrace;
+    struct seccomp seccomp;
     struct mm_struct *mm;
     int pid;
     int tgid;
@@ -66,3 +87,6 @@ struct task_struct {
 #pragma clang attribute pop
 
 #define PF_EXITING 0x4
+#define CLONE_VM 0x100
+#define CLONE_VFORK 0x4000
+#define CLONE_SETTLS 0x80000

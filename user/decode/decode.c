@@ -82,9 +82,11 @@ static struct decode_thread *describe_thread(struct decoder *decoder,
     return thread;
 }
 
-static void end_thread(struct decoder *decoder, struct decode_thread *thread, uint64_t time_ns)
+static void end_thread(struct decoder *decoder, struct decode_thread *thread, uint64_t time_ns,
+                       bool last)
 {
     struct event event = {.type = EVENT_THREAD_END,
+                          .flags = last ? EVENT_PROCESS_ENDS : EVENT_PROCESS_LIVES,
                           .time_ns = time_ns > decoder->start_ns ? time_ns : decoder->start_ns};
 
     decode_deliver(decoder, thread, &event);
@@ -113,7 +115,8 @@ void decode_gap(struct decoder *decoder, uint32_t tid, const struct gap *gap, ui
         decode_loss(decoder, thread, gap->lost + decode_drop_parts(thread));
     decode_merge_parts(decoder, thread);
     if (gap->ended)
-        end_thread(decoder, thread, now_ns < decoder->stop_ns ? now_ns : decoder->stop_ns);
+        end_thread(decoder, thread, now_ns < decoder->stop_ns ? now_ns : decoder->stop_ns,
+                   gap->process_ended);
 }
 
 void decode_finish(struct decoder *decoder)
@@ -322,6 +325,6 @@ void decode_record(struct decoder *decoder, const void *record, size_t size)
     } else if (head->type == RECORD_SAMPLE) {
         decode_sample(decoder, thread, record, size);
     } else if (head->type == RECORD_THREAD_END) {
-        end_thread(decoder, thread, head->time_ns);
+        end_thread(decoder, thread, head->time_ns, head->flags & RECORD_LAST);
     }
 }

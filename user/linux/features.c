@@ -4,6 +4,7 @@
 #include "linux/bpf/links.h"
 
 #include <bpf/bpf.h>
+#include <bpf/libbpf.h>
 #include <errno.h>
 #include <linux/perf_event.h>
 #include <mntent.h>
@@ -133,6 +134,11 @@ static bool probe_kernel_read(void)
     return loads(BPF_FUNC_probe_read_kernel, 0);
 }
 
+static bool probe_find_vma(void)
+{
+    return libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_FUNC_find_vma, NULL) > 0;
+}
+
 static bool probe_uprobe_multi(void)
 {
     AUTO_CLOSE int program = load_program(0, 0, ATTACH_UPROBE_MULTI);
@@ -234,6 +240,11 @@ static const struct {
                            {"sleepable", "reading text that is not paged in",
                             "such an argument is reported as missing; Linux 6.0 or later reads it",
                             .privileged = true}},
+    [FEATURE_FIND_VMA] = {probe_find_vma,
+                          {"find_vma", "guarding programs that move their code",
+                           "trace one that copies its code to huge pages only once it has started; "
+                           "Linux 5.17 or later guards it",
+                           .privileged = true}},
     [FEATURE_TSC] = {probe_tsc,
                      {"tsc", "batched markers, timed by the cycle counter",
                       "every marker traps, which costs more; the kernel's clock source must be "

@@ -18,6 +18,7 @@ enum feature {
     FEATURE_UPROBE_MULTI, /* only where its pid filter covers the whole process */
     FEATURE_UPROBE_PERF,  /* this user may open a uprobe as a perf event */
     FEATURE_SLEEPABLE,    /* uprobe programs */
+    FEATURE_FIND_VMA,     /* BPF can look at a mapping */
     FEATURE_TSC,          /* the cycle counter that user space reads is fit to be a clock */
     FEATURE_TIERS,        /* there unless forced off */
     FEATURE_PMU,

@@ -48,6 +48,9 @@ enum event_type {
 enum event_flag {
     EVENT_UNCOVERED = 1 << 0, /* ROLE_ENTER: no site in this call's caller will see it return */
     EVENT_GUARDED = 1 << 1,   /* counts only if ROLE_ARM was seen for this scope and frame */
+    /* EVENT_THREAD_END has one of these, except in a recording of version 1. */
+    EVENT_PROCESS_LIVES = 1 << 2, /* other threads remain */
+    EVENT_PROCESS_ENDS = 1 << 3,  /* or calls exec. It may come twice, and before others' events. */
 };
 
 enum arg_type {

@@ -21,22 +21,37 @@ void destroy_skeleton(struct bpf_object_skeleton *skeleton);
 
 #define FIRST_PID_NAMESPACE 0xeffffffcU
 
-/* Newer kernels fire sched_process_exit while the task's memory is still there. The change came
- * with the tracepoint's second argument, and after sched_prepare_exec. */
-static bool tracepoints_see_memory(void)
+#define FIND_INODE_TRIES 1000
+
+/* 0 if there is no such tracepoint. */
+static int tracepoint_arguments(const struct btf *btf, const char *name)
+{
+    AUTO_FREE char *type_name = mem_printf("btf_trace_%s", name);
+    int id = btf ? btf__find_by_name_kind(btf, type_name, BTF_KIND_TYPEDEF) : 0;
+
+    if (id <= 0)
+        return 0;
+    const struct btf_type *pointer = btf__type_by_id(btf, btf__type_by_id(btf, id)->type);
+    return btf_vlen(btf__type_by_id(btf, pointer->type)) - 1;
+}
+
+/* Where a tracepoint will not do, kprobes stand in. */
+static void choose_hooks(struct tracer_bpf *skeleton, bool batch)
 {
     struct btf *btf = btf__load_vmlinux_btf();
-    int id =
-        btf ? btf__find_by_name_kind(btf, "btf_trace_sched_process_exit", BTF_KIND_TYPEDEF) : 0;
-    bool early = false;
+    /* Newer kernels fire it while the task's memory is still there. The change came with its second
+     * argument, and after sched_prepare_exec. */
+    bool early = tracepoint_arguments(btf, "sched_process_exit") > 1;
+    /* Older kernels spell out a cgroup's path for it, at every page fault on the machine. */
+    bool cheap_lock = tracepoint_arguments(btf, "mmap_lock_start_locking") == 2;
+    bool finds_vma = feature_available(FEATURE_FIND_VMA);
 
-    if (id > 0) {
-        const struct btf_type *pointer = btf__type_by_id(btf, btf__type_by_id(btf, id)->type);
-
-        early = btf_vlen(btf__type_by_id(btf, pointer->type)) > 2;
-    }
     btf__free(btf);
-    return early;
+    bpf_program__set_autoload(skeleton->progs.before_exec, batch && early);
+    bpf_program__set_autoload(skeleton->progs.before_memory_goes, batch && !early);
+    bpf_program__set_autoload(skeleton->progs.on_mmap_lock, finds_vma && cheap_lock);
+    bpf_program__set_autoload(skeleton->progs.on_mapping_call, finds_vma && !cheap_lock);
+    bpf_program__set_autoload(skeleton->progs.identify, finds_vma);
 }
 
 static bool describe_counters(const struct counters *counters, struct settings *settings)
@@ -97,6 +112,11 @@ static int attach_tracepoints(struct programs *programs, struct error *err)
         (keep_link(programs,
                    bpf_program__attach_kprobe(before_memory_goes, 0, "exit_mm_release")) &&
          keep_link(programs, bpf_program__attach_kprobe(before_memory_goes, 0, "exec_mm_release")));
+
+    static const char *const calls[] = {"mmap", "mprotect", "munmap", "mremap"};
+    program = programs->skeleton->progs.on_mapping_call;
+    for (size_t i = 0; bpf_program__autoload(program) && i < ARRAY_LEN(calls); i++)
+        keep_link(programs, bpf_program__attach_ksyscall(program, calls[i], NULL));
     return 0;
 }
 
@@ -115,20 +135,19 @@ int programs_load(struct programs *programs, const struct program_options *optio
     bool uses_perf = describe_counters(options->counters, &settings);
     if (!stat("/proc/self/ns/pid", &namespace) && namespace.st_ino != FIRST_PID_NAMESPACE)
         settings.pid_namespace = (uint32_t) namespace.st_ino;
+    settings.page_bytes = (uint32_t)getpagesize();
     skeleton->rodata->settings = settings;
 
     struct bpf_program *multi[] = {skeleton->progs.hit_multi, skeleton->progs.hit_multi_sleepable};
     struct bpf_program *perf[] = {skeleton->progs.hit_perf, skeleton->progs.hit_perf_sleepable};
     bool sleepable = !uses_perf && feature_available(FEATURE_SLEEPABLE);
     bool has_multi = feature_available(FEATURE_UPROBE_MULTI);
-    bool early = settings.batch && tracepoints_see_memory();
 
     bpf_program__set_autoload(multi[!sleepable], false);
     bpf_program__set_autoload(perf[!sleepable], false);
     bpf_program__set_autoload(multi[sleepable], has_multi);
     bpf_program__set_expected_attach_type(multi[sleepable], LINK_ATTACH_UPROBE_MULTI);
-    bpf_program__set_autoload(skeleton->progs.before_exec, early);
-    bpf_program__set_autoload(skeleton->progs.before_memory_goes, settings.batch && !early);
+    choose_hooks(skeleton, settings.batch);
 
     struct bpf_map *rings[MAX_RINGS] = {
         skeleton->maps.ring0, skeleton->maps.ring1, skeleton->maps.ring2, skeleton->maps.ring3,
@@ -241,6 +260,35 @@ void programs_remove_target(struct programs *programs, pid_t pid)
 bool programs_has_target(struct programs *programs, pid_t pid)
 {
     return !bpf_map_lookup_elem(targets_fd(programs), &pid, &(struct target){0});
+}
+
+void programs_unwatch(struct programs *programs, pid_t pid)
+{
+    bpf_map_delete_elem(bpf_map__fd(programs->skeleton->maps.watched), &pid);
+}
+
+uint64_t programs_find_inode(struct programs *programs, const void *address)
+{
+    int program_fd = bpf_program__fd(programs->skeleton->progs.identify);
+    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &address, .ctx_size_in = sizeof address);
+
+    /* It cannot wait for the lock on our mappings, which another thread may hold. */
+    for (int i = 0; i < FIND_INODE_TRIES && !bpf_prog_test_run_opts(program_fd, &run); i++) {
+        if ((int)run.retval != -EBUSY)
+            return programs->switches->found_inode;
+        usleep(1000);
+    }
+    return 0;
+}
+
+void programs_guard_file(struct programs *programs, uint64_t inode, uint32_t index)
+{
+    int map_fd = bpf_map__fd(programs->skeleton->maps.probed_inodes);
+
+    if (inode && index)
+        bpf_map_update_elem(map_fd, &inode, &index, BPF_ANY);
+    else
+        bpf_map_delete_elem(map_fd, &inode);
 }
 
 /* A walk starts over when its key is deleted under it, so keys may repeat, and it needs a bound. */

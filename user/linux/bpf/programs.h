@@ -43,6 +43,14 @@ void programs_remove_target(struct programs *programs, pid_t pid);
 bool programs_has_target(struct programs *programs, pid_t pid);
 void programs_list_targets(struct programs *programs, struct pids *pids);
 
+/* After this, NOTICE_HAZARD can come for the process again. */
+void programs_unwatch(struct programs *programs, pid_t pid);
+/* The kernel's own name for the file that we have mapped at `address`, or 0 if it cannot tell. It
+ * is the same through every mount, and stays unique while the file is open. */
+uint64_t programs_find_inode(struct programs *programs, const void *address);
+/* Asks for NOTICE_CODE_MOVED about such a file; index 0 ends that. */
+void programs_guard_file(struct programs *programs, uint64_t inode, uint32_t index);
+
 struct thread_gap {
     uint32_t tid;
     struct gap gap;
