@@ -103,6 +103,9 @@ __noinline int drain_buffer(struct thread *thread, struct cursor *cursor, int la
         else
             lose(thread, record.events);
     }
+    /* A link for one process does not see a vfork child's flush. */
+    if (thread->borrowed_from)
+        cursor->flushed_ns = bpf_ktime_get_ns();
     /* Its next record will follow a flush, which brings it back. */
     if (gone || last || (!head.busy && bpf_ktime_get_ns() - cursor->flushed_ns > LEASE_BOUND_NS))
         result |= DRAIN_DONE;
@@ -157,21 +160,6 @@ static __always_inline void drain(struct thread *thread, bool last)
 {
     if (settings.batch && thread->cursor_count)
         drain_all(thread, last);
-}
-
-/* The parent is the current thread. It sleeps until the child exits or calls exec. */
-static __always_inline void lend_cursors(struct thread *parent, struct thread *child)
-{
-    parent->busy = true;
-    barrier();
-    drain(parent, false);
-    __builtin_memcpy(child->cursors, parent->cursors, sizeof child->cursors);
-    child->cursor_count = parent->cursor_count;
-    child->borrowed_from = (__u32)bpf_get_current_pid_tgid();
-    parent->lent = true;
-    parent->cursor_count = 1; /* so that drain() looks */
-    barrier();
-    parent->busy = false;
 }
 
 /* The current thread is about to lose its memory. */
@@ -272,6 +260,30 @@ __noinline int adopt_buffer(struct thread *thread, __u64 pool, __u64 thread_poin
     while (found < SCOPETOP_PROBES_ && owners[found] != thread_pointer)
         found++;
     if (found < SCOPETOP_PROBES_)
-        follow(thread, (__u64) & ((struct scopetop_pool_ *)pool)->buffers[home + found]);
+        buffer_flushed(thread, (__u64) & ((struct scopetop_pool_ *)pool)->buffers[home + found]);
     return 0;
+}
+
+static __always_inline void adopt_buffers(struct thread *thread, const struct target *target,
+                                          __u64 thread_pointer)
+{
+    for (int i = 0; i < MAX_POOLS && target->pools[i]; i++)
+        adopt_buffer(thread, target->pools[i], thread_pointer);
+}
+
+/* The parent is the current thread. It sleeps until the child exits or calls exec. */
+static __always_inline void lend_cursors(struct thread *parent, struct thread *child,
+                                         const struct target *target, __u64 thread_pointer)
+{
+    parent->busy = true;
+    barrier();
+    drain(parent, false);
+    adopt_buffers(parent, target, thread_pointer);
+    __builtin_memcpy(child->cursors, parent->cursors, sizeof child->cursors);
+    child->cursor_count = parent->cursor_count;
+    child->borrowed_from = (__u32)bpf_get_current_pid_tgid();
+    parent->lent = true;
+    parent->cursor_count = 1; /* so that drain() looks */
+    barrier();
+    parent->busy = false;
 }

@@ -151,7 +151,8 @@ int on_timer(void *context __attribute__((unused)))
 
 /* A child without a thread pointer of its own writes into its parent's buffers. */
 static __always_inline void share_buffers(struct task_struct *parent, struct task_struct *child,
-                                          __u32 pid, __u64 flags, bool followed)
+                                          __u32 pid, __u64 flags, const struct target *target,
+                                          bool followed)
 {
     struct thread *thread = thread_create(child, pid);
 
@@ -164,16 +165,7 @@ static __always_inline void share_buffers(struct task_struct *parent, struct tas
         return;
     struct thread *lender = thread_create(parent, process_id(parent));
     if (lender)
-        lend_cursors(lender, thread);
-}
-
-static __always_inline void adopt_buffers(struct task_struct *child, __u32 pid,
-                                          const struct target *target)
-{
-    struct thread *thread = target->pools[0] ? thread_create(child, pid) : NULL;
-
-    for (int i = 0; thread && i < MAX_POOLS && target->pools[i]; i++)
-        adopt_buffer(thread, target->pools[i], THREAD_POINTER(child));
+        lend_cursors(lender, thread, target, THREAD_POINTER(child));
 }
 
 SEC("tp_btf/task_newtask")
@@ -199,9 +191,9 @@ int BPF_PROG(on_fork, struct task_struct *child, __u64 flags)
     if (!settings.batch || !target)
         return 0;
     if ((flags & (CLONE_VM | CLONE_SETTLS)) == CLONE_VM)
-        share_buffers(parent, child, pid, flags, followed);
-    else if (followed)
-        adopt_buffers(child, pid, target);
+        share_buffers(parent, child, pid, flags, target, followed);
+    else if (followed && target->pools[0])
+        adopt_buffers(thread_create(child, pid), target, THREAD_POINTER(child));
     return 0;
 }
 
