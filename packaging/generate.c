@@ -261,7 +261,7 @@ static void write_markdown_command(const struct command *command)
     putchar('\n');
     put_escaped(command->description, paragraphs);
     for (const struct option_group *group = command->groups; group && group->options; group++) {
-        if (find_sharer(group->options)) {
+        if (group->title && find_sharer(group->options)) {
             printf("%s%.*s",
                    shares ? ", " : "\n\nIt takes these [shared options](#shared-options): ",
                    length_before(group->title, " ("), group->title);
@@ -286,7 +286,8 @@ static void write_markdown(void)
     for (const struct command *const *each = commands, *command; (command = *each); each++) {
         for (const struct option_group *group = command->groups; group && group->options; group++) {
             if (find_sharer(group->options) == command) {
-                printf("\n### %s\n\n| Option | Meaning |\n|---|---|\n", group->title);
+                if (group->title)
+                    printf("\n### %s\n\n| Option | Meaning |\n|---|---|\n", group->title);
                 write_markdown_options(group->options);
             }
         }

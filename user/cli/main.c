@@ -2,6 +2,7 @@
 #include "cli/command.h"
 #include "cli/help.h"
 #include "cli/message.h"
+#include "tui/term/terminal.h"
 
 #include <locale.h>
 #include <signal.h>
@@ -43,9 +44,12 @@ int main(int argc, char **argv)
     sigaddset(&signals, SIGXFSZ);
     sigprocmask(SIG_BLOCK, &signals, NULL);
 
+    if (argc < 2 && terminal_is_usable())
+        return top_command.run(1, (char *[]){(char *)top_command.name, NULL});
     if (argc < 2)
-        return message_usage(&program_command,
-                             "nothing to trace; try 'scopetop -p PID' or 'scopetop -- COMMAND'");
+        return message_usage(
+            &program_command,
+            "nothing to trace; try 'scopetop -p PID', 'scopetop -p NAME' or 'scopetop -- COMMAND'");
     if (is_one_of(argv[1], "version", "-V"))
         return puts("scopetop " SCOPETOP_VERSION) < 0 || fflush(stdout) != 0 ? EXIT_FAILED
                                                                              : EXIT_OK;

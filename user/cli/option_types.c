@@ -100,35 +100,53 @@ static bool is_pid_list(const struct option_spec *spec, const char *word)
     return *word && !word[strspn(word, "0123456789" PID_SEPARATORS)];
 }
 
-static int parse_pids(const struct option_spec *spec, void *field, const char *text,
-                      struct error *err)
+static int add_pid(struct pids *pids, const char *word, struct error *err)
 {
-    struct pids *pids = field;
+    unsigned long pid = strtoul(word, NULL, 10);
+
+    if (pid == 0 || pid > PID_LIMIT)
+        return error_set(err, -EINVAL, "%s is not a process id; ps lists them", word);
+    vec_each (other, pids)
+        if (*other == (pid_t)pid)
+            return 0;
+    vec_push(pids, (pid_t)pid);
+    return 0;
+}
+
+static int parse_processes(const struct option_spec *spec, void *field, const char *text,
+                           struct error *err)
+{
+    struct process_choice *choice = field;
     const char *at = text + strspn(text, PID_SEPARATORS);
+    int code = 0;
 
     if (!*at || *at == '-')
         return error_set(err, -EINVAL,
                          "'%s' is not a process id; if $(pidof ...) was to give one, "
                          "that program is not running",
                          text);
-    if (!is_pid_list(spec, at))
-        return error_set(err, -EINVAL,
-                         "'%s' is not a process id; for a name, write -p $(pidof NAME)", text);
-    while (*at) {
-        char *end;
-        unsigned long pid = strtoul(at, &end, 10);
-        bool known = false;
+    /* A name may hold spaces, so only a comma ends it. */
+    while (*at && code == 0) {
+        AUTO_FREE char *word = mem_printf("%.*s", (int)strcspn(at, PID_SEPARATORS), at);
 
-        if (pid == 0 || pid > PID_LIMIT)
-            return error_set(err, -EINVAL, "%.*s is not a process id; ps lists them",
-                             (int)(end - at), at);
-        vec_each (other, pids)
-            known |= *other == (pid_t)pid;
-        if (!known)
-            vec_push(pids, (pid_t)pid);
-        at = end + strspn(end, PID_SEPARATORS);
+        if (is_pid_list(spec, word)) {
+            code = add_pid(&choice->ids, word, err);
+            at += strlen(word);
+        } else {
+            vec_push(&choice->names, mem_printf("%.*s", (int)strcspn(at, ","), at));
+            at += strcspn(at, ",");
+        }
+        at += strspn(at, PID_SEPARATORS);
     }
-    return 0;
+    return code;
+}
+
+void process_choice_free(struct process_choice *choice)
+{
+    vec_each (name, &choice->names)
+        free(*name);
+    vec_free(&choice->names);
+    vec_free(&choice->ids);
 }
 
 const struct option_type option_flag = {.parse = parse_flag};
@@ -143,4 +161,5 @@ const struct option_type option_size = {parse_quantity, is_unit, .variant = QUAN
 const struct option_type option_rate = {parse_quantity, is_unit, .variant = QUANTITY_RATE};
 const struct option_type option_count = {parse_quantity, is_unit, .variant = QUANTITY_COUNT};
 const struct option_type option_percent = {.parse = parse_percent, .continues = is_percent_sign};
-const struct option_type option_pids = {parse_pids, is_pid_list, .completion = COMPLETE_PID};
+const struct option_type option_processes = {parse_processes, is_pid_list,
+                                             .completion = COMPLETE_PID};

@@ -76,13 +76,20 @@ extern const struct option_type option_flag, /* bool */
     option_rate,                             /* uint64_t Hz, above 0 */
     option_count,                            /* uint64_t, above 0 */
     option_percent,                          /* double: a share above 0 */
-    option_pids;                             /* struct pids; repeatable */
+    option_processes;                        /* struct process_choice; repeatable */
 
-/* The owner calls vec_free() on this, and on `struct pids`. */
+/* The owner calls vec_free() on this. */
 struct words {
     const char **items;
     size_t count, capacity;
 };
+
+struct process_choice {
+    struct pids ids;
+    VEC(char *) names;
+};
+
+void process_choice_free(struct process_choice *choice);
 
 #define OPTION(kind, settings, field) .type = &(kind), .offset = offsetof(settings, field)
 #define OPTION_CHOICE(settings, field, list)                                                       \

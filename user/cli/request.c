@@ -12,18 +12,6 @@ enum {
     RETURNS_FAST
 };
 
-static int parse_selector(const struct option_spec *spec, void *field, const char *text,
-                          struct error *err)
-{
-    return selection_add(field, spec->type->variant, text, err);
-}
-
-static int parse_argument(const struct option_spec *spec, void *field, const char *text,
-                          struct error *err)
-{
-    return selection_add_arg(field, text, spec->type->variant, err);
-}
-
 static int parse_counters(const struct option_spec *spec, void *field, const char *text,
                           struct error *err)
 {
@@ -37,14 +25,7 @@ static int parse_counters(const struct option_spec *spec, void *field, const cha
     return 0;
 }
 
-static const struct option_type markers_type = {parse_selector, .variant = SELECT_MARKERS},
-                                functions_type = {parse_selector, .variant = SELECT_FUNCTIONS},
-                                usdt_type = {parse_selector, .variant = SELECT_USDT},
-                                span_type = {parse_selector, .variant = SELECT_SPAN},
-                                enable_type = {parse_selector, .variant = SELECT_ENABLE},
-                                by_type = {parse_argument, .variant = true},
-                                arg_type = {parse_argument, .variant = false},
-                                counters_type = {.parse = parse_counters};
+static const struct option_type counters_type = {.parse = parse_counters};
 
 static const char *const marker_modes[] = {
     [MARKERS_AUTO] = "auto", [MARKERS_BATCH] = "batch", [MARKERS_TRAP] = "trap", NULL};
@@ -53,40 +34,26 @@ static const char *const return_modes[] = {[RETURNS_SAFE] = "safe", [RETURNS_FAS
 #define FIELD(type, field) OPTION(type, struct trace_request, field)
 
 const struct option_spec target_options[] = {
-    {"pid", 'p', "PID[,PID]",
-     "Running processes and their descendants, present and future. Repeatable.",
-     FIELD(option_pids, pids)},
+    {"pid", 'p', "PID|NAME",
+     "Running processes, by id or by name, and their descendants, present and future. Repeatable, "
+     "or a list with commas.",
+     FIELD(option_processes, processes)},
+    {"unit", 0, "NAME", "Every process of a systemd unit.", FIELD(option_text, unit)},
+    {"container", 0, "ID|NAME", "Every process of a container.", FIELD(option_text, container)},
     {"cgroup", 0, "PATH", "Every process of a cgroup v2 subtree: a container or a service.",
      FIELD(option_directory, session.cgroup)},
+    {"wait", 0, NULL, "Wait for the named process, unit or container to start.",
+     FIELD(option_flag, wait)},
     {"no-children", 0, NULL, "Leave descendants out.", FIELD(option_flag, session.no_children)},
     {0},
 };
 
-const struct option_spec what_options[] = {
-    {"marker", 'm', "CATEGORY:NAME",
-     "Markers that match the glob. Beside -f, -u or --span, markers are on only if this is given. "
-     "Repeatable.",
-     FIELD(markers_type, selection)},
-    {"function", 'f', "[FILE:]PATTERN",
-     "Functions that match the glob, by plain, demangled or mangled name. FILE is a path, or the "
-     "start of a mapped file's name. Repeatable.",
-     FIELD(functions_type, selection)},
-    {"usdt", 'u', "PROVIDER:PATTERN",
-     "USDT probes, paired by name: the glob matches the x of x__start and x__done. Repeatable.",
-     FIELD(usdt_type, selection)},
-    {"span", 0, "NAME=POINT..POINT",
-     "An explicit pair. A POINT is provider:probe, function or function%return; join several ends "
-     "with |. A key, as in POINT[arg0] or POINT[retval], pairs by value across threads. "
-     "Repeatable.",
-     FIELD(span_type, selection)},
-    {"by", 0, "EXPR",
-     "Split the preceding -m, -f, -u or --span into a row for each value of argN, str(argN), "
-     "sql(argN) or a marker's key.",
-     FIELD(by_type, selection)},
-    {"arg", 0, "EXPR", "Like --by, but only show the value beside the slowest calls. Repeatable.",
-     FIELD(arg_type, selection)},
-    {"enable", 0, "PROVIDER:PROBE", "Raise that probe's semaphore and record nothing. Repeatable.",
-     FIELD(enable_type, selection)},
+const struct option_spec preset_options[] = {
+    {"preset", 0, "NAME",
+     "Trace what suits a known program: postgres, redis, nginx, mariadb, python, jvm, one of your "
+     "own, or a file. 'auto' recognises the program, as top does unless given 'none' or a "
+     "selector.",
+     FIELD(option_text, preset_name)},
     {0},
 };
 
@@ -144,9 +111,15 @@ static char *join_command_line(char *const *argv)
     return line.items;
 }
 
+static int count_targets(const struct trace_request *request, const struct arguments *arguments)
+{
+    return (request->processes.ids.count || request->processes.names.count) + !!request->unit +
+           !!request->container + !!request->session.cgroup + !!arguments->after_dashes;
+}
+
 bool request_has_target(const struct trace_request *request, const struct arguments *arguments)
 {
-    return request->pids.count || request->session.cgroup || arguments->after_dashes;
+    return count_targets(request, arguments) > 0;
 }
 
 int request_finish(struct trace_request *request, const struct command *command,
@@ -154,7 +127,7 @@ int request_finish(struct trace_request *request, const struct command *command,
 {
     struct session_options *session = &request->session;
     char **started = arguments->after_dashes;
-    int targets = (request->pids.count > 0) + (session->cgroup != NULL) + (started != NULL);
+    int targets = count_targets(request, arguments);
 
     if (arguments->operands.count && (!started || arguments->operands.items[0] != started[0]))
         return message_usage(command,
@@ -164,8 +137,12 @@ int request_finish(struct trace_request *request, const struct command *command,
                                        "before a command to start",
                              arguments->operands.items[0]);
     if (targets != 1)
-        return message_usage(command, "%s; give one of -p PID, --cgroup PATH and -- COMMAND",
-                             targets ? "more than one kind of target" : "no target");
+        return message_usage(
+            command,
+            "%s; give one of -p PID, -p NAME, --unit, --container, --cgroup and -- COMMAND",
+            targets ? "more than one kind of target" : "no target");
+    if (request->wait && !request->processes.names.count && !request->unit && !request->container)
+        return message_usage(command, "--wait needs a name to wait for, as in -p nginx --wait");
     if (started && !started[0])
         return message_usage(command, "no command follows --");
     if (request->sample_hz > MAX_SAMPLE_HZ)
@@ -173,8 +150,8 @@ int request_finish(struct trace_request *request, const struct command *command,
                              MAX_SAMPLE_HZ);
 
     request->command_line = join_command_line(arguments->argv);
-    session->pids = request->pids.items;
-    session->pid_count = request->pids.count;
+    session->pids = request->processes.ids.items;
+    session->pid_count = request->processes.ids.count;
     session->command = started;
     session->command_line = request->command_line;
     session->selection = &request->selection;
@@ -186,7 +163,9 @@ int request_finish(struct trace_request *request, const struct command *command,
 
 void request_free(struct trace_request *request)
 {
-    vec_free(&request->pids);
+    process_choice_free(&request->processes);
+    preset_free(&request->preset);
+    free(request->found_cgroup);
     selection_free(&request->selection);
     free(request->counters);
     free(request->command_line);

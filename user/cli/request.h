@@ -1,33 +1,44 @@
 /* The options that say what to trace, shared by top, stat, record and serve. */
 #pragma once
 
-#include "cli/options.h"
+#include "cli/presets/preset.h"
+#include "cli/selector_options.h"
 #include "session/session.h"
 
 /* All zeroes is empty. It must not move once it is finished. */
 struct trace_request {
-    struct session_options session; /* complete after request_finish() */
+    struct session_options session; /* complete after resolve_request() */
     uint64_t duration_ns;           /* 0 for no limit */
 
     /* As parsed. */
-    struct pids pids;
+    struct process_choice processes;
+    const char *unit, *container, *preset_name;
+    bool wait;
     struct selection selection;
     char *counters, *command_line;
     uint64_t sample_hz;
     int returns;
+
+    bool preset_by_default; /* the command's to set */
+    /* From resolve_request(). The first selectors are those of the preset, if it has a name. */
+    struct preset preset;
+    size_t preset_selectors;
+    char *found_cgroup;
 };
 
-extern const struct option_spec target_options[], what_options[], measure_options[];
+extern const struct option_spec target_options[], preset_options[], measure_options[];
 
-/* Three items of a command's groups. */
+/* Items of a command's groups. */
 #define TRACE_GROUPS(settings, field)                                                              \
     {"Target (one of these, or -- COMMAND)", target_options, offsetof(settings, field)},           \
-        {"What to trace (all markers if none is given)", what_options, offsetof(settings, field)}, \
+        {"What to trace (all markers if none is given)", selector_options,                         \
+         offsetof(settings, field.selection)},                                                     \
+        {NULL, preset_options, offsetof(settings, field)},                                         \
     {                                                                                              \
         "Measuring", measure_options, offsetof(settings, field)                                    \
     }
 
-/* Whether -p, --cgroup or `--` was given. */
+/* Whether any kind of target was given. */
 bool request_has_target(const struct trace_request *request, const struct arguments *arguments);
 
 /* Checks for exactly one target and no stray word, and fills `session`. Returns OPTIONS_PARSED, or

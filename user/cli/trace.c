@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "cli/loop.h"
 #include "cli/message.h"
+#include "cli/resolve.h"
 
 #include <signal.h>
 #include <string.h>
@@ -95,6 +95,8 @@ static void announce(const struct run *run)
                                 ? mem_printf(" for %s", text_duration((double)duration_ns).text)
                                 : mem_strdup(status.command_pid > 0 ? "" : "; Ctrl-C stops");
 
+    if (run->request->preset.name)
+        message_note("using the preset '%s'", run->request->preset.name);
     message_note("tracing %s scope%s in %s%s", text_count(status.scopes).text,
                  status.scopes == 1 ? "" : "s", run->target ? run->target : "the target", until);
 }
@@ -170,12 +172,12 @@ static bool trace_and_report(struct run *run)
     return traced && reported;
 }
 
-int trace_run(const struct trace_request *request, const struct trace_hooks *hooks)
+int trace_run(struct trace_request *request, const struct trace_hooks *hooks)
 {
     struct error err;
     AUTO(run_free) struct run run = {.request = request, .hooks = hooks};
 
-    if (loop_open(&run.loop, false, &err) < 0 ||
+    if (loop_open(&run.loop, false, &err) < 0 || resolve_request(request, &run.loop, &err) < 0 ||
         session_start(&request->session,
                       (struct event_sink){watch_event, &run, hooks->sink.takes_call_runs},
                       &run.loop.session, &err) < 0)

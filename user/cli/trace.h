@@ -27,4 +27,4 @@ struct trace_hooks {
 };
 
 /* Returns the exit status. */
-int trace_run(const struct trace_request *request, const struct trace_hooks *hooks);
+int trace_run(struct trace_request *request, const struct trace_hooks *hooks);

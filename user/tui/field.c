@@ -183,3 +183,11 @@ struct short_text field_format(const struct field *field, struct figure figure, 
         memmove(space, space + 1, strlen(space));
     return out;
 }
+
+struct short_text field_id(uint32_t id)
+{
+    struct short_text out;
+
+    snprintf(out.text, sizeof out.text, "%u", id);
+    return out;
+}

@@ -43,3 +43,5 @@ struct short_text field_format(const struct field *field, struct figure figure, 
 struct short_text field_brief(double value);
 /* "3.1%", "100%". */
 struct short_text field_percent(double share);
+/* A process or thread id. */
+struct short_text field_id(uint32_t id);

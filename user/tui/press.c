@@ -6,7 +6,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define WHEEL_LINES 3
 #define DRILL_SAMPLED 16
 
 __attribute__((format(printf, 2, 3))) static void hint(struct top *top, const char *format, ...)
@@ -16,43 +15,6 @@ __attribute__((format(printf, 2, 3))) static void hint(struct top *top, const ch
     va_start(args, format);
     vsnprintf(top->hint, sizeof top->hint, format, args);
     va_end(args);
-}
-
-/* Returns false for a key that does not move. */
-static bool navigate(struct list_cursor *cursor, int key, size_t count, int height)
-{
-    long step = key == PRESS_UP           ? -1
-                : key == PRESS_DOWN       ? 1
-                : key == PRESS_WHEEL_UP   ? -WHEEL_LINES
-                : key == PRESS_WHEEL_DOWN ? WHEEL_LINES
-                : key == PRESS_PAGE_UP    ? -MAX(height, 1)
-                : key == PRESS_PAGE_DOWN  ? MAX(height, 1)
-                : key == PRESS_HOME       ? -(long)count - 1
-                : key == PRESS_END        ? (long)count + 1
-                                          : 0;
-
-    if (step)
-        cursor_move(cursor, (long)cursor->index + step, count, height);
-    return step != 0;
-}
-
-/* Returns whether the text changed. */
-static bool edit(char text[TOP_MAX_INPUT], int key)
-{
-    size_t length = strlen(text);
-
-    if (key == PRESS_CONTROL('u')) {
-        length = 0;
-    } else if (key == PRESS_BACKSPACE) {
-        while (length && (text[--length] & 0xc0) == 0x80)
-            continue;
-    } else if (key >= ' ' && key < 0x100 && length + 1 < TOP_MAX_INPUT) {
-        text[length++] = (char)key;
-    } else {
-        return false;
-    }
-    text[length] = '\0';
-    return true;
 }
 
 /* From now on the cursor follows its line wherever sorting takes it. */
@@ -73,7 +35,7 @@ static bool move_selection(struct top *top, int key)
 {
     struct list_cursor *cursor = &top->cursors[top->tab];
 
-    if (!navigate(cursor, key, top->lines.count, layout_of(top).list.height))
+    if (!cursor_press(cursor, key, top->lines.count, layout_of(top).list.height))
         return false;
     await_line(top, NULL);
     hold_selection(top);
@@ -386,7 +348,7 @@ static void press_in_filter(struct top *top, int key)
         top->filter[0] = '\0';
     if (key == PRESS_ESCAPE || key == PRESS_ENTER) {
         top->mode = MODE_BROWSE;
-    } else if (edit(top->filter, key)) {
+    } else if (input_press(top->filter, key)) {
         /* In the tree, the first line may be only the way to a match. */
         top->cursors[top->tab].id = 0;
         top_refresh(top);
@@ -404,7 +366,7 @@ static bool press_in_menu(struct top *top, int key, size_t count)
 
     if (clicked)
         top->menu.index = top->menu.scroll + (size_t)key - PRESS_CHOICE;
-    navigate(&top->menu, key, count, layout_of(top).menu.height);
+    cursor_press(&top->menu, key, count, layout_of(top).menu.height);
     if (clicked || key == PRESS_ENTER || key == PRESS_ESCAPE)
         top->mode = MODE_BROWSE;
     return clicked || key == PRESS_ENTER;
@@ -412,7 +374,7 @@ static bool press_in_menu(struct top *top, int key, size_t count)
 
 static void press_in_search(struct top *top, int key)
 {
-    if (edit(top->query, key)) {
+    if (input_press(top->query, key)) {
         top->menu = (struct list_cursor){0};
         top_search(top);
     } else if (press_in_menu(top, key, top->match_count) && top->query[0]) {
@@ -428,7 +390,7 @@ static void press_in_help(struct top *top, int key)
     size_t lines = layout_help_lines();
 
     /* The cursor's index is the first line shown. */
-    if (!navigate(&top->menu, key, lines - MIN(lines, (size_t)height) + 1, height))
+    if (!cursor_press(&top->menu, key, lines - MIN(lines, (size_t)height) + 1, height))
         top->mode = MODE_BROWSE;
 }
 

@@ -44,16 +44,6 @@ void top_free(struct top *top)
     free(top);
 }
 
-void cursor_move(struct list_cursor *cursor, long index, size_t count, int height)
-{
-    size_t shown = (size_t)MAX(height, 1);
-
-    cursor->index = count ? (size_t)MIN(MAX(index, 0), (long)count - 1) : 0;
-    cursor->scroll = MIN(cursor->scroll, MIN(cursor->index, count - MIN(count, shown)));
-    if (cursor->index >= cursor->scroll + shown)
-        cursor->scroll = cursor->index + 1 - shown;
-}
-
 void top_refresh(struct top *top)
 {
     struct list_cursor *cursor = &top->cursors[top->tab];

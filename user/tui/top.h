@@ -3,10 +3,10 @@
 #pragma once
 
 #include "tui/field.h"
+#include "tui/input.h"
 #include "tui/keys.h"
 #include "tui/term/screen.h"
 
-#define TOP_MAX_INPUT 256
 #define TOP_MAX_MATCHES 200
 
 /* What the view can ask of a tracer. Each returns at once; see session/session.h. */
@@ -72,11 +72,6 @@ struct line {
     bool folded;
 };
 
-struct list_cursor {
-    size_t index, scroll;
-    uint64_t id; /* of the line that it follows; 0 until the user has moved it */
-};
-
 /* The members down to `output_path` are the caller's to set. */
 struct top {
     struct model *model;
@@ -87,6 +82,7 @@ struct top {
     const char *ending;      /* why the figures have stopped, or NULL */
     double progress;         /* of reading a recording */
     bool picking;            /* the tracer chooses functions by itself */
+    const char *preset;      /* what the preset in use shows, or NULL; clean */
     const char *output_path; /* of the command; clean */
 
     int width, height;
@@ -99,7 +95,7 @@ struct top {
     struct list_cursor cursors[TAB_COUNT];
     struct list_cursor menu;
     struct map folded; /* by entry id */
-    char filter[TOP_MAX_INPUT], query[TOP_MAX_INPUT];
+    char filter[INPUT_MAX], query[INPUT_MAX];
     char *matches[TOP_MAX_MATCHES];
     size_t match_count;
     bool matches_complete;
@@ -136,8 +132,6 @@ void top_print(const struct top *top, int width, bool ascii, uint64_t told, FILE
 /* Lists the lines again, after a change to the model or to what is shown. */
 void top_refresh(struct top *top);
 void top_search(struct top *top);
-/* Puts the cursor on `index`, or as near as there are lines, and scrolls to show it. */
-void cursor_move(struct list_cursor *cursor, long index, size_t count, int height);
 
 /* NULL if there is no line. */
 static inline const struct line *top_selected(const struct top *top)

@@ -1,7 +1,9 @@
 #include "output/list/list.h"
 
 #include "cli/message.h"
+#include "cli/naming/in_path.h"
 #include "cli/outfile.h"
+#include "cli/resolve.h"
 #include "cli/view_options.h"
 #include "linux/maps.h"
 
@@ -10,7 +12,7 @@
 #include <string.h>
 
 struct list_run {
-    struct pids pids;
+    struct process_choice processes;
     int format;
     const char *path;
 
@@ -26,8 +28,8 @@ static const char *const format_names[] = {"table", "json", NULL};
 static const struct list_format *const formats[] = {&list_table_format, &list_json_format};
 
 static const struct option_spec options[] = {
-    {"pid", 'p', "PID", "List the program and the libraries of this process.",
-     OPTION(option_pids, struct list_run, pids)},
+    {"pid", 'p', "PID|NAME", "List the program and the libraries of this process.",
+     OPTION(option_processes, struct list_run, processes)},
     OPTION_FORMAT(struct list_run, format, format_names),
     OPTION_OUTPUT(struct list_run, path),
     {0},
@@ -38,22 +40,8 @@ static void list_free(struct list_run *run)
     vec_each (binary, &run->binaries)
         binary_free(*binary);
     vec_free(&run->binaries);
-    vec_free(&run->pids);
+    process_choice_free(&run->processes);
     outfile_free(&run->out);
-}
-
-/* The file that the shell would run, or NULL. The caller frees it. */
-static char *find_in_path(const char *name)
-{
-    const char *at = strchr(name, '/') ? NULL : getenv("PATH");
-
-    for (size_t length; at && *at; at += length + (at[length] == ':')) {
-        length = strcspn(at, ":");
-        AUTO_FREE char *path = mem_printf("%.*s/%s", (int)length, at, name);
-        if (access(path, X_OK) == 0)
-            return realpath(path, NULL);
-    }
-    return NULL;
 }
 
 static int open_file(struct list_run *run, const char *name)
@@ -62,7 +50,7 @@ static int open_file(struct list_run *run, const char *name)
     struct binary *binary;
 
     if (!path && errno == ENOENT)
-        path = find_in_path(name);
+        path = in_path_find(name);
     int fd = open(path ? path : name, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (fd < 0 && errno == ENOENT && *name && !name[strspn(name, "0123456789")])
         return error_set(&run->err, -ENOENT, "there is no file '%s'; for a process, write -p %s",
@@ -157,7 +145,7 @@ static int run_list(int argc, char **argv)
     AUTO(options_free) struct arguments arguments = {0};
     int status = options_parse(&list_command, argc, argv, &run, &arguments);
     const struct words *words = &arguments.operands;
-    size_t files = run.pids.count ? 0 : 1;
+    size_t files = run.processes.ids.count || run.processes.names.count ? 0 : 1;
 
     if (status != OPTIONS_PARSED)
         return status;
@@ -169,9 +157,10 @@ static int run_list(int argc, char **argv)
                              "leaves its * alone",
                              words->items[files + 1]);
 
-    status = files ? open_file(&run, words->items[0]) : 0;
-    for (size_t i = 0; status == 0 && i < run.pids.count; i++)
-        status = open_process(&run, run.pids.items[i]);
+    status =
+        files ? open_file(&run, words->items[0]) : resolve_names(&run.processes, false, &run.err);
+    for (size_t i = 0; status == 0 && i < run.processes.ids.count; i++)
+        status = open_process(&run, run.processes.ids.items[i]);
     if (status == 0)
         status = outfile_open(&run.out, run.path, &run.err);
     vec_each (binary, &run.binaries)

@@ -50,6 +50,8 @@ static void draw_title(const struct top *top, struct pen pen, bool plain)
 
     pen_take(&pen, 2);
     pen_put(&pen, STYLE_STRONG, target ? target : "");
+    if (top->preset && !top->filter[0])
+        pen_printf(&pen, STYLE_LABEL, "  preset: %s", top->preset);
     if (top->filter[0] && top->mode != MODE_FILTER) {
         AUTO_FREE char *filter = text_clean(top->filter);
 
@@ -237,19 +239,12 @@ static void draw_status(const struct top *top, struct screen *screen, const stru
     }
 }
 
-struct button {
-    const char *name, *label;
-    int key;
-    bool shown;
-};
-
 static int button_width(const struct button *button)
 {
     return (int)(strlen(button->name) + strlen(button->label)) + 1;
 }
 
-/* The last two always show. */
-static void draw_buttons(struct pen pen, const struct button *buttons, size_t count)
+void draw_buttons(struct pen pen, const struct button *buttons, size_t count)
 {
     int kept = button_width(&buttons[count - 1]) + button_width(&buttons[count - 2]);
 

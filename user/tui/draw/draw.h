@@ -15,7 +15,15 @@ struct table {
     size_t count;
 };
 
+struct button {
+    const char *name, *label;
+    int key;
+    bool shown;
+};
+
 /* draw.c */
+/* The last two always show. */
+void draw_buttons(struct pen pen, const struct button *buttons, size_t count);
 void draw_header(const struct top *top, struct screen *screen, struct box box, bool plain);
 
 /* draw_table.c. The widths suit the `count` lines from `first`. */

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "cli/message.h"
+#include "cli/resolve.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -9,6 +10,7 @@
 #include <string.h>
 
 #define DEFAULT_SAMPLE_HZ 99 /* not a round number, which could beat with the target's timers */
+#define PRESET_OVERHEAD 0.05
 #define MIN_INTERVAL_NS (100 * NS_PER_MS)
 #define EXITING_MS 200 /* for a command that has begun to exit */
 
@@ -73,6 +75,7 @@ static void run_free(struct top_run *run)
     command_output_close(&run->output, false);
     recording_close(run->recording);
     top_free(run->top);
+    free(run->preset);
     screen_free(&run->screen);
     nonblocking_close(&run->text);
     loop_close(&run->loop);
@@ -107,7 +110,7 @@ static int check_recording(const struct settings *settings, const struct argumen
         return message_usage(&top_command, "there is no recording '%s'; for a process, write -p %s",
                              path, path);
     if (trace->selection.selectors.count || trace->counters || trace->sample_hz ||
-        trace->duration_ns)
+        trace->duration_ns || trace->preset_name)
         return message_usage(&top_command, "what was traced is settled in a recording; filter it "
                                            "with the / key, or with 'scopetop report'");
     return check_sort(settings->sort, true);
@@ -125,11 +128,8 @@ static int check(struct settings *settings, const struct arguments *arguments, b
         return message_usage(&top_command, "give one of --sample and --no-sample");
     if (settings->command_output && !arguments->after_dashes)
         return message_usage(&top_command, "--command-output needs a command to start, after --");
-    if (replay)
-        return check_recording(settings, arguments);
-
-    int status = request_finish(&settings->trace, &top_command, arguments);
-    return status == OPTIONS_PARSED ? check_sort(settings->sort, settings->trace.counters) : status;
+    return replay ? check_recording(settings, arguments)
+                  : check_sort(settings->sort, settings->trace.counters);
 }
 
 static int open_display(struct top_run *run, bool batch, struct error *err)
@@ -182,10 +182,20 @@ static int browse_recording(struct top_run *run, const char *path)
 static int start_session(struct top_run *run, struct settings *settings, struct error *err)
 {
     struct session_options *options = &settings->trace.session;
+    const struct preset *preset = &settings->trace.preset;
 
+    settings->trace.preset_by_default = !options->selection->selectors.count;
+    int code = resolve_request(&settings->trace, &run->loop, err);
+    if (code < 0)
+        return code;
+    if (preset->name) {
+        run->preset = text_clean(preset->description ? preset->description : preset->name);
+        run->top->preset = run->preset;
+        if (!options->max_overhead)
+            options->max_overhead = PRESET_OVERHEAD;
+    }
     if (options->command) {
-        int code = command_output_open(&run->output, settings->command_output, err);
-
+        code = command_output_open(&run->output, settings->command_output, err);
         if (code < 0)
             return code;
         options->command_output_fd = run->output.fd;
@@ -286,8 +296,17 @@ static int run_top(int argc, char **argv)
         run.top->window = WINDOW_ALL;
     if (open_display(&run, settings.batch, &err) < 0)
         return message_error("%s", err.text);
-    return replay ? browse_recording(&run, arguments.operands.items[0])
-                  : watch_target(&run, &settings);
+    if (replay)
+        return browse_recording(&run, arguments.operands.items[0]);
+    if (run.terminal && !request_has_target(&settings.trace, &arguments)) {
+        pid_t pid = top_pick_process(&run);
+
+        if (!pid)
+            return EXIT_OK;
+        vec_push(&settings.trace.processes.ids, pid);
+    }
+    status = request_finish(&settings.trace, &top_command, &arguments);
+    return status == OPTIONS_PARSED ? watch_target(&run, &settings) : status;
 }
 
 const struct command top_command = {

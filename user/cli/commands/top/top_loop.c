@@ -65,7 +65,7 @@ void top_print_frame(struct top_run *run)
     nonblocking_write(&run->text, text, size);
 }
 
-static void fit(struct top_run *run)
+void top_fit(struct top_run *run)
 {
     terminal_fit(run->terminal, &run->screen);
     top_resize(run->top, run->screen.width, run->screen.height);
@@ -84,10 +84,10 @@ static void suspend(struct top_run *run)
     pthread_sigmask(SIG_UNBLOCK, &stop, NULL);
     pthread_sigmask(SIG_BLOCK, &stop, NULL);
     terminal_enter(run->terminal);
-    fit(run);
+    top_fit(run);
 }
 
-static void take_signal(struct top_run *run, int signal)
+void top_take_signal(struct top_run *run, int signal)
 {
     if (signal == SIGTSTP) {
         suspend(run);
@@ -95,9 +95,9 @@ static void take_signal(struct top_run *run, int signal)
         /* After SIGSTOP, the shell has had the terminal. */
         terminal_leave(run->terminal);
         terminal_enter(run->terminal);
-        fit(run);
+        top_fit(run);
     } else if (signal == SIGWINCH) {
-        fit(run);
+        top_fit(run);
     }
 }
 
@@ -115,7 +115,7 @@ static bool take_keys(struct top_run *run)
         if (verdict == TOP_SUSPEND)
             suspend(run);
         else if (verdict == TOP_REPAINT)
-            fit(run);
+            top_fit(run);
         else if ((run->verdict = verdict) != TOP_GO_ON)
             return false;
     }
@@ -171,7 +171,7 @@ void top_loop(struct top_run *run)
     bool more_keys = false, had_probes = model->probes.count;
 
     if (run->terminal)
-        fit(run);
+        top_fit(run);
     loop_limit(&run->loop, run->duration_ns);
     while (goes_on(run)) {
         const struct nonblocking_writer *writer = writer_of(run);
@@ -200,7 +200,7 @@ void top_loop(struct top_run *run)
             end_interval(run);
             due_ns = (now_ns - due_ns < run->interval_ns / 2 ? due_ns : now_ns) + run->interval_ns;
         }
-        take_signal(run, turn.signal);
+        top_take_signal(run, turn.signal);
         /* A terminal can hang up without SIGHUP, and then polls readable for ever. */
         if (fds[WAIT_KEYS].revents & ~POLLIN)
             run->loop.interrupted = true;

@@ -19,6 +19,7 @@ struct command_output {
 
 struct top_run {
     struct top *top;
+    char *preset;
     uint64_t interval_ns, duration_ns;
 
     /* The source is the loop's session or the recording. The session passes to `detacher` once it
@@ -44,6 +45,13 @@ void top_loop(struct top_run *run);
 /* Stops the session if it is running, and starts to detach it. */
 void top_stop_session(struct top_run *run, const char *ending);
 void top_print_frame(struct top_run *run);
+/* Sizes the screen to the terminal's window. */
+void top_fit(struct top_run *run);
+/* Acts on a `struct turn`'s signal. */
+void top_take_signal(struct top_run *run, int signal);
+
+/* top_picker.c. Needs a terminal. Returns 0 if the user gives up. */
+pid_t top_pick_process(struct top_run *run);
 
 /* top_output.c. With a NULL `path`, a new temporary file. */
 int command_output_open(struct command_output *output, const char *path, struct error *err);

@@ -60,13 +60,17 @@ static void put_what_is_left(FILE *out, const struct selector *selector, const s
     }
 }
 
-static void put_selection(FILE *out, const struct selection *selection, const struct model *model)
+static void put_selection(FILE *out, const struct trace_request *request, const struct model *model)
 {
+    const struct selection *selection = &request->selection;
     const struct selector all_markers = {.kind = SELECT_MARKERS, .text = "*:*", .pattern = "*"};
     bool has_marker = false, changed = false;
 
-    vec_each (selector, &selection->selectors)
-        put_what_is_left(out, selector, model);
+    if (request->preset.name)
+        put_option(out, "--preset",
+                   request->preset_name ? request->preset_name : request->preset.name);
+    for (size_t i = request->preset_selectors; i < selection->selectors.count; i++)
+        put_what_is_left(out, &selection->selectors.items[i], model);
     vec_each (at, &model->probes) {
         const struct probe *probe = *at;
         bool selected = false;
@@ -115,11 +119,14 @@ char *top_stat_command(const struct trace_request *request, const struct top *to
     fputs("scopetop stat", out);
     for (size_t i = 0; i < options->pid_count; i++)
         fprintf(out, "%s%d", i ? "," : " -p ", options->pids[i]);
-    if (options->cgroup)
+    if (request->unit || request->container)
+        put_option(out, request->unit ? "--unit" : "--container",
+                   request->unit ? request->unit : request->container);
+    else if (options->cgroup)
         put_option(out, "--cgroup", options->cgroup);
     if (options->no_children)
         fputs(" --no-children", out);
-    put_selection(out, options->selection, top->model);
+    put_selection(out, request, top->model);
     put_measures(out, request);
     if (top->tab == TAB_TREE || top->tab == TAB_THREADS)
         fputs(top->tab == TAB_TREE ? " --tree" : " --per-thread", out);

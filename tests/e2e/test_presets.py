@@ -1,0 +1,108 @@
+"""Each built-in preset on its real program, and presets of the user's own."""
+
+import os
+import sys
+
+import pytest
+from harness import FIXTURES, check, need, wait_until
+from servers import Nginx, Postgres, Redis, Server
+from terminal import Window
+from test_real_programs import private_java
+
+
+class MariaDB(Server):
+    def __init__(self, lab):
+        self.binary = lab.copy(need("mariadbd"))
+        self.socket = lab.dir / "mariadb.sock"
+        (lab.dir / "data").mkdir()
+        flags = ("--skip-grant-tables", "--skip-networking", "--user=root", "--skip-innodb")
+        places = (f"--datadir={lab.dir}/data", f"--socket={self.socket}")
+        self._start(lab, "--no-defaults", *flags, "--default-storage-engine=memory", *places)
+
+    def query(self, text):
+        return check(need("mariadb"), "--no-defaults", "-S", self.socket, "-Ne", text).strip()
+
+
+def recognised(lab, pid, name):
+    tracer = lab.trace("-p", pid, "--preset", "auto")
+    assert f"using the preset '{name}'" in tracer.messages()
+    return tracer
+
+
+def test_postgres(lab):
+    server = Postgres(lab)
+    tracer = recognised(lab, server.pid, "postgres")
+    # A new backend is probed a moment after it starts.
+    server.psql("\\! sleep 0.2\nselect 1;\nselect 2;\nselect 3;")
+    assert tracer.stop().counts("postgresql:query", group="select ?;") == {"calls": 3}
+
+
+def test_redis(lab):
+    server = Redis(lab)
+    tracer = recognised(lab, server.pid, "redis")
+    server.cli("-r", 5, "get", "a")
+    server.cli("-r", 3, "lpush", "b", "c")
+    calls = tracer.stop().calls()
+    assert (calls["getCommand"], calls["lpushCommand"]) == (5, 3)
+
+
+def test_nginx(lab):
+    server = Nginx(lab)
+    tracer = recognised(lab, server.pid, "nginx")
+    assert [server.get() for _ in range(9)] == ["ok"] * 9
+    server.reload()
+    assert tracer.stop().calls() == {"request": 9}
+
+
+def test_mariadb(lab):
+    server = MariaDB(lab)
+    wait_until(lambda: "ready for connections" in server.log.read_text(), "MariaDB")
+    tracer = recognised(lab, server.pid, "mariadb")
+    assert server.query("select 1 + 2; select 3 + 4").split() == ["3", "7"]
+    assert tracer.stop().counts("mysql_parse", group="select ? + ?") == {"calls": 2}
+
+
+def test_python(lab):
+    python = lab.copy(sys.executable, "renamed")
+    if "function__entry" not in check(need("readelf"), "-n", python):
+        pytest.skip("this Python has no function probes")
+    target = lab.start(python, "-I", FIXTURES / "calls.py")
+    tracer = recognised(lab, target.pid, "python")
+    target.cue()
+    assert tracer.stop().counts("python:function", group="fibonacci") == {"calls": 465}
+
+
+def test_jvm(lab):
+    target = lab.start(*private_java(lab), "Contend")
+    tracer = recognised(lab, target.pid, "jvm")
+    target.cue()
+    assert tracer.stop().counts("hotspot:monitor__contended", group="Contend$Gate") == {"calls": 20}
+
+
+def test_top_says_which_preset_it_uses(lab):
+    server = Redis(lab)
+    window = Window(lab, "-p", server.pid, size=(80, 24))
+    window.see("Redis by command")
+    window.press("c")
+    assert f"scopetop stat -p {server.pid} --preset redis" in window.see_end()
+
+
+def test_presets_of_the_users_own(lab):
+    folder = lab.dir / "scopetop/presets"
+    folder.mkdir(parents=True)
+    (folder / "mine.preset").write_text("symbol = pingCommand\nfunction = pingCommand\n")
+    (folder / "bad.preset").write_text("# a comment\n\nfunctoin = main\n")
+    env = {**os.environ, "XDG_CONFIG_HOME": str(lab.dir)}
+    fault = f"{folder}/bad.preset:3: unknown key 'functoin'; did you mean 'function'?"
+    server = Redis(lab)
+
+    tracer = lab.trace("-p", server.pid, "--preset", "auto", "-f", "getCommand", env=env)
+    server.cli("ping")
+    server.cli("get", "a")
+    server.cli("set", "a", "b")
+    report = tracer.stop()
+    assert report.calls() == {"pingCommand": 1, "getCommand": 1} and fault in report.stderr
+
+    for name, wanted in [("bad", fault), ("Mien", "did you mean 'mine'"), ("zzzzzz", "postgres")]:
+        done = lab.run("stat", "-p", server.pid, "--preset", name, env=env)
+        assert done.returncode == 1 and wanted in done.stderr

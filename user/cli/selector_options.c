@@ -1,0 +1,51 @@
+#include "cli/selector_options.h"
+
+#include "plan/selector.h"
+
+static int parse_selector(const struct option_spec *spec, void *field, const char *text,
+                          struct error *err)
+{
+    return selection_add(field, spec->type->variant, text, err);
+}
+
+static int parse_argument(const struct option_spec *spec, void *field, const char *text,
+                          struct error *err)
+{
+    return selection_add_arg(field, text, spec->type->variant, err);
+}
+
+static const struct option_type markers_type = {parse_selector, .variant = SELECT_MARKERS},
+                                functions_type = {parse_selector, .variant = SELECT_FUNCTIONS},
+                                usdt_type = {parse_selector, .variant = SELECT_USDT},
+                                span_type = {parse_selector, .variant = SELECT_SPAN},
+                                enable_type = {parse_selector, .variant = SELECT_ENABLE},
+                                by_type = {parse_argument, .variant = true},
+                                arg_type = {parse_argument, .variant = false};
+
+const struct option_spec selector_options[] = {
+    {"marker", 'm', "CATEGORY:NAME",
+     "Markers that match the glob. Beside -f, -u or --span, markers are on only if this is given. "
+     "Repeatable.",
+     .type = &markers_type},
+    {"function", 'f', "[FILE:]PATTERN",
+     "Functions that match the glob, by plain, demangled or mangled name. FILE is a path, or the "
+     "start of a mapped file's name. Repeatable.",
+     .type = &functions_type},
+    {"usdt", 'u', "PROVIDER:PATTERN",
+     "USDT probes, paired by name: the glob matches the x of x__start and x__done. Repeatable.",
+     .type = &usdt_type},
+    {"span", 0, "NAME=POINT..POINT",
+     "An explicit pair. A POINT is provider:probe, function or function%return; join several ends "
+     "with |. A key, as in POINT[arg0] or POINT[retval], pairs by value across threads. "
+     "Repeatable.",
+     .type = &span_type},
+    {"by", 0, "EXPR",
+     "Split the preceding -m, -f, -u or --span into a row for each value of argN, str(argN), "
+     "sql(argN) or a marker's key.",
+     .type = &by_type},
+    {"arg", 0, "EXPR", "Like --by, but only show the value beside the slowest calls. Repeatable.",
+     .type = &arg_type},
+    {"enable", 0, "PROVIDER:PROBE", "Raise that probe's semaphore and record nothing. Repeatable.",
+     .type = &enable_type},
+    {0},
+};
