@@ -101,7 +101,7 @@ def test_regression_gate(lab):
     for side, level in (("before", "-O0"), ("after", "-O2")):
         lab.build(ROOT / "examples/service.c", level, name=f"{side}/service")
     (gate,) = commands("docs/recipes.md", "A regression gate in CI")
-    assert re.search(r"(?m)^ +500 .*  render$", run(lab, [gate]))
+    assert re.search(r"(?m)^ +500 .*  render$|^render\n  calls +500 +500$", run(lab, [gate]))
 
     more_work = gate.replace("after/service 500", "after/service 600")
     assert "failed 'calls>5%': " in run(lab, [more_work], status=1)
