@@ -43,6 +43,10 @@ enum event_type {
     EVENT_THREAD_LIST,  /* time, threads: all there are; about once a second, and at the end */
     EVENT_STACK_LOSS,   /* lost: samples that are missing, since the last one */
     EVENT_STACK_TICK,   /* time */
+    /* time, scope: the edges of the slices in which it is probed. Each comes before any hit that is
+     * later than it. Calls that are open at a pause are untimed, and hits during one are ignored. */
+    EVENT_SCOPE_PAUSED,
+    EVENT_SCOPE_RESUMED,
 };
 
 enum event_flag {
