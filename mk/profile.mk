@@ -2,7 +2,7 @@
 PACKAGES += zlib
 
 # The pairer stores its clock a word at a time; a vector load of it would stall on those stores.
-$(BUILD)/obj/user/pair/%.o $(BUILD)/obj/user/profile/profile_calls.o: \
+$(BUILD)/obj/user/pair/%.o $(BUILD)/obj/user/profile/sums.o: \
 	override CFLAGS += -fno-tree-vectorize -fno-tree-slp-vectorize
 
 # The parts of the HTML report, as lists of bytes for an initializer.

@@ -48,7 +48,7 @@ static void watch_event(void *context, const struct event *event)
 {
     struct run *run = context;
 
-    if (event->type == EVENT_PROBE || event->type == EVENT_CALL_RUN)
+    if (event->type == EVENT_PROBE || event->type == EVENT_HITS)
         run->saw_event = true;
     else if (event->type == EVENT_LOSS)
         run->lost += event->lost;
@@ -179,7 +179,7 @@ int trace_run(struct trace_request *request, const struct trace_hooks *hooks)
 
     if (loop_open(&run.loop, false, &err) < 0 || resolve_request(request, &run.loop, &err) < 0 ||
         session_start(&request->session,
-                      (struct event_sink){watch_event, &run, hooks->sink.takes_call_runs},
+                      (struct event_sink){watch_event, &run, hooks->sink.takes_hits},
                       &run.loop.session, &err) < 0)
         return message_error("%s", err.text);
     /* Were it ignored, the kernel would discard the command's status. The command has its copy. */

@@ -6,14 +6,21 @@
 
 #include <string.h>
 
-#define MAX_VALUES 6
-#define CALL_WORDS (2L * SCOPETOP_HEAD_WORDS_)
-#define MIN_CALL_RUN 3
-#define MAX_CALL_RUN 512
+#define MAX_VALUES SCOPE_MAX_ARGS
 
 static size_t record_words(uint64_t tag)
 {
     return tag >> 4 & 0xfff;
+}
+
+static struct decode_room *room_of(struct decoder *decoder, const struct decode_thread *thread)
+{
+    return &decoder->rooms[thread->lane ? thread->lane->index : 0];
+}
+
+static struct decode_marker *recent_marker(struct decode_room *room, uint64_t id)
+{
+    return &room->recent_markers[id >> (64 - MARKER_CACHE_BITS)];
 }
 
 void decode_add_marker(struct decoder *decoder, uint64_t marker_id, uint32_t scope, bool dynamic)
@@ -22,15 +29,18 @@ void decode_add_marker(struct decoder *decoder, uint64_t marker_id, uint32_t sco
 
     if (!map_get(&decoder->markers, marker_id, 0))
         map_put(&decoder->markers, marker_id, 0, mem_copy(&marker, sizeof marker));
-    memset(decoder->recent_markers, 0, sizeof decoder->recent_markers);
+    for (struct decode_room *room = decoder->rooms; room < decoder->rooms + LANE_COUNT; room++)
+        if (recent_marker(room, marker_id)->id == marker_id)
+            *recent_marker(room, marker_id) = (struct decode_marker){0};
 }
 
 /* One that was not selected has the hidden scope. */
-static inline const struct decode_marker *find_marker(struct decoder *decoder, uint64_t id)
+static inline const struct decode_marker *find_marker(const struct decoder *decoder,
+                                                      struct decode_room *room, uint64_t id)
 {
-    struct decode_marker *recent = &decoder->recent_markers[id >> 56];
+    struct decode_marker *recent = recent_marker(room, id);
 
-    if (recent->id != id) {
+    if (unlikely(recent->id != id)) {
         const struct decode_marker *known = map_get(&decoder->markers, id, 0);
 
         *recent = known ? *known : (struct decode_marker){.id = id, .scope = DECODE_HIDDEN_SCOPE};
@@ -95,9 +105,18 @@ static inline void place_block(const struct decode_thread *thread, struct event 
     event->probe.frame = distance == SCOPETOP_FAR_ ? 0 : decode_frame(thread, guard - distance * 8);
 }
 
-static void deliver_marker(struct decoder *decoder, struct decode_thread *thread,
-                           struct event *event, uint64_t tag, uint64_t key, const uint64_t *values,
-                           size_t value_words)
+enum marker_reading {
+    MARKER_HIT,
+    MARKER_IGNORED,
+    MARKER_DAMAGED,
+};
+
+/* Completes `event`, whose type, cost and counters are set and whose other fields are 0. `args` has
+ * room for MAX_VALUES. */
+static enum marker_reading read_marker(const struct decode_marker *marker,
+                                       const struct decode_thread *thread, struct event *event,
+                                       struct arg *args, uint64_t tag, uint64_t key,
+                                       const uint64_t *values, size_t value_words)
 {
     static const uint8_t roles[16] = {
         [SCOPETOP_OP_BLOCK_BEGIN_] = ROLE_BLOCK_BEGIN,
@@ -110,44 +129,46 @@ static void deliver_marker(struct decoder *decoder, struct decode_thread *thread
         [SCOPETOP_OP_VALUE_] = ROLE_VALUE,
         [SCOPETOP_OP_DURATION_] = ROLE_DURATION,
     };
-    const struct decode_marker *marker = find_marker(decoder, tag >> 16 << 16);
-    struct arg args[MAX_VALUES];
 
     event->role = roles[tag & 15];
     event->scope = event->role == ROLE_END ? DECODE_END_SCOPE : marker->scope;
-    event->probe.frame = 0;
     event->probe.key = key;
-    event->probe.name = NULL;
-    event->probe.args = NULL;
-    event->probe.arg_count = 0;
-
     if (event->scope == DECODE_HIDDEN_SCOPE) {
         /* A SCOPETOP_BEGIN has to take its own SCOPETOP_END; of the rest only a trap's cost counts.
          */
         if (event->role != ROLE_BEGIN) {
             if (event->cost == COST_BATCHED)
-                return;
+                return MARKER_IGNORED;
             event->role = ROLE_NONE;
         }
     } else if (event->role != ROLE_BLOCK_END &&
                (value_words || marker->dynamic || event->role >= ROLE_VALUE) &&
                !take_values(event, marker->dynamic, args, unpack(values, value_words, args))) {
-        event->probe.args = NULL;
-        decode_loss(decoder, thread, 1);
-        return;
+        return MARKER_DAMAGED;
     }
     if (event->role == ROLE_BLOCK_BEGIN || event->role == ROLE_BLOCK_END)
         place_block(thread, event, key);
-    decode_deliver(decoder, thread, event);
-    event->probe.args = NULL;
+    return MARKER_HIT;
 }
 
 void decode_trapped_marker(struct decoder *decoder, struct decode_thread *thread,
                            struct event *event, const struct hit_record *hit,
                            const uint64_t *values, size_t value_words)
 {
-    deliver_marker(decoder, thread, event, hit->extra, hit->frame, values, value_words);
+    const struct decode_marker *marker =
+        find_marker(decoder, room_of(decoder, thread), hit->extra >> 16 << 16);
+    struct arg args[MAX_VALUES];
+    struct event read = *event;
+    enum marker_reading reading =
+        read_marker(marker, thread, &read, args, hit->extra, hit->frame, values, value_words);
+
+    if (reading == MARKER_HIT)
+        decode_deliver(decoder, thread, &read);
+    else if (reading == MARKER_DAMAGED)
+        decode_loss(decoder, thread, 1);
 }
+
+/* ---- Batches. The lock is let go while their records are turned into hits. ---- */
 
 /* The length of the record at the start of `words`, or 0 if it is not whole. */
 static inline size_t whole_record(const uint64_t *words, size_t left)
@@ -157,113 +178,101 @@ static inline size_t whole_record(const uint64_t *words, size_t left)
     return size >= SCOPETOP_HEAD_WORDS_ && size <= left ? size : 0;
 }
 
-/* How many calls of one block follow each other from `record` on, with nothing inside them. */
-static inline size_t call_run_length(const uint64_t *record, const uint64_t *end,
-                                     uint64_t until_ticks)
+static void flush_hits(struct decoder *decoder, const struct decode_thread *thread)
 {
-    const uint64_t end_tag = record[1] - SCOPETOP_OP_BLOCK_BEGIN_ + SCOPETOP_OP_BLOCK_END_;
-    size_t count = 0;
-
-    for (const uint64_t *at = record; end - at >= CALL_WORDS && count < MAX_CALL_RUN;
-         at += CALL_WORDS) {
-        __builtin_prefetch(at + 128);
-        if (at[4] != end_tag || at[1] != record[1] || at[2] != record[2] || at[5] != record[2] ||
-            at[3] > until_ticks)
-            break;
-        count++;
-    }
-    return count;
+    lane_enter(thread->lane);
+    hit_array_flush(&room_of(decoder, thread)->hits, &decoder->sink, thread->lane);
 }
 
-/* `begin` is the first call's. Returns false if the window cuts the run. */
-static bool deliver_call_run(struct decoder *decoder, struct decode_thread *thread,
-                             const struct event *begin, const uint64_t *record, size_t count)
+/* Nearly all records are the two ends of a SCOPETOP_SCOPE without arguments. Gathers those up to
+ * `until_ticks` while there is room, and returns the first that it leaves. */
+static const uint64_t *gather_plain_blocks(struct decoder *decoder, struct decode_thread *thread,
+                                           const uint64_t *record, const uint64_t *end,
+                                           uint64_t until_ticks)
 {
+    _Static_assert(SCOPETOP_OP_BLOCK_END_ == SCOPETOP_OP_BLOCK_BEGIN_ + 1 &&
+                       ROLE_BLOCK_END == ROLE_BLOCK_BEGIN + 1,
+                   "");
+    const uint64_t begin_tag = SCOPETOP_HEAD_WORDS_ << 4 | SCOPETOP_OP_BLOCK_BEGIN_;
     const struct tick_clock clock = *decoder->options.clock;
-    struct call_times calls[MAX_CALL_RUN];
+    const struct decode_thread fixed = *thread; /* no store to a hit can change a copy */
+    const uint64_t start_ns = decoder->start_ns, window_ns = decoder->stop_ns - start_ns;
+    struct decode_room *room = room_of(decoder, thread);
+    struct event *hit = room->hits.items + room->hits.count;
+    struct event *full = hit + min_u64(EVENT_MAX_HITS - room->hits.count,
+                                       (size_t)(end - record) / SCOPETOP_HEAD_WORDS_);
     uint64_t last_ns = thread->last_ns;
 
-    if (begin->time_ns < decoder->start_ns)
-        return false;
-    for (size_t i = 0; i < count; i++, record += CALL_WORDS) {
-        calls[i].begin_ns = last_ns = max_u64(last_ns, ticks_to_ns(&clock, record[0]));
-        calls[i].end_ns = last_ns = max_u64(last_ns, ticks_to_ns(&clock, record[3]));
-    }
-    if (last_ns > decoder->stop_ns)
-        return false;
-    decode_deliver(decoder, thread,
-                   &(struct event){
-                       .type = EVENT_CALL_RUN,
-                       .cost = COST_BATCHED,
-                       .scope = begin->scope,
-                       .time_ns = last_ns,
-                       .call_run = {begin->probe.frame, begin->probe.key, calls, (uint32_t)count}});
-    return true;
-}
-
-/* Nearly all records are the two ends of a SCOPETOP_SCOPE without arguments, and the reader has
- * some 15 ns for each. Returns the first record that is anything else. */
-static const uint64_t *deliver_plain_blocks(struct decoder *decoder, struct decode_thread *thread,
-                                            const uint64_t *record, const uint64_t *end,
-                                            uint64_t until_ticks)
-{
-    const uint16_t begin_tag = SCOPETOP_HEAD_WORDS_ << 4 | SCOPETOP_OP_BLOCK_BEGIN_;
-    const uint16_t end_tag = SCOPETOP_HEAD_WORDS_ << 4 | SCOPETOP_OP_BLOCK_END_;
-    struct event event = {.type = EVENT_PROBE, .cost = COST_BATCHED};
-    bool call_runs = decoder->sink.takes_call_runs;
-
-    for (; end - record >= SCOPETOP_HEAD_WORDS_ && record[0] <= until_ticks;
-         record += SCOPETOP_HEAD_WORDS_) {
-        const struct decode_marker *marker = find_marker(decoder, record[1] >> 16 << 16);
+    for (; hit < full; hit++, record += SCOPETOP_HEAD_WORDS_) {
+        const struct decode_marker *marker = find_marker(decoder, room, record[1] >> 16 << 16);
+        uint64_t ends = (uint16_t)record[1] - begin_tag, time_ns = ticks_to_ns(&clock, record[0]);
 
         /* Another core wrote it. */
         __builtin_prefetch(record + 128);
-        if (marker->scope == DECODE_HIDDEN_SCOPE)
+        if (unlikely(ends > 1 || marker->dynamic > ends || marker->scope == DECODE_HIDDEN_SCOPE ||
+                     record[0] > until_ticks || time_ns - start_ns > window_ns))
             break;
-        if ((uint16_t)record[1] == end_tag)
-            event.role = ROLE_BLOCK_END;
-        else if ((uint16_t)record[1] == begin_tag && !marker->dynamic)
-            event.role = ROLE_BLOCK_BEGIN;
-        else
-            break;
-        place_block(thread, &event, record[2]);
-        event.scope = marker->scope;
-        event.time_ns = ticks_to_ns(decoder->options.clock, record[0]);
-        size_t count = call_runs && event.role == ROLE_BLOCK_BEGIN
-                           ? call_run_length(record, end, until_ticks)
-                           : 0;
-        if (count >= MIN_CALL_RUN &&
-            (call_runs = deliver_call_run(decoder, thread, &event, record, count)))
-            record += count * CALL_WORDS - SCOPETOP_HEAD_WORDS_;
-        else
-            decode_deliver(decoder, thread, &event);
+        last_ns = max_u64(last_ns, time_ns);
+        hit_start(hit, fixed.tid, ROLE_BLOCK_BEGIN + ends, COST_BATCHED, marker->scope, last_ns);
+        place_block(&fixed, hit, record[2]);
     }
+    thread->last_ns = last_ns;
+    room->hits.count = (uint32_t)(hit - room->hits.items);
     return record;
 }
 
-/* Delivers the records from `*at` up to the first that is later than `until_ticks`. Returns how
- * many. */
-static uint64_t deliver_run(struct decoder *decoder, struct decode_thread *thread,
-                            const uint64_t *words, size_t *at, size_t count, uint64_t until_ticks)
+static void gather_record(struct decoder *decoder, struct decode_thread *thread,
+                          const uint64_t *record, size_t size)
 {
-    struct event event = {.type = EVENT_PROBE, .cost = COST_BATCHED};
+    struct decode_room *room = room_of(decoder, thread);
+    struct event *hit = &room->hits.items[room->hits.count];
+    uint64_t time_ns = ticks_to_ns(decoder->options.clock, record[0]);
+
+    hit_start(hit, thread->tid, ROLE_NONE, COST_BATCHED, 0, max_u64(time_ns, thread->last_ns));
+    enum marker_reading reading =
+        read_marker(find_marker(decoder, room, record[1] >> 16 << 16), thread, hit,
+                    room->hits.args + room->hits.arg_count, record[1], record[2],
+                    record + SCOPETOP_HEAD_WORDS_, size - SCOPETOP_HEAD_WORDS_);
+
+    if (reading == MARKER_DAMAGED) {
+        flush_hits(decoder, thread);
+        decode_loss(decoder, thread, 1);
+        lane_leave(thread->lane);
+    } else if (reading == MARKER_HIT && time_ns >= decoder->start_ns &&
+               time_ns <= decoder->stop_ns) {
+        thread->last_ns = hit->time_ns;
+        room->hits.count++;
+        if (hit->probe.arg_count)
+            room->hits.arg_count =
+                (uint32_t)(hit->probe.args + hit->probe.arg_count - room->hits.args);
+    }
+}
+
+/* Gathers the records from `*at` up to the first that is later than `until_ticks`. Returns how
+ * many. */
+static uint64_t gather_run(struct decoder *decoder, struct decode_thread *thread,
+                           const uint64_t *words, size_t *at, size_t count, uint64_t until_ticks)
+{
     const uint64_t *record = words + *at, *end = words + count;
-    uint64_t delivered = 0;
+    uint64_t gathered = 0;
 
-    for (size_t size;; record += size, delivered++) {
-        const uint64_t *other = deliver_plain_blocks(decoder, thread, record, end, until_ticks);
+    for (size_t size;
+         (size = whole_record(record, (size_t)(end - record))) && record[0] <= until_ticks;) {
+        if (hit_array_is_full(&room_of(decoder, thread)->hits)) {
+            flush_hits(decoder, thread);
+            lane_leave(thread->lane);
+        }
+        const uint64_t *other = size == SCOPETOP_HEAD_WORDS_
+                                    ? gather_plain_blocks(decoder, thread, record, end, until_ticks)
+                                    : record;
 
-        delivered += (uint64_t)(other - record) / SCOPETOP_HEAD_WORDS_;
-        record = other;
-        size = whole_record(record, (size_t)(end - record));
-        if (!size || record[0] > until_ticks)
-            break;
-        event.time_ns = ticks_to_ns(decoder->options.clock, record[0]);
-        deliver_marker(decoder, thread, &event, record[1], record[2], record + SCOPETOP_HEAD_WORDS_,
-                       size - SCOPETOP_HEAD_WORDS_);
+        gathered += other == record ? 1 : (uint64_t)(other - record) / SCOPETOP_HEAD_WORDS_;
+        if (other == record)
+            gather_record(decoder, thread, record, size);
+        record = other == record ? record + size : other;
     }
     *at = (size_t)(record - words);
-    return delivered;
+    return gathered;
 }
 
 static uint64_t count_records(const uint64_t *words, size_t count)
@@ -293,8 +302,10 @@ void decode_batch(struct decoder *decoder, struct decode_thread *thread,
                  (struct batch_part){mem_copy(words, count * sizeof *words), 0, count});
         thread->part_events += present;
     } else {
-        uint64_t delivered = deliver_run(decoder, thread, words, &at, count, UINT64_MAX);
+        lane_leave(thread->lane);
+        uint64_t delivered = gather_run(decoder, thread, words, &at, count, UINT64_MAX);
 
+        flush_hits(decoder, thread);
         if (delivered < present)
             decode_loss(decoder, thread, present - delivered);
     }
@@ -302,6 +313,7 @@ void decode_batch(struct decoder *decoder, struct decode_thread *thread,
 
 void decode_merge_parts(struct decoder *decoder, struct decode_thread *thread)
 {
+    lane_leave(thread->lane);
     for (;;) {
         struct batch_part *first = NULL;
         uint64_t second_ticks = UINT64_MAX;
@@ -319,8 +331,9 @@ void decode_merge_parts(struct decoder *decoder, struct decode_thread *thread)
         }
         if (!first)
             break;
-        deliver_run(decoder, thread, first->words, &first->at, first->count, second_ticks);
+        gather_run(decoder, thread, first->words, &first->at, first->count, second_ticks);
     }
+    flush_hits(decoder, thread);
     decode_drop_parts(thread);
 }
 

@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "base/vec.h"
 #include "decode/decode.h"
+#include "stream/hits.h"
 
 /* One buffer's records, held until the thread's other buffers have arrived. */
 struct batch_part {
@@ -17,6 +18,7 @@ struct decode_thread {
     uint64_t signal_stack, signal_stack_size;
     VEC(struct batch_part) parts;
     uint64_t part_events;
+    const struct reader_lane *lane; /* of the reader that is at its records, or NULL */
 };
 
 struct decode_marker {
@@ -25,13 +27,21 @@ struct decode_marker {
     bool dynamic;
 };
 
+#define MARKER_CACHE_BITS 12
+
+/* What a reader works in while it does not hold the lock. */
+struct decode_room {
+    struct hit_array hits;
+    struct decode_marker recent_markers[1 << MARKER_CACHE_BITS];
+};
+
 struct decoder {
     struct decode_options options;
     struct event_sink sink;
     uint64_t start_ns, stop_ns;
     struct map threads, markers;
     struct decode_thread *last_thread;
-    struct decode_marker recent_markers[256];
+    struct decode_room rooms[LANE_COUNT];
 };
 
 /* Delivers a thread's event if it is inside the window, never before the thread's last one. */

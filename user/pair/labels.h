@@ -9,7 +9,7 @@
 struct identity {
     uint32_t id;
     uint32_t label_count; /* made from run-time names and groups */
-    uint32_t parked_count;
+    uint32_t revivable_count;
     bool nests; /* a surplus end has shown that it nests at one stack depth */
     const struct label *label, *other;
 };

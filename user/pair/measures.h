@@ -1,5 +1,5 @@
-/* Arithmetic on the leading words of a struct measures. A run without counters uses four of its
- * forty, and neither stores nor touches the rest. */
+/* Arithmetic on the leading words of a struct call_measures. A run without counters uses four of
+ * its forty, and neither stores nor touches the rest. */
 #pragma once
 
 #include "base/macros.h"
@@ -16,7 +16,8 @@ enum measure_word {
 #define WORDS_PER_COUNTER 3
 #define WORDS_MAX (WORD_COUNTERS + WORDS_PER_COUNTER * EVENT_MAX_COUNTERS)
 
-_Static_assert(sizeof(struct measures) == WORDS_MAX * sizeof(uint64_t), "measures are plain words");
+_Static_assert(sizeof(struct call_measures) == WORDS_MAX * sizeof(uint64_t),
+               "measures are plain words");
 
 #define words_of(measures) ((uint64_t *)(measures))
 #define const_words_of(measures) ((const uint64_t *)(measures))

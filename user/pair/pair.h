@@ -10,8 +10,8 @@
 #define PAIR_MAX_DEPTH 131072          /* then the outermost call becomes untimed */
 #define PAIR_MAX_OPEN 524288           /* the same, over all stacks */
 #define PAIR_MAX_ASYNC 65536           /* open at once; then the oldest becomes untimed */
-#define PAIR_MAX_PARKED 32768          /* unwound calls that can still be revived; no warning */
-#define PAIR_MAX_HELD 262144           /* events that wait for an EVENT_TICK to be put in order */
+#define PAIR_MAX_REVIVABLE 32768       /* unwound calls that can still be revived; no warning */
+#define PAIR_MAX_QUEUED 262144         /* events that wait for an EVENT_TICK to be put in order */
 
 #define PAIR_OTHER "(other)"
 
@@ -24,6 +24,7 @@ struct label {
 
 struct thread_info {
     uint32_t pid, tid;
+    uint32_t serial; /* tells it from an earlier thread with its id */
     const char *name, *process_name;
     /* With EVENT_STACK_TAKEN and EVENT_STACK_SAMPLE: that of its innermost open call now, or 0. */
     uintptr_t token;
@@ -37,7 +38,7 @@ enum outcome {
     CALL_UNMATCHED, /* an end alone: no begin was reported for it */
 };
 
-struct measures {
+struct call_measures {
     uint64_t wall_ns, runqueue_ns, blocked_ns, probe_ns;
     struct counter_reading counters[EVENT_MAX_COUNTERS]; /* only the run's are valid */
 };
@@ -62,8 +63,30 @@ struct call {
     bool revived;
     enum outcome revived_from;
     bool cpu_known, counters_known; /* not for one that is detached or changed threads */
-    struct measures total, self;
-    struct measures fresh; /* total, less what calls of the same label inside it have reported */
+    struct call_measures total, self;
+    struct call_measures
+        fresh; /* total, less what calls of the same label inside it have reported */
+};
+
+/* A call that began and ended on its thread's stack within one EVENT_HITS, and so ran all along. */
+struct nested_call {
+    const struct label *label;
+    const struct scope_info *info; /* of the very scope that was hit */
+    const struct event *begin;     /* its time and arguments */
+    size_t depth;                  /* only differences have a meaning */
+    struct hit_time {
+        uint64_t wall_ns, probe_ns;
+    } total, children, covered; /* covered: by calls of its own label inside it */
+};
+
+/* Such calls in the order of their begins. The first is an outermost one of them. */
+struct nested_calls {
+    const struct nested_call *items;
+    size_t count;
+    const struct thread_info *thread;
+    uintptr_t parent_token;
+    const struct reader_lane
+        *lane; /* the observer may leave it while it works; see stream/lane.h */
 };
 
 /* Any member may be NULL. Each begin() gets one end(), and a second if the call is revived. Calls
@@ -78,13 +101,11 @@ struct pair_observer {
     /* `label` is the innermost open scope, or NULL. */
     void (*sample)(void *context, const struct label *label, const struct thread_info *thread,
                    const char *function);
-    /* Every event but EVENT_PROBE and EVENT_SAMPLE, after the pairer has acted on it. `thread` is
+    /* Every event but hits and EVENT_SAMPLE, after the pairer has acted on it. `thread` is
      * NULL if the event has none, or if it is a stack's and its thread is not known. */
     void (*other)(void *context, const struct event *event, const struct thread_info *thread);
-    /* Takes the place of begin() and end() for more calls like the one that has just ended, with no
-     * call inside them. The measures of `call` are their sums. */
-    void (*repeat)(void *context, const struct call *call, const struct call_times *calls,
-                   uint32_t count);
+    /* Takes the place of begin() and end() for these calls. Without it, there are none such. */
+    void (*nested)(void *context, const struct nested_calls *calls);
 };
 
 struct pairer;

@@ -1,23 +1,29 @@
-/* What the pairer's files share. Nothing outside them includes this.
+/* What the pairer's files share. Nothing outside them includes this. Each calls only those above
+ * it.
  *
- *   pair.c         the stream: threads, their clocks, losses
- *   pair_hit.c     one probe hit, and the short way for the usual ones
- *   pair_roles.c   which open call a hit begins, ends or shows to be gone
- *   pair_stack.c   the arithmetic of a stack: total, self and recursion
- *   pair_parked.c  calls that were given up, in case their end still comes
- *   pair_held.c    what crosses threads and so must be put in time order first */
+ *   frames.c         the pool of frames, and reports to the observer
+ *   stack.c          the arithmetic of a stack: total, self and recursion
+ *   revivable.c      calls that were given up, in case their end still comes
+ *   roles.c          which open call a hit begins, ends or shows to be gone
+ *   reorder_queue.c  what crosses threads, and so must be put in time order first
+ *   threads.c        threads and processes: their lives and their losses
+ *   hit.c            one probe hit, of any kind
+ *   hits.c           an array of hits: the calls that are whole within it go to the observer at
+ * once pair.c           the stream */
 #pragma once
 
 #include "pair/labels.h"
 #include "pair/measures.h"
 
+#define ROLE_BIT(role) (1U << (role))
+
 /* How a frame's end is found. Each stack keeps a chain for each. */
-enum kin {
-    KIN_ORDERED, /* functions and blocks: deeper ones have lower addresses */
-    KIN_LOOSE,   /* the same, with no address */
-    KIN_BEGIN,
-    KIN_PAIR,
-    KIN_COUNT,
+enum match_rule {
+    MATCH_ORDERED, /* functions and blocks: deeper ones have lower addresses */
+    MATCH_LOOSE,   /* the same, with no address */
+    MATCH_BEGIN,
+    MATCH_PAIR,
+    MATCH_COUNT,
 };
 
 /* Stays readable after the frame is gone, because frames are pooled; the serial tells. */
@@ -29,22 +35,22 @@ struct frame_ref {
 /* An open call. Off a stack, `outer` and `inner` link it into a frame_list. */
 struct frame {
     struct frame *outer, *inner;
-    struct frame *kin_outer, *kin_inner;   /* if parked: a ring of those with its key */
+    struct frame *rule_outer, *rule_inner; /* if revivable: a ring of those with its key */
     struct frame *same_outer, *same_inner; /* with its label */
     struct frame *next_in_bucket;
     struct scope *scope;
     const struct label *label;
-    struct thread *thread;
+    struct pair_thread *thread;
     uintptr_t token;
     uint64_t address, key, serial;
     uint32_t depth, arg_count;
     uint32_t hidden_below; /* unselected SCOPETOP_BEGINs between this one and the next outer */
-    enum kin kin;
+    enum match_rule rule;
     bool block, uncovered, counted, reentering;
 
-    bool parked, displaced; /* displaced: by a begin of its own scope */
+    bool revivable, displaced; /* displaced: by a begin of its own scope */
     enum outcome outcome;
-    uint32_t losses; /* its process's, when it was parked */
+    uint32_t losses; /* its process's, when it was given up */
     struct frame_ref parent, same_parent;
     uint64_t expired_ns; /* when its address was used again, or 0 */
 
@@ -70,19 +76,19 @@ struct frame_list {
 /* Of a thread or a goroutine. */
 struct stack {
     struct frame_list frames;
-    struct frame *kin_top[KIN_COUNT];
+    struct frame *top_by_rule[MATCH_COUNT];
     struct frame *buckets[STACK_BUCKETS]; /* the innermost frame of each label, by its id */
     uint32_t hidden;                      /* unselected SCOPETOP_BEGINs above the innermost one */
     uint32_t width;                       /* words in use */
     bool of_thread, counted;              /* counted: the latest hit brought counters */
     uint64_t owed_ns, cpu_at_hit_ns;      /* probe cost that follows the latest hit's stamp */
-    uint64_t now[];                       /* running totals, as in a struct measures */
+    uint64_t now[];                       /* running totals, as in a struct call_measures */
 };
 
-struct process {
+struct pair_process {
     uint32_t pid, serial;
     uint32_t references, thread_count, losses;
-    uint32_t gaps;     /* in held time: threads whose events are missing */
+    uint32_t gaps;     /* at the reorder queue's time: threads whose events are missing */
     uint64_t ended_ns; /* or 0 */
     bool main_ended;
     bool migrates; /* a function of it has ended on another thread than it began on */
@@ -95,11 +101,11 @@ struct arm {
     uint32_t used_roles;
 };
 
-struct thread {
+struct pair_thread {
     struct thread_info info;
-    struct process *process;
+    struct pair_process *process;
     struct stack *stack;
-    uint32_t serial, references;
+    uint32_t references;
     uint64_t ended_ns; /* or 0 */
     bool in_gap;
     bool closed_early;       /* by a borrowed exit, so the callee's own may follow */
@@ -110,7 +116,7 @@ struct thread {
 
 /* A probe event with its ids looked up. */
 struct hit {
-    struct thread *thread;
+    struct pair_thread *thread;
     struct scope *scope;
     const struct label *label; /* of a begin or a point */
     uint64_t time_ns, address, key;
@@ -119,20 +125,20 @@ struct hit {
     uint8_t role, cost, flags;
 };
 
-enum held_kind {
-    HELD_ASYNC,
-    HELD_GOROUTINE,
-    HELD_STRAY, /* an end whose begin is not on its thread's stack */
-    HELD_GAP_START,
-    HELD_GAP_END,
-    HELD_PROCESS_END,
-    HELD_DETACH,
+enum queued_kind {
+    QUEUED_ASYNC,
+    QUEUED_GOROUTINE,
+    QUEUED_STRAY, /* an end whose begin is not on its thread's stack */
+    QUEUED_GAP_START,
+    QUEUED_GAP_END,
+    QUEUED_PROCESS_END,
+    QUEUED_DETACH,
 };
 
-struct held {
+struct queued_hit {
     struct hit hit;
     uint64_t goroutine, order;
-    enum held_kind kind;
+    enum queued_kind kind;
 };
 
 #define RECENT_THREADS 64
@@ -140,7 +146,7 @@ struct held {
 enum limit {
     LIMIT_DEPTH,
     LIMIT_ASYNC,
-    LIMIT_HELD,
+    LIMIT_QUEUE,
 };
 
 struct pairer {
@@ -152,22 +158,23 @@ struct pairer {
     uint64_t serial, tick_ns;
 
     uint32_t owner_serial; /* of threads and processes */
-    struct thread *recent_threads[RECENT_THREADS];
+    struct pair_thread *recent_threads[RECENT_THREADS];
     struct map threads, processes;
     bool gaps_open;
 
     struct frame *spare_frames;
     size_t open_count;
 
-    struct map parked; /* the newest of each key */
+    struct map revivable; /* the newest of each key */
     struct frame_list waiting, expired;
     uint64_t last_end_ns; /* of any thread, until a sweep has passed it */
 
-    VEC(struct held) held;
-    uint64_t forced_ns; /* what was held up to here had to be released early */
+    VEC(struct queued_hit) queue;
+    uint64_t forced_ns; /* what was queued up to here had to be released early */
     struct map goroutines, async;
     struct frame_list async_frames;
 
+    struct nesting *nestings[LANE_COUNT]; /* room for hits.c to work in */
     struct call call; /* the one being reported: too large to build on each event */
 };
 
@@ -227,74 +234,106 @@ static inline void stack_stamp(const struct pairer *pairer, struct stack *stack,
     stack->cpu_at_hit_ns = cpu_ns;
 }
 
-/* pair.c */
-struct thread *thread_find(struct pairer *pairer, uint32_t tid);
-void thread_close_gap(struct pairer *pairer, struct thread *thread, uint64_t time_ns);
-void pair_put_other(struct pairer *pairer, const struct event *event);
-void pair_tell(struct pairer *pairer, const struct event *event, const struct thread *thread);
-void thread_destroy(struct pairer *pairer, struct thread *thread);
-void pair_warn(struct pairer *pairer, enum limit limit);
+/* Where the innermost frame with this label is, or would be, linked. */
+static inline struct frame **label_link(struct stack *stack, const struct label *label)
+{
+    struct frame **link = &stack->buckets[label->id % STACK_BUCKETS];
 
-static inline void thread_release(struct pairer *pairer, struct thread *thread)
+    while (*link && (*link)->label != label)
+        link = &(*link)->next_in_bucket;
+    return link;
+}
+
+/* frames.c */
+void pair_tell(struct pairer *pairer, const struct event *event, const struct pair_thread *thread);
+void pair_warn(struct pairer *pairer, enum limit limit);
+void process_unlist(struct pairer *pairer, const struct pair_process *process);
+void thread_destroy(struct pairer *pairer, struct pair_thread *thread);
+
+static inline void thread_release(struct pairer *pairer, struct pair_thread *thread)
 {
     if (unlikely(!--thread->references))
         thread_destroy(pairer, thread);
 }
 
-/* pair_hit.c */
-void hit_put(void *context, const struct event *event);
-
-/* pair_roles.c */
-void roles_apply(struct pairer *pairer, struct stack *stack, const struct hit *hit);
-/* The open function or block that this end belongs to, or NULL. */
-struct frame *roles_find(const struct stack *stack, const struct hit *hit);
-/* Keeps track of ROLE_ARM. False for a guarded hit that does not count. */
-bool roles_admit(const struct hit *hit);
-
-/* pair_stack.c */
-struct stack *stack_new(uint32_t width, bool of_thread);
-void stack_push(struct pairer *pairer, struct stack *stack, const struct hit *hit, enum kin kin);
-/* Leaves its measures in pairer->call. */
-void stack_end(struct pairer *pairer, struct stack *stack, struct frame *frame);
-/* Reports a call whose end has not come. `park` if it still might. */
-void stack_drop(struct pairer *pairer, struct stack *stack, struct frame *frame,
-                enum outcome outcome, bool park);
-/* Drops the calls of `scope`, or all if it is NULL. */
-void stack_drop_all(struct pairer *pairer, struct stack *stack, const struct scope *scope,
-                    enum outcome outcome);
-
-/* A frame on no stack, whose begin has been reported. */
-struct frame *frame_begin_detached(struct pairer *pairer, const struct hit *hit);
-void frames_free_spare(struct pairer *pairer);
-
 /* Copies arguments and their text into `*block`, which grows if it must. */
 void args_keep(struct arg **block, size_t *size, const struct arg *args, uint32_t count);
 
+struct frame *frame_new(struct pairer *pairer, const struct hit *hit);
+/* A frame on no stack, whose begin has been reported. */
+struct frame *frame_begin_detached(struct pairer *pairer, const struct hit *hit);
+void frame_describe(const struct frame *frame, struct call *call, enum outcome outcome,
+                    uint64_t end_ns);
+void frame_free(struct pairer *pairer, struct frame *frame);
+void frames_free_spare(struct pairer *pairer);
+
+void report_begin(struct pairer *pairer, struct frame *frame, uintptr_t parent_token);
+/* Of pairer->call. */
+void report_end(struct pairer *pairer);
 void report_point(struct pairer *pairer, const struct hit *hit, uint32_t depth);
 void report_unmatched(struct pairer *pairer, const struct hit *hit);
 /* Ends and frees a frame that is on no stack. */
 void report_detached(struct pairer *pairer, struct frame *frame, enum outcome outcome,
                      uint64_t end_ns, uint64_t probe_ns);
 
-/* pair_parked.c */
-void parked_add(struct pairer *pairer, struct frame *frame);
-/* A function or block begins here, so any earlier one at this place is over. */
-void parked_expire(struct pairer *pairer, const struct hit *hit);
-/* For an end that its thread's stack does not know. False if nothing was revived. */
-bool parked_revive_here(struct pairer *pairer, const struct hit *hit);
-/* The same, once every earlier event of every thread has been seen. */
-bool parked_revive_anywhere(struct pairer *pairer, const struct hit *hit);
-/* pairer->call, a pair, has ended: it was inside the one parked before it, should that revive. */
-void parked_credit(struct pairer *pairer, const struct hit *hit, uint64_t outer_serial);
-/* Forgets those that expired, or whose owner ended, before `time_ns`. */
-void parked_sweep(struct pairer *pairer, uint64_t time_ns);
-void parked_clear(struct pairer *pairer);
+/* stack.c */
+struct stack *stack_new(uint32_t width, bool of_thread);
+void stack_push(struct pairer *pairer, struct stack *stack, const struct hit *hit,
+                enum match_rule rule);
+/* The open function or block that this end belongs to, or NULL. */
+struct frame *stack_find(const struct stack *stack, const struct hit *hit);
+/* Leaves its measures in pairer->call. */
+void stack_end(struct pairer *pairer, struct stack *stack, struct frame *frame);
+/* Reports a call whose end has not come, and returns its frame for the caller to keep or free. */
+struct frame *stack_drop(struct pairer *pairer, struct stack *stack, struct frame *frame,
+                         enum outcome outcome);
 
-/* pair_held.c */
-void held_add(struct pairer *pairer, enum held_kind kind, const struct hit *hit,
-              uint64_t goroutine);
+/* revivable.c */
+/* Reports the call as unwound, and remembers it if its end might still come. */
+void stack_unwind(struct pairer *pairer, struct stack *stack, struct frame *frame);
+/* Gives up the calls of `scope`, or all if it is NULL. */
+void stack_abandon_all(struct pairer *pairer, struct stack *stack, const struct scope *scope,
+                       enum outcome outcome);
+/* A function or block begins here, so any earlier one at this place is over. */
+void revivable_expire(struct pairer *pairer, const struct hit *hit);
+/* For an end that its thread's stack does not know. False if nothing was revived. */
+bool revivable_revive_here(struct pairer *pairer, const struct hit *hit);
+/* The same, once every earlier event of every thread has been seen. */
+bool revivable_revive_anywhere(struct pairer *pairer, const struct hit *hit);
+/* pairer->call, a pair, has ended: it was inside the one given up before it, should that revive. */
+void revivable_credit(struct pairer *pairer, const struct hit *hit, uint64_t outer_serial);
+/* Forgets those that expired, or whose owner ended, before `time_ns`. */
+void revivable_sweep(struct pairer *pairer, uint64_t time_ns);
+void revivable_clear(struct pairer *pairer);
+
+/* roles.c */
+/* True for an end whose begin may be on another thread: it must wait in the reorder queue. */
+bool roles_apply(struct pairer *pairer, struct stack *stack, const struct hit *hit);
+/* Keeps track of ROLE_ARM. False for a guarded hit that does not count. */
+bool roles_admit(const struct hit *hit);
+
+/* reorder_queue.c */
+void reorder_add(struct pairer *pairer, enum queued_kind kind, const struct hit *hit,
+                 uint64_t goroutine);
 /* Acts on all that happened before `time_ns`. */
-void held_release(struct pairer *pairer, uint64_t time_ns);
+void reorder_release(struct pairer *pairer, uint64_t time_ns);
 /* Ends async calls and goroutines' calls. A filter that is NULL lets all through. */
-void held_drop_open(struct pairer *pairer, const struct process *process, const struct scope *scope,
-                    enum outcome outcome, uint64_t time_ns);
+void reorder_drop_open(struct pairer *pairer, const struct pair_process *process,
+                       const struct scope *scope, enum outcome outcome, uint64_t time_ns);
+
+/* threads.c */
+struct pair_thread *thread_find(struct pairer *pairer, uint32_t tid);
+struct pair_thread *thread_describe(struct pairer *pairer, const struct event *event);
+void thread_open_gap(struct pairer *pairer, struct pair_thread *thread);
+void thread_close_gap(struct pairer *pairer, struct pair_thread *thread, uint64_t time_ns);
+/* The caller gets the table's reference to the thread. */
+void thread_end(struct pairer *pairer, struct pair_thread *thread, uint64_t time_ns);
+
+/* hit.c */
+/* For a scope without a fixed label. */
+const struct label *hit_resolve_label(struct pairer *pairer, const struct scope *scope,
+                                      const struct event *event);
+void hit_put(struct pairer *pairer, const struct event *event);
+
+/* hits.c */
+void hits_put(struct pairer *pairer, const struct event *event);

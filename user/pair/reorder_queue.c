@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static uint64_t async_owner(const struct thread *thread, const struct scope *scope)
+static uint64_t async_owner(const struct pair_thread *thread, const struct scope *scope)
 {
     return (uint64_t)thread->process->serial << 32 | scope->identity->id;
 }
@@ -46,7 +46,7 @@ static void apply_async(struct pairer *pairer, const struct hit *hit)
 
 static void apply_to_goroutine(struct pairer *pairer, const struct hit *hit, uint64_t goroutine)
 {
-    const struct process *process = hit->thread->process;
+    const struct pair_process *process = hit->thread->process;
     struct stack *stack = map_get(&pairer->goroutines, process->serial, goroutine);
 
     if (!stack) {
@@ -55,17 +55,17 @@ static void apply_to_goroutine(struct pairer *pairer, const struct hit *hit, uin
     }
     bool in_doubt = process->gaps || hit->time_ns < pairer->forced_ns;
     if (in_doubt)
-        stack_drop_all(pairer, stack, NULL, CALL_UNTIMED);
+        stack_abandon_all(pairer, stack, NULL, CALL_UNTIMED);
     stack_stamp(pairer, stack, hit->time_ns, hit->cost);
     roles_apply(pairer, stack, hit);
     if (in_doubt)
-        stack_drop_all(pairer, stack, NULL, CALL_UNTIMED);
+        stack_abandon_all(pairer, stack, NULL, CALL_UNTIMED);
     if (!stack->frames.count)
         free(map_remove(&pairer->goroutines, process->serial, goroutine));
 }
 
-void held_drop_open(struct pairer *pairer, const struct process *process, const struct scope *scope,
-                    enum outcome outcome, uint64_t time_ns)
+void reorder_drop_open(struct pairer *pairer, const struct pair_process *process,
+                       const struct scope *scope, enum outcome outcome, uint64_t time_ns)
 {
     VEC(struct map_entry) emptied = {0};
 
@@ -80,7 +80,7 @@ void held_drop_open(struct pairer *pairer, const struct process *process, const 
         if (process && entry->a != process->serial)
             continue;
         stack_stamp(pairer, stack, time_ns, COST_SHARED);
-        stack_drop_all(pairer, stack, scope, outcome);
+        stack_abandon_all(pairer, stack, scope, outcome);
         if (!stack->frames.count)
             vec_push(&emptied, *entry);
     }
@@ -89,42 +89,42 @@ void held_drop_open(struct pairer *pairer, const struct process *process, const 
     vec_free(&emptied);
 }
 
-static void apply(struct pairer *pairer, const struct held *held)
+static void apply(struct pairer *pairer, const struct queued_hit *queued)
 {
-    const struct hit *hit = &held->hit;
+    const struct hit *hit = &queued->hit;
 
-    switch (held->kind) {
-    case HELD_ASYNC:
+    switch (queued->kind) {
+    case QUEUED_ASYNC:
         apply_async(pairer, hit);
         break;
-    case HELD_GOROUTINE:
-        apply_to_goroutine(pairer, hit, held->goroutine);
+    case QUEUED_GOROUTINE:
+        apply_to_goroutine(pairer, hit, queued->goroutine);
         break;
-    case HELD_STRAY:
-        if (parked_revive_anywhere(pairer, hit))
+    case QUEUED_STRAY:
+        if (revivable_revive_anywhere(pairer, hit))
             hit->thread->process->migrates = true;
         else if (hit->role != ROLE_RETURNED)
             report_unmatched(pairer, hit);
         break;
-    case HELD_GAP_START:
+    case QUEUED_GAP_START:
         if (!hit->thread->process->gaps++ && hit->thread->process->crosses)
-            held_drop_open(pairer, hit->thread->process, NULL, CALL_UNTIMED, hit->time_ns);
+            reorder_drop_open(pairer, hit->thread->process, NULL, CALL_UNTIMED, hit->time_ns);
         break;
-    case HELD_GAP_END:
+    case QUEUED_GAP_END:
         hit->thread->process->gaps--;
         break;
-    case HELD_PROCESS_END:
-        held_drop_open(pairer, hit->thread->process, NULL, CALL_UNWOUND, hit->time_ns);
+    case QUEUED_PROCESS_END:
+        reorder_drop_open(pairer, hit->thread->process, NULL, CALL_UNWOUND, hit->time_ns);
         break;
-    case HELD_DETACH:
-        held_drop_open(pairer, NULL, hit->scope, CALL_UNTIMED, hit->time_ns);
+    case QUEUED_DETACH:
+        reorder_drop_open(pairer, NULL, hit->scope, CALL_UNTIMED, hit->time_ns);
         break;
     }
 }
 
-static int compare_held(const void *left, const void *right)
+static int compare_queued(const void *left, const void *right)
 {
-    const struct held *a = left, *b = right;
+    const struct queued_hit *a = left, *b = right;
 
     return a->hit.time_ns != b->hit.time_ns ? COMPARE(a->hit.time_ns, b->hit.time_ns)
                                             : COMPARE(a->order, b->order);
@@ -132,9 +132,9 @@ static int compare_held(const void *left, const void *right)
 
 static void sort(struct pairer *pairer)
 {
-    for (size_t i = 1; i < pairer->held.count; i++) {
-        if (pairer->held.items[i].hit.time_ns < pairer->held.items[i - 1].hit.time_ns) {
-            vec_sort(&pairer->held, compare_held);
+    for (size_t i = 1; i < pairer->queue.count; i++) {
+        if (pairer->queue.items[i].hit.time_ns < pairer->queue.items[i - 1].hit.time_ns) {
+            vec_sort(&pairer->queue, compare_queued);
             return;
         }
     }
@@ -142,7 +142,7 @@ static void sort(struct pairer *pairer)
 
 static void release_first(struct pairer *pairer, size_t count)
 {
-    struct held *items = pairer->held.items;
+    struct queued_hit *items = pairer->queue.items;
 
     if (!count)
         return;
@@ -152,42 +152,43 @@ static void release_first(struct pairer *pairer, size_t count)
         if (items[i].hit.thread)
             thread_release(pairer, items[i].hit.thread);
     }
-    pairer->held.count -= count;
-    memmove(items, items + count, pairer->held.count * sizeof *items);
+    pairer->queue.count -= count;
+    memmove(items, items + count, pairer->queue.count * sizeof *items);
 }
 
-void held_release(struct pairer *pairer, uint64_t time_ns)
+void reorder_release(struct pairer *pairer, uint64_t time_ns)
 {
     size_t count = 0;
 
     sort(pairer);
-    while (count < pairer->held.count &&
-           (time_ns == UINT64_MAX || pairer->held.items[count].hit.time_ns < time_ns))
+    while (count < pairer->queue.count &&
+           (time_ns == UINT64_MAX || pairer->queue.items[count].hit.time_ns < time_ns))
         count++;
     release_first(pairer, count);
 }
 
-void held_add(struct pairer *pairer, enum held_kind kind, const struct hit *hit, uint64_t goroutine)
+void reorder_add(struct pairer *pairer, enum queued_kind kind, const struct hit *hit,
+                 uint64_t goroutine)
 {
-    struct held held = {*hit, goroutine, ++pairer->serial, kind};
+    struct queued_hit queued = {*hit, goroutine, ++pairer->serial, kind};
     struct arg *args = NULL;
 
     if (hit->arg_count)
         args_keep(&args, &(size_t){0}, hit->args, hit->arg_count);
-    held.hit.args = args;
+    queued.hit.args = args;
     if (hit->thread)
         hit->thread->references++;
-    if (hit->thread && (kind == HELD_ASYNC || kind == HELD_GOROUTINE)) {
+    if (hit->thread && (kind == QUEUED_ASYNC || kind == QUEUED_GOROUTINE)) {
         hit->thread->process->crosses = true;
         if (hit->time_ns < pairer->forced_ns)
-            pair_warn(pairer, LIMIT_HELD);
+            pair_warn(pairer, LIMIT_QUEUE);
     }
-    vec_push(&pairer->held, held);
+    vec_push(&pairer->queue, queued);
 
-    if (pairer->held.count == PAIR_MAX_HELD) {
+    if (pairer->queue.count == PAIR_MAX_QUEUED) {
         sort(pairer);
-        uint64_t until_ns = pairer->held.items[PAIR_MAX_HELD / 2].hit.time_ns;
-        release_first(pairer, PAIR_MAX_HELD / 2);
+        uint64_t until_ns = pairer->queue.items[PAIR_MAX_QUEUED / 2].hit.time_ns;
+        release_first(pairer, PAIR_MAX_QUEUED / 2);
         pairer->forced_ns = max_u64(pairer->forced_ns, until_ns);
     }
 }

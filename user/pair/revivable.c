@@ -1,21 +1,21 @@
-#include "pair/stack.h"
+#include "pair/pair_state.h"
 
 struct place {
     uint64_t a, b;
 };
 
 /* A fiber's frames belong to the process; a pair is found by its thread alone. */
-static struct place place_of(const struct thread *thread, const struct scope *scope, bool pair,
+static struct place place_of(const struct pair_thread *thread, const struct scope *scope, bool pair,
                              uint64_t where)
 {
-    uint64_t owner = pair ? thread->serial : thread->process->serial;
+    uint64_t owner = pair ? thread->info.serial : thread->process->serial;
 
     return (struct place){owner << 32 | scope->identity->id, pair ? 0 : where};
 }
 
 static struct place frame_place(const struct frame *frame)
 {
-    return place_of(frame->thread, frame->scope, frame->kin == KIN_PAIR,
+    return place_of(frame->thread, frame->scope, frame->rule == MATCH_PAIR,
                     frame->block ? frame->key : frame->address);
 }
 
@@ -23,49 +23,76 @@ static struct frame *newest_for(const struct pairer *pairer, const struct hit *h
 {
     bool block = hit->role == ROLE_BLOCK_BEGIN || hit->role == ROLE_BLOCK_END;
 
-    if (!hit->scope->identity->parked_count)
+    if (!hit->scope->identity->revivable_count)
         return NULL;
     struct place place = place_of(hit->thread, hit->scope, hit->role == ROLE_PAIR_END,
                                   block ? hit->key : hit->address);
-    return map_get(&pairer->parked, place.a, place.b);
+    return map_get(&pairer->revivable, place.a, place.b);
 }
 
 static void forget(struct pairer *pairer, struct frame *frame)
 {
     struct place place = frame_place(frame);
 
-    if (frame->kin_outer == frame)
-        map_remove(&pairer->parked, place.a, place.b);
-    else if (map_get(&pairer->parked, place.a, place.b) == frame)
-        map_put(&pairer->parked, place.a, place.b, frame->kin_outer);
-    frame->kin_outer->kin_inner = frame->kin_inner;
-    frame->kin_inner->kin_outer = frame->kin_outer;
+    if (frame->rule_outer == frame)
+        map_remove(&pairer->revivable, place.a, place.b);
+    else if (map_get(&pairer->revivable, place.a, place.b) == frame)
+        map_put(&pairer->revivable, place.a, place.b, frame->rule_outer);
+    frame->rule_outer->rule_inner = frame->rule_inner;
+    frame->rule_inner->rule_outer = frame->rule_outer;
     list_remove(frame->expired_ns ? &pairer->expired : &pairer->waiting, frame);
-    frame->scope->identity->parked_count--;
+    frame->scope->identity->revivable_count--;
     frame_free(pairer, frame);
 }
 
-void parked_add(struct pairer *pairer, struct frame *frame)
+static void remember(struct pairer *pairer, struct frame *frame)
 {
-    if (pairer->waiting.count + pairer->expired.count == PAIR_MAX_PARKED)
+    if (pairer->waiting.count + pairer->expired.count == PAIR_MAX_REVIVABLE)
         forget(pairer, pairer->expired.count ? pairer->expired.oldest : pairer->waiting.oldest);
 
     struct place place = frame_place(frame);
-    struct frame *newest = map_get(&pairer->parked, place.a, place.b);
-    frame->kin_outer = newest ? newest : frame;
-    frame->kin_inner = newest ? newest->kin_inner : frame;
-    frame->kin_outer->kin_inner = frame->kin_inner->kin_outer = frame;
-    map_put(&pairer->parked, place.a, place.b, frame);
+    struct frame *newest = map_get(&pairer->revivable, place.a, place.b);
+    frame->rule_outer = newest ? newest : frame;
+    frame->rule_inner = newest ? newest->rule_inner : frame;
+    frame->rule_outer->rule_inner = frame->rule_inner->rule_outer = frame;
+    map_put(&pairer->revivable, place.a, place.b, frame);
 
-    frame->parked = true;
+    frame->revivable = true;
     frame->expired_ns = 0;
     frame->losses = frame->thread->process->losses;
-    frame->scope->identity->parked_count++;
+    frame->scope->identity->revivable_count++;
     list_append(&pairer->waiting, frame);
 }
 
+void stack_unwind(struct pairer *pairer, struct stack *stack, struct frame *frame)
+{
+    stack_drop(pairer, stack, frame, CALL_UNWOUND);
+    /* A goroutine's stack is never switched away, and ROLE_END names nothing to look for. */
+    if (stack->of_thread && frame->rule != MATCH_BEGIN)
+        remember(pairer, frame);
+    else
+        frame_free(pairer, frame);
+}
+
+void stack_abandon_all(struct pairer *pairer, struct stack *stack, const struct scope *scope,
+                       enum outcome outcome)
+{
+    for (struct frame *frame = stack->frames.newest, *outer; frame; frame = outer) {
+        outer = frame->outer;
+        if (scope && frame->scope != scope)
+            continue;
+        /* A fiber can outlive the thread that it last ran on. */
+        if (outcome == CALL_UNWOUND && frame->rule == MATCH_ORDERED)
+            stack_unwind(pairer, stack, frame);
+        else
+            frame_free(pairer, stack_drop(pairer, stack, frame, outcome));
+    }
+    if (!scope)
+        stack->hidden = 0;
+}
+
 /* It is kept until the next tick: its end may have happened on a thread not yet heard from. */
-void parked_expire(struct pairer *pairer, const struct hit *hit)
+void revivable_expire(struct pairer *pairer, const struct hit *hit)
 {
     struct frame *frame = newest_for(pairer, hit);
 
@@ -89,18 +116,18 @@ static void correct_outer(struct pairer *pairer, const struct frame *frame)
     uint32_t width = pairer->width;
     struct frame *outer;
 
-    for (outer = follow(frame->parent); outer && outer->parked; outer = follow(outer->parent))
+    for (outer = follow(frame->parent); outer && outer->revivable; outer = follow(outer->parent))
         words_add(outer->words + FRAME_CHILDREN * width, self, width);
-    if (outer && frame->kin == KIN_PAIR) {
+    if (outer && frame->rule == MATCH_PAIR) {
         const uint64_t *until = frame_own_until(frame->thread->stack, outer);
         uint64_t *children = outer->words + FRAME_CHILDREN * width;
 
         WORDS_EACH(width, children[i] = min_u64(children[i] + self[i], until[i] - outer->words[i]));
     }
-    for (outer = follow(frame->same_parent); outer && outer->parked;
+    for (outer = follow(frame->same_parent); outer && outer->revivable;
          outer = follow(outer->same_parent))
         words_add(outer->words + FRAME_COVERED * width, fresh, width);
-    if (outer && frame->kin == KIN_PAIR)
+    if (outer && frame->rule == MATCH_PAIR)
         words_add(outer->words + FRAME_COVERED * width, fresh, width);
 }
 
@@ -133,7 +160,7 @@ static bool revive(struct pairer *pairer, struct frame *frame, const struct hit 
     return true;
 }
 
-bool parked_revive_here(struct pairer *pairer, const struct hit *hit)
+bool revivable_revive_here(struct pairer *pairer, const struct hit *hit)
 {
     struct frame *frame = newest_for(pairer, hit);
 
@@ -141,17 +168,17 @@ bool parked_revive_here(struct pairer *pairer, const struct hit *hit)
         !revive(pairer, frame, hit, hit->thread->stack))
         return false;
     if (hit->role == ROLE_PAIR_END)
-        parked_credit(pairer, hit, 0);
+        revivable_credit(pairer, hit, 0);
     return true;
 }
 
 static bool revive_oldest(struct pairer *pairer, const struct hit *hit)
 {
     for (struct frame *newest; (newest = newest_for(pairer, hit));) {
-        struct frame *oldest = newest->kin_inner;
+        struct frame *oldest = newest->rule_inner;
         bool over = oldest->expired_ns && oldest->expired_ns <= hit->time_ns;
-        bool replaced = oldest != newest && frame_begin_ns(oldest->kin_inner) <= hit->time_ns &&
-                        frame_begin_ns(oldest->kin_inner) >= frame_begin_ns(oldest);
+        bool replaced = oldest != newest && frame_begin_ns(oldest->rule_inner) <= hit->time_ns &&
+                        frame_begin_ns(oldest->rule_inner) >= frame_begin_ns(oldest);
 
         if (!over && !replaced)
             return revive(pairer, oldest, hit, NULL);
@@ -160,7 +187,7 @@ static bool revive_oldest(struct pairer *pairer, const struct hit *hit)
     return false;
 }
 
-bool parked_revive_anywhere(struct pairer *pairer, const struct hit *hit)
+bool revivable_revive_anywhere(struct pairer *pairer, const struct hit *hit)
 {
     if (revive_oldest(pairer, hit))
         return true;
@@ -168,20 +195,20 @@ bool parked_revive_anywhere(struct pairer *pairer, const struct hit *hit)
         return false;
     /* The thread that a fiber left may have had no event since, and still show the call. */
     map_each (entry, &pairer->threads) {
-        struct thread *thread = entry->value;
+        struct pair_thread *thread = entry->value;
 
         if (thread == hit->thread || thread->process != hit->thread->process)
             continue;
-        struct frame *frame = roles_find(thread->stack, hit);
+        struct frame *frame = stack_find(thread->stack, hit);
         if (frame && frame_begin_ns(frame) <= hit->time_ns) {
-            stack_drop(pairer, thread->stack, frame, CALL_UNWOUND, true);
+            stack_unwind(pairer, thread->stack, frame);
             return revive(pairer, frame, hit, NULL);
         }
     }
     return false;
 }
 
-void parked_credit(struct pairer *pairer, const struct hit *hit, uint64_t outer_serial)
+void revivable_credit(struct pairer *pairer, const struct hit *hit, uint64_t outer_serial)
 {
     struct frame *frame = newest_for(pairer, hit);
     const uint64_t *total = words_of(&pairer->call.total);
@@ -195,15 +222,16 @@ void parked_credit(struct pairer *pairer, const struct hit *hit, uint64_t outer_
         words_add(frame->words + FRAME_COVERED * width, total, width);
 }
 
-void parked_sweep(struct pairer *pairer, uint64_t time_ns)
+void revivable_sweep(struct pairer *pairer, uint64_t time_ns)
 {
     while (pairer->expired.oldest && pairer->expired.oldest->expired_ns < time_ns)
         forget(pairer, pairer->expired.oldest);
     if (!pairer->last_end_ns)
         return;
     for (struct frame *frame = pairer->waiting.oldest, *next; frame; frame = next) {
-        const struct thread *thread = frame->thread;
-        uint64_t ended_ns = frame->kin == KIN_PAIR ? thread->ended_ns : thread->process->ended_ns;
+        const struct pair_thread *thread = frame->thread;
+        uint64_t ended_ns =
+            frame->rule == MATCH_PAIR ? thread->ended_ns : thread->process->ended_ns;
 
         next = frame->inner;
         if (ended_ns && ended_ns < time_ns)
@@ -213,7 +241,7 @@ void parked_sweep(struct pairer *pairer, uint64_t time_ns)
         pairer->last_end_ns = 0;
 }
 
-void parked_clear(struct pairer *pairer)
+void revivable_clear(struct pairer *pairer)
 {
     while (pairer->expired.oldest)
         forget(pairer, pairer->expired.oldest);

@@ -4,48 +4,25 @@
 
 #define MAX_ARMS 1024
 
-/* How far above a block's end its begin's stack pointer can be; alloca() aside, not at all. */
-#define BLOCK_SLACK (1 << 23)
-
-static void unwind(struct pairer *pairer, struct stack *stack, struct frame *frame)
-{
-    stack_drop(pairer, stack, frame, CALL_UNWOUND, true);
-}
-
 static void unwind_below(struct pairer *pairer, struct stack *stack, uint64_t address, bool block)
 {
     struct frame *top;
 
-    while ((top = stack->kin_top[KIN_ORDERED]) && frame_is_below(top, address, block))
-        unwind(pairer, stack, top);
+    while ((top = stack->top_by_rule[MATCH_ORDERED]) && frame_is_below(top, address, block))
+        stack_unwind(pairer, stack, top);
 }
 
 static void unwind_above(struct pairer *pairer, struct stack *stack, struct frame *frame)
 {
-    while (stack->kin_top[frame->kin] != frame)
-        unwind(pairer, stack, stack->kin_top[frame->kin]);
+    while (stack->top_by_rule[frame->rule] != frame)
+        stack_unwind(pairer, stack, stack->top_by_rule[frame->rule]);
 }
 
 static struct frame *function_at(const struct stack *stack, uint64_t address)
 {
-    struct frame *top = stack->kin_top[KIN_ORDERED];
+    struct frame *top = stack->top_by_rule[MATCH_ORDERED];
 
     return top && !top->block && top->address == address ? top : NULL;
-}
-
-struct frame *roles_find(const struct stack *stack, const struct hit *hit)
-{
-    bool block = hit->role == ROLE_BLOCK_END;
-    struct frame *frame = stack->kin_top[hit->address ? KIN_ORDERED : KIN_LOOSE];
-
-    for (; frame; frame = frame->kin_outer) {
-        if (frame->scope->identity == hit->scope->identity && frame->block == block &&
-            (block ? frame->key == hit->key : frame->address == hit->address))
-            return frame;
-        if (frame->address > hit->address && frame->address - hit->address > block * BLOCK_SLACK)
-            break;
-    }
-    return NULL;
 }
 
 static bool reaches_by_tail_call(const struct frame *frame, const struct scope *callee)
@@ -60,12 +37,12 @@ static bool reaches_by_tail_call(const struct frame *frame, const struct scope *
 
 static void enter_function(struct pairer *pairer, struct stack *stack, const struct hit *hit)
 {
-    struct thread *thread = hit->thread;
+    struct pair_thread *thread = hit->thread;
     struct frame *top;
 
     thread->closed_address = 0;
     if (!hit->address) {
-        stack_push(pairer, stack, hit, KIN_LOOSE);
+        stack_push(pairer, stack, hit, MATCH_LOOSE);
         return;
     }
     if (thread->reenter_address == hit->address) {
@@ -80,11 +57,11 @@ static void enter_function(struct pairer *pairer, struct stack *stack, const str
         }
         if (reaches_by_tail_call(top, hit->scope) && !frame_is_blind(top))
             break;
-        unwind(pairer, stack, top);
+        stack_unwind(pairer, stack, top);
     }
-    if (hit->scope->identity->parked_count)
-        parked_expire(pairer, hit);
-    stack_push(pairer, stack, hit, KIN_ORDERED);
+    if (hit->scope->identity->revivable_count)
+        revivable_expire(pairer, hit);
+    stack_push(pairer, stack, hit, MATCH_ORDERED);
 }
 
 static void reenter_function(struct pairer *pairer, struct stack *stack, const struct hit *hit)
@@ -98,26 +75,29 @@ static void reenter_function(struct pairer *pairer, struct stack *stack, const s
         hit->thread->reenter_address = hit->address;
 }
 
-/* The begin may have been given up too soon, or be another thread's. */
-static void end_stray(struct pairer *pairer, struct stack *stack, const struct hit *hit)
+/* The begin may have been given up too soon, or be another thread's. True if the end must wait. */
+static bool end_stray(struct pairer *pairer, struct stack *stack, const struct hit *hit)
 {
     bool borrowed = hit->role == ROLE_RETURNED;
 
-    if (stack->of_thread && parked_revive_here(pairer, hit)) {
+    if (!stack->of_thread) {
+        if (!borrowed)
+            report_unmatched(pairer, hit);
+        return false;
+    }
+    if (revivable_revive_here(pairer, hit)) {
         hit->thread->closed_address = hit->address;
         hit->thread->closed_early = borrowed;
-    } else if (stack->of_thread && (!borrowed || hit->thread->process->migrates)) {
-        /* Most borrowed exits end nothing, and are too many to hold without a reason. */
-        held_add(pairer, HELD_STRAY, hit, 0);
-    } else if (!borrowed) {
-        report_unmatched(pairer, hit);
+        return false;
     }
+    /* Most borrowed exits end nothing, and are too many to queue without a reason. */
+    return !borrowed || hit->thread->process->migrates;
 }
 
-static void leave_function(struct pairer *pairer, struct stack *stack, const struct hit *hit)
+static bool leave_function(struct pairer *pairer, struct stack *stack, const struct hit *hit)
 {
-    struct thread *thread = hit->thread;
-    struct frame *frame = roles_find(stack, hit);
+    struct pair_thread *thread = hit->thread;
+    struct frame *frame = stack_find(stack, hit);
     bool borrowed = hit->role == ROLE_RETURNED;
 
     if (!frame) {
@@ -125,60 +105,59 @@ static void leave_function(struct pairer *pairer, struct stack *stack, const str
         if (hit->address && thread->closed_address == hit->address &&
             (borrowed || thread->closed_early)) {
             thread->closed_early &= borrowed;
-            parked_revive_here(pairer, hit);
-            return;
+            revivable_revive_here(pairer, hit);
+            return false;
         }
         if (!borrowed)
             unwind_below(pairer, stack, hit->address, false);
-        end_stray(pairer, stack, hit);
-        return;
+        return end_stray(pairer, stack, hit);
     }
     if (!hit->address) {
         unwind_above(pairer, stack, frame);
         stack_end(pairer, stack, frame);
-        return;
+        return false;
     }
     unwind_below(pairer, stack, hit->address, false);
     thread->closed_address = hit->address;
     thread->closed_early = borrowed;
     /* No site in this call's caller sees it return, so this site is reporting some later call. */
     if (borrowed && frame_is_blind(frame) && !frame->scope->info->tail_count)
-        stack_drop(pairer, stack, frame, CALL_UNTIMED, false);
+        frame_free(pairer, stack_drop(pairer, stack, frame, CALL_UNTIMED));
     while ((frame = function_at(stack, hit->address)))
         stack_end(pairer, stack, frame);
+    return false;
 }
 
 static void begin_block(struct pairer *pairer, struct stack *stack, const struct hit *hit)
 {
-    enum kin kin = hit->address ? KIN_ORDERED : KIN_LOOSE;
+    enum match_rule rule = hit->address ? MATCH_ORDERED : MATCH_LOOSE;
 
     if (hit->address)
         unwind_below(pairer, stack, hit->address, true);
-    for (struct frame *frame = stack->kin_top[kin]; frame && frame->address == hit->address;
-         frame = frame->kin_outer) {
+    for (struct frame *frame = stack->top_by_rule[rule]; frame && frame->address == hit->address;
+         frame = frame->rule_outer) {
         if (frame->block && frame->key == hit->key) {
             unwind_above(pairer, stack, frame);
-            unwind(pairer, stack, frame);
+            stack_unwind(pairer, stack, frame);
             break;
         }
         if (!hit->address)
             break;
     }
-    if (hit->scope->identity->parked_count)
-        parked_expire(pairer, hit);
-    stack_push(pairer, stack, hit, kin);
+    if (hit->scope->identity->revivable_count)
+        revivable_expire(pairer, hit);
+    stack_push(pairer, stack, hit, rule);
 }
 
-static void end_block(struct pairer *pairer, struct stack *stack, const struct hit *hit)
+static bool end_block(struct pairer *pairer, struct stack *stack, const struct hit *hit)
 {
-    struct frame *frame = roles_find(stack, hit);
+    struct frame *frame = stack_find(stack, hit);
 
-    if (!frame) {
-        end_stray(pairer, stack, hit);
-        return;
-    }
+    if (!frame)
+        return end_stray(pairer, stack, hit);
     unwind_above(pairer, stack, frame);
     stack_end(pairer, stack, frame);
+    return false;
 }
 
 static void begin_anywhere(struct pairer *pairer, struct stack *stack, const struct hit *hit)
@@ -186,15 +165,15 @@ static void begin_anywhere(struct pairer *pairer, struct stack *stack, const str
     if (hit->scope->hidden || hit->scope->detached)
         stack->hidden++;
     else
-        stack_push(pairer, stack, hit, KIN_BEGIN);
+        stack_push(pairer, stack, hit, MATCH_BEGIN);
 }
 
 static void end_innermost(struct pairer *pairer, struct stack *stack, const struct hit *hit)
 {
     if (stack->hidden)
         stack->hidden--;
-    else if (stack->kin_top[KIN_BEGIN])
-        stack_end(pairer, stack, stack->kin_top[KIN_BEGIN]);
+    else if (stack->top_by_rule[MATCH_BEGIN])
+        stack_end(pairer, stack, stack->top_by_rule[MATCH_BEGIN]);
     else
         report_unmatched(pairer, hit);
 }
@@ -208,14 +187,14 @@ static bool nests(const struct scope *scope)
 static struct frame *find_pair(struct frame *frame, const struct hit *hit)
 {
     while (frame && frame->scope->identity != hit->scope->identity)
-        frame = frame->kin_outer;
+        frame = frame->rule_outer;
     return frame;
 }
 
 static void abandon_pair(struct pairer *pairer, struct stack *stack, struct frame *frame)
 {
     unwind_above(pairer, stack, frame);
-    unwind(pairer, stack, frame);
+    stack_unwind(pairer, stack, frame);
 }
 
 static void begin_pair(struct pairer *pairer, struct stack *stack, const struct hit *hit)
@@ -223,33 +202,33 @@ static void begin_pair(struct pairer *pairer, struct stack *stack, const struct 
     struct frame *frame;
 
     /* A call inside an earlier one would be deeper in the stack; this one follows a longjmp. */
-    while (!nests(hit->scope) && (frame = find_pair(stack->kin_top[KIN_PAIR], hit)) &&
+    while (!nests(hit->scope) && (frame = find_pair(stack->top_by_rule[MATCH_PAIR], hit)) &&
            frame->address && frame->address <= hit->address) {
         frame->displaced = true;
         abandon_pair(pairer, stack, frame);
     }
-    stack_push(pairer, stack, hit, KIN_PAIR);
+    stack_push(pairer, stack, hit, MATCH_PAIR);
 }
 
 static void end_pair(struct pairer *pairer, struct stack *stack, const struct hit *hit)
 {
-    struct frame *frame = find_pair(stack->kin_top[KIN_PAIR], hit), *own = frame;
+    struct frame *frame = find_pair(stack->top_by_rule[MATCH_PAIR], hit), *own = frame;
 
     if (!frame) {
-        if (!stack->of_thread || !parked_revive_here(pairer, hit))
+        if (!stack->of_thread || !revivable_revive_here(pairer, hit))
             report_unmatched(pairer, hit);
         return;
     }
     while (!nests(hit->scope) && own && own->address < hit->address)
-        own = find_pair(own->kin_outer, hit);
+        own = find_pair(own->rule_outer, hit);
     if (own && own->address == hit->address)
-        for (; frame != own; frame = find_pair(stack->kin_top[KIN_PAIR], hit))
+        for (; frame != own; frame = find_pair(stack->top_by_rule[MATCH_PAIR], hit))
             abandon_pair(pairer, stack, frame);
 
-    uint64_t outer_serial = frame->kin_outer ? frame->kin_outer->serial : 0;
+    uint64_t outer_serial = frame->rule_outer ? frame->rule_outer->serial : 0;
     stack_end(pairer, stack, frame);
-    if (hit->scope->identity->parked_count && stack->of_thread)
-        parked_credit(pairer, hit, outer_serial);
+    if (hit->scope->identity->revivable_count && stack->of_thread)
+        revivable_credit(pairer, hit, outer_serial);
 }
 
 static void report_duration(struct pairer *pairer, const struct hit *hit)
@@ -262,7 +241,7 @@ static void report_duration(struct pairer *pairer, const struct hit *hit)
                     begin.time_ns + hit->key, 0);
 }
 
-void roles_apply(struct pairer *pairer, struct stack *stack, const struct hit *hit)
+bool roles_apply(struct pairer *pairer, struct stack *stack, const struct hit *hit)
 {
     switch (hit->role) {
     case ROLE_ENTER:
@@ -270,21 +249,19 @@ void roles_apply(struct pairer *pairer, struct stack *stack, const struct hit *h
         break;
     case ROLE_LEAVE:
     case ROLE_RETURNED:
-        leave_function(pairer, stack, hit);
-        break;
+        return leave_function(pairer, stack, hit);
     case ROLE_REENTER:
         reenter_function(pairer, stack, hit);
         break;
     case ROLE_CALLING:
         unwind_below(pairer, stack, hit->address, true);
-        parked_expire(pairer, hit);
+        revivable_expire(pairer, hit);
         break;
     case ROLE_BLOCK_BEGIN:
         begin_block(pairer, stack, hit);
         break;
     case ROLE_BLOCK_END:
-        end_block(pairer, stack, hit);
-        break;
+        return end_block(pairer, stack, hit);
     case ROLE_BEGIN:
         begin_anywhere(pairer, stack, hit);
         break;
@@ -307,6 +284,7 @@ void roles_apply(struct pairer *pairer, struct stack *stack, const struct hit *h
     default:
         break;
     }
+    return false;
 }
 
 bool roles_admit(const struct hit *hit)

@@ -1,102 +1,4 @@
-#include "pair/stack.h"
-
-#include <string.h>
-
-void args_keep(struct arg **block, size_t *size, const struct arg *args, uint32_t count)
-{
-    size_t needed = count * sizeof *args;
-
-    for (uint32_t i = 0; i < count; i++)
-        if (args[i].type == ARG_STRING && args[i].text)
-            needed += strlen(args[i].text) + 1;
-    if (!*block || needed > *size) {
-        *block = mem_resize(*block, 1, needed);
-        *size = needed;
-    }
-    char *text = (char *)(*block + count);
-    for (uint32_t i = 0; i < count; i++) {
-        struct arg arg = args[i];
-
-        if (arg.type == ARG_STRING && arg.text) {
-            char *copy = text;
-
-            text = stpcpy(copy, arg.text) + 1;
-            arg.text = copy;
-        }
-        (*block)[i] = arg;
-    }
-}
-
-void frames_free_spare(struct pairer *pairer)
-{
-    while (pairer->spare_frames) {
-        struct frame *frame = pairer->spare_frames;
-
-        pairer->spare_frames = frame->outer;
-        free(frame->args);
-        free(frame);
-    }
-}
-
-static void describe_hit(struct call *call, const struct hit *hit, const struct label *label,
-                         enum outcome outcome)
-{
-    memset(call, 0, offsetof(struct call, total));
-    call->label = label;
-    call->info = hit->scope->info;
-    call->thread = &hit->thread->info;
-    call->begin_ns = call->end_ns = hit->time_ns;
-    call->outcome = outcome;
-}
-
-void report_point(struct pairer *pairer, const struct hit *hit, uint32_t depth)
-{
-    struct call *call = &pairer->call;
-
-    describe_hit(call, hit, hit->label, CALL_ENDED);
-    call->depth = depth;
-    call->args = hit->args;
-    call->arg_count = hit->arg_count;
-    if (pairer->observer.point)
-        pairer->observer.point(pairer->observer.context, call);
-}
-
-void report_unmatched(struct pairer *pairer, const struct hit *hit)
-{
-    struct call *call = &pairer->call;
-
-    describe_hit(call, hit, hit->scope->identity->label, CALL_UNMATCHED);
-    call->detached = hit->role == ROLE_ASYNC_END;
-    call->key = call->detached ? hit->key : 0;
-    report_end(pairer);
-}
-
-struct frame *frame_begin_detached(struct pairer *pairer, const struct hit *hit)
-{
-    struct frame *frame = frame_new(pairer, hit);
-
-    frame->kin = KIN_COUNT;
-    frame->depth = 0;
-    frame->words[WORD_WALL] = hit->time_ns;
-    report_begin(pairer, frame, 0);
-    return frame;
-}
-
-void report_detached(struct pairer *pairer, struct frame *frame, enum outcome outcome,
-                     uint64_t end_ns, uint64_t probe_ns)
-{
-    struct call *call = &pairer->call;
-    size_t size = pairer->width * sizeof(uint64_t);
-
-    frame_describe(frame, call, outcome, end_ns);
-    memset(&call->total, 0, size);
-    call->total.wall_ns = call->end_ns - call->begin_ns;
-    call->total.probe_ns = min_u64(probe_ns, call->total.wall_ns);
-    memcpy(&call->self, &call->total, size);
-    memcpy(&call->fresh, &call->total, size);
-    report_end(pairer);
-    frame_free(pairer, frame);
-}
+#include "pair/pair_state.h"
 
 struct stack *stack_new(uint32_t width, bool of_thread)
 {
@@ -107,9 +9,86 @@ struct stack *stack_new(uint32_t width, bool of_thread)
     return stack;
 }
 
+static void link_frame(struct stack *stack, struct frame *frame, enum match_rule rule)
+{
+    struct frame **link = label_link(stack, frame->label);
+
+    list_append(&stack->frames, frame);
+
+    frame->rule_inner = NULL;
+    frame->rule_outer = stack->top_by_rule[rule];
+    if (frame->rule_outer)
+        frame->rule_outer->rule_inner = frame;
+    stack->top_by_rule[rule] = frame;
+
+    frame->same_inner = frame->next_in_bucket = NULL;
+    frame->same_outer = *link;
+    if (frame->same_outer) {
+        frame->same_outer->same_inner = frame;
+        frame->next_in_bucket = frame->same_outer->next_in_bucket;
+    }
+    *link = frame;
+}
+
+static void unlink_frame(struct pairer *pairer, struct stack *stack, struct frame *frame)
+{
+    pairer->open_count--;
+    list_remove(&stack->frames, frame);
+
+    *(frame->rule_inner ? &frame->rule_inner->rule_outer : &stack->top_by_rule[frame->rule]) =
+        frame->rule_outer;
+    if (frame->rule_outer)
+        frame->rule_outer->rule_inner = frame->rule_inner;
+    if (frame->rule == MATCH_BEGIN)
+        *(frame->rule_inner ? &frame->rule_inner->hidden_below : &stack->hidden) +=
+            frame->hidden_below;
+
+    if (frame->same_outer) {
+        frame->same_outer->same_inner = frame->same_inner;
+        frame->same_outer->next_in_bucket = frame->next_in_bucket;
+    }
+    if (frame->same_inner)
+        frame->same_inner->same_outer = frame->same_outer;
+    else
+        *label_link(stack, frame->label) =
+            frame->same_outer ? frame->same_outer : frame->next_in_bucket;
+}
+
+static void start_measures(const struct stack *stack, struct frame *frame, uint32_t width)
+{
+    uint64_t *restrict words = frame->words;
+
+    WORDS_EACH(width, words[i] = stack->now[i]);
+    WORDS_EACH(width, words[FRAME_CHILDREN * width + i] = words[FRAME_COVERED * width + i] = 0);
+}
+
+void stack_push(struct pairer *pairer, struct stack *stack, const struct hit *hit,
+                enum match_rule rule)
+{
+    uint32_t width = stack->width;
+    struct frame *frame = frame_new(pairer, hit), *parent = stack->frames.newest;
+
+    start_measures(stack, frame, width);
+    frame->rule = rule;
+    frame->depth = parent ? parent->depth + 1 : 0;
+    frame->counted = width > WORD_COUNTERS && stack->counted;
+    if (rule == MATCH_BEGIN) {
+        frame->hidden_below = stack->hidden;
+        stack->hidden = 0;
+    }
+    link_frame(stack, frame, rule);
+    report_begin(pairer, frame, parent ? parent->token : 0);
+
+    /* The outermost goes: where begins leak, it is the least likely ever to end. */
+    if (unlikely(++pairer->open_count > PAIR_MAX_OPEN || stack->frames.count > PAIR_MAX_DEPTH)) {
+        pair_warn(pairer, LIMIT_DEPTH);
+        frame_free(pairer, stack_drop(pairer, stack, stack->frames.oldest, CALL_UNTIMED));
+    }
+}
+
 /* The frame ends before others with its label that began inside it. It reports all of its time,
  * so they must later leave out the part up to now. */
-void stack_cover_overlap(const struct stack *stack, struct frame *frame, uint64_t *fresh)
+static void cover_overlap(const struct stack *stack, struct frame *frame, uint64_t *fresh)
 {
     uint32_t width = stack->width;
 
@@ -122,14 +101,45 @@ void stack_cover_overlap(const struct stack *stack, struct frame *frame, uint64_
     }
 }
 
-void stack_push(struct pairer *pairer, struct stack *stack, const struct hit *hit, enum kin kin)
+static void finish_measures(struct call *call, const struct stack *stack, struct frame *frame,
+                            uint32_t width)
 {
-    stack_push_inline(pairer, stack, hit, kin, stack->width);
+    const uint64_t *restrict begin = frame->words, *restrict now = stack->now;
+    const uint64_t *restrict until = frame_own_until(stack, frame);
+    const uint64_t *children = begin + FRAME_CHILDREN * width,
+                   *covered = begin + FRAME_COVERED * width;
+    uint64_t *restrict total = words_of(&call->total), *restrict self = words_of(&call->self);
+    uint64_t *restrict fresh = words_of(&call->fresh);
+
+    WORDS_EACH(width, (fresh[i] = total[i] = now[i] - begin[i], self[i] = until[i] - begin[i]));
+    if (frame->outer)
+        words_add(frame->outer->words + FRAME_CHILDREN * width, self, width);
+    WORDS_EACH(width, self[i] -= children[i]);
+
+    if (unlikely(covered[WORD_WALL]))
+        words_reduce(fresh, total, covered, width);
+    if (unlikely(frame->same_inner))
+        cover_overlap(stack, frame, fresh);
+    if (unlikely(frame->same_outer)) {
+        uint64_t *outer = frame->same_outer->words + FRAME_COVERED * width;
+        const uint64_t *next = frame->same_inner ? frame->same_inner->words : now;
+
+        WORDS_EACH(width, outer[i] += next[i] - begin[i]);
+    }
 }
 
 void stack_end(struct pairer *pairer, struct stack *stack, struct frame *frame)
 {
-    stack_end_inline(pairer, stack, frame, stack->width);
+    uint32_t width = stack->width;
+    struct call *call = &pairer->call;
+
+    finish_measures(call, stack, frame, width);
+    unlink_frame(pairer, stack, frame);
+    frame_describe(frame, call, CALL_ENDED, stack->now[WORD_WALL]);
+    call->cpu_known = stack->of_thread;
+    call->counters_known = width > WORD_COUNTERS && frame->counted && stack->counted;
+    report_end(pairer);
+    frame_free(pairer, frame);
 }
 
 static struct frame_ref refer(struct frame *frame)
@@ -137,8 +147,8 @@ static struct frame_ref refer(struct frame *frame)
     return (struct frame_ref){frame, frame ? frame->serial : 0};
 }
 
-void stack_drop(struct pairer *pairer, struct stack *stack, struct frame *frame,
-                enum outcome outcome, bool park)
+struct frame *stack_drop(struct pairer *pairer, struct stack *stack, struct frame *frame,
+                         enum outcome outcome)
 {
     uint32_t width = stack->width;
     uint64_t *children = frame->words + FRAME_CHILDREN * width;
@@ -157,24 +167,23 @@ void stack_drop(struct pairer *pairer, struct stack *stack, struct frame *frame,
     unlink_frame(pairer, stack, frame);
     frame_describe(frame, &pairer->call, frame->outcome, stack->now[WORD_WALL]);
     report_end(pairer);
-
-    /* A goroutine's stack is never switched away, and ROLE_END names nothing to look for. */
-    if (park && stack->of_thread && frame->kin != KIN_BEGIN)
-        parked_add(pairer, frame);
-    else
-        frame_free(pairer, frame);
+    return frame;
 }
 
-void stack_drop_all(struct pairer *pairer, struct stack *stack, const struct scope *scope,
-                    enum outcome outcome)
+/* How far above a block's end its begin's stack pointer can be; alloca() aside, not at all. */
+#define BLOCK_SLACK (1 << 23)
+
+struct frame *stack_find(const struct stack *stack, const struct hit *hit)
 {
-    for (struct frame *frame = stack->frames.newest, *outer; frame; frame = outer) {
-        outer = frame->outer;
-        /* A fiber can outlive the thread that it last ran on. */
-        if (!scope || frame->scope == scope)
-            stack_drop(pairer, stack, frame, outcome,
-                       outcome == CALL_UNWOUND && frame->kin == KIN_ORDERED);
+    bool block = hit->role == ROLE_BLOCK_END;
+    struct frame *frame = stack->top_by_rule[hit->address ? MATCH_ORDERED : MATCH_LOOSE];
+
+    for (; frame; frame = frame->rule_outer) {
+        if (frame->scope->identity == hit->scope->identity && frame->block == block &&
+            (block ? frame->key == hit->key : frame->address == hit->address))
+            return frame;
+        if (frame->address > hit->address && frame->address - hit->address > block * BLOCK_SLACK)
+            break;
     }
-    if (!scope)
-        stack->hidden = 0;
+    return NULL;
 }

@@ -5,16 +5,8 @@
 #include <math.h>
 #include <string.h>
 
-/* 64 buckets to each doubling: a bucket's middle is within 0.8% of all that it holds. */
-#define STEP_BITS 6
+#define STEP_BITS HISTOGRAM_STEP_BITS
 #define STEPS (1U << STEP_BITS)
-
-static uint32_t bucket_of(uint64_t ns)
-{
-    uint32_t shift = 63 - STEP_BITS - (uint32_t)__builtin_clzll(ns | STEPS);
-
-    return (shift << STEP_BITS) + (uint32_t)(ns >> shift);
-}
 
 uint64_t histogram_bucket_ns(const struct histogram *histogram, uint32_t index)
 {
@@ -28,7 +20,7 @@ uint64_t histogram_bucket_ns(const struct histogram *histogram, uint32_t index)
 }
 
 /* Grows by a quarter of a doubling at least, so that a drifting duration rarely allocates. */
-static __attribute__((noinline)) void cover(struct histogram *histogram, uint32_t bucket)
+void histogram_cover(struct histogram *histogram, uint32_t bucket)
 {
     uint32_t first = bucket & ~(STEPS / 4 - 1), end = first + STEPS / 4;
     uint32_t old_first = histogram->first_bucket, old_count = histogram->bucket_count;
@@ -49,7 +41,7 @@ static __attribute__((noinline)) void cover(struct histogram *histogram, uint32_
 static inline uint64_t *slot(struct histogram *histogram, uint32_t bucket)
 {
     if (bucket - histogram->first_bucket >= histogram->bucket_count)
-        cover(histogram, bucket);
+        histogram_cover(histogram, bucket);
     return &histogram->buckets[bucket - histogram->first_bucket];
 }
 
@@ -59,13 +51,6 @@ static inline void widen(struct histogram *histogram, uint64_t min_ns, uint64_t 
         histogram->min_ns = min_ns;
     if (max_ns > histogram->max_ns)
         histogram->max_ns = max_ns;
-}
-
-void histogram_add(struct histogram *histogram, uint64_t ns)
-{
-    widen(histogram, ns, ns);
-    histogram->count++;
-    ++*slot(histogram, bucket_of(ns));
 }
 
 void histogram_merge(struct histogram *into, const struct histogram *from)

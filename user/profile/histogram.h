@@ -1,6 +1,8 @@
 /* Durations in log-linear buckets, fine enough for percentiles within 1%. All zeroes is empty. */
 #pragma once
 
+#include "base/macros.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -10,7 +12,27 @@ struct histogram {
     uint32_t first_bucket, bucket_count;
 };
 
-void histogram_add(struct histogram *histogram, uint64_t ns);
+/* 64 buckets to each doubling: a bucket's middle is within 0.8% of all that it holds. */
+#define HISTOGRAM_STEP_BITS 6
+
+/* For histogram_add(): makes room for a bucket. */
+void histogram_cover(struct histogram *histogram, uint32_t bucket);
+
+static inline void histogram_add(struct histogram *histogram, uint64_t ns)
+{
+    uint32_t shift =
+        63 - HISTOGRAM_STEP_BITS - (uint32_t)__builtin_clzll(ns | 1U << HISTOGRAM_STEP_BITS);
+    uint32_t bucket = (shift << HISTOGRAM_STEP_BITS) + (uint32_t)(ns >> shift);
+
+    if (unlikely(!histogram->count++ || ns < histogram->min_ns))
+        histogram->min_ns = ns;
+    if (unlikely(ns > histogram->max_ns))
+        histogram->max_ns = ns;
+    if (unlikely(bucket - histogram->first_bucket >= histogram->bucket_count))
+        histogram_cover(histogram, bucket);
+    histogram->buckets[bucket - histogram->first_bucket]++;
+}
+
 void histogram_merge(struct histogram *into, const struct histogram *from);
 /* A new histogram of what was added to `now` since it was equal to `before`. Its extremes are exact
  * where they moved, and otherwise known to within a bucket. */

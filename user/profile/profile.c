@@ -72,8 +72,10 @@ static void check_counters(struct profile_state *state)
         bool enabled = false, ran = false;
 
         vec_each (row, &profile->rows) {
-            enabled |= (*row)->total.counters[i].enabled_ns > 0;
-            ran |= (*row)->total.counters[i].running_ns > 0;
+            const struct counter_reading *sums = (*row)->total.counters;
+
+            enabled |= sums && sums[i].enabled_ns > 0;
+            ran |= sums && sums[i].running_ns > 0;
         }
         if (!enabled || ran)
             continue;
@@ -108,9 +110,11 @@ static void put_other(void *context, const struct event *event, const struct thr
         start(state, event);
         break;
     case EVENT_TICK:
+        lanes_merge(state);
         advance(state, event->time_ns);
         break;
     case EVENT_STOP:
+        lanes_merge(state);
         advance(state, event->time_ns);
         check_counters(state);
         break;
@@ -161,7 +165,7 @@ struct pair_observer profile_observer(struct profile *profile)
     return (struct pair_observer){.context = profile,
                                   .begin = calls_begin,
                                   .end = calls_end,
-                                  .repeat = calls_repeat,
+                                  .nested = calls_nested,
                                   .point = calls_point,
                                   .sample = calls_sample,
                                   .other = put_other};
@@ -169,8 +173,9 @@ struct pair_observer profile_observer(struct profile *profile)
 
 static void reset_row(struct row *row)
 {
-    memset(&row->calls, 0, offsetof(struct row, durations) - offsetof(struct row, calls));
-    histogram_clear(&row->durations);
+    sums_clear(&row->sums);
+    row->open = row->unwound_revived = row->untimed_revived = row->counters_lacking = 0;
+    row->cpu_unknown = row->counters_unknown = false;
     calls_clear_slowest(row);
     row->hot.count = 0;
 }
@@ -182,12 +187,9 @@ void profile_reset(struct profile *profile)
     vec_each (row, &profile->rows)
         reset_row(*row);
     reset_row(&state->other_row.row);
-    map_each (entry, &state->nodes) {
-        struct node *node = entry->value;
-
-        node->calls = 0;
-        node->total = node->self = (struct measures){0};
-    }
+    lanes_free(state);
+    map_each (entry, &state->nodes)
+        sums_clear(&((struct node *)entry->value)->sums);
     map_each (entry, &state->subjects) {
         struct point_state *point = ((struct subject *)entry->value)->point;
 
@@ -203,6 +205,13 @@ void profile_reset(struct profile *profile)
     state->since_ns = state->now_ns;
 }
 
+static void empty_node(struct node *node)
+{
+    sums_free(&node->sums);
+    vec_free(&node->children);
+    free(node->index.slots);
+}
+
 void profile_free(struct profile *profile)
 {
     struct profile_state *state = (struct profile_state *)profile;
@@ -211,15 +220,16 @@ void profile_free(struct profile *profile)
         return;
     vec_each (row, &profile->rows) {
         calls_clear_slowest(*row);
-        histogram_free(&(*row)->durations);
+        sums_free(&(*row)->sums);
         vec_free(&(*row)->hot);
         free(*row);
     }
     map_each (entry, &state->nodes)
-        vec_free(&((struct node *)entry->value)->children);
+        empty_node(entry->value);
     map_each (entry, &state->subjects)
         free(((struct subject *)entry->value)->point);
-    vec_free(&profile->root->children);
+    lanes_free(state);
+    empty_node(profile->root);
     free(profile->root);
     vec_free(&profile->rows);
     vec_free(&profile->instants);

@@ -4,8 +4,7 @@
 #pragma once
 
 #include "base/vec.h"
-#include "pair/pair.h"
-#include "profile/histogram.h"
+#include "profile/sums.h"
 
 #define PROFILE_SLOWEST 5
 #define PROFILE_OPEN_CALLS 20
@@ -38,6 +37,13 @@ struct hot_function {
 };
 
 struct row {
+    EMBEDDED_SUMS;
+    uint64_t slow_floor_ns;    /* a shorter call is not among the slowest */
+    uint32_t counters_lacking; /* a bit for each that the stream of some call did not have */
+    bool cpu_unknown, counters_unknown; /* for some call */
+    uint64_t open;
+    uint64_t unwound_revived, untimed_revived; /* taken back out of those, when their end came */
+
     uint32_t label_id; /* UINT32_MAX until it is hit */
     enum scope_kind kind;
     const char *name, *category, *group;
@@ -46,29 +52,22 @@ struct row {
     uint32_t pid, tid;       /* if split; 0 in the row that takes the excess */
     const char *thread_name; /* the process's if split by process */
 
-    uint64_t calls, unwound, open, unmatched_ends, untimed;
-    uint64_t unwound_revived, untimed_revived; /* taken back out of those, when their end came */
-    uint64_t sum_ns;             /* of every call, recursive ones too: the mean is sum_ns / calls */
-    struct measures total, self; /* inclusive sums count a recursive scope once */
-    bool cpu_unknown, counters_unknown; /* for some call */
-    uint32_t counters_lacking; /* a bit for each that the stream of some call did not have */
-    struct histogram durations;
-    struct slow_call slowest[PROFILE_SLOWEST]; /* slowest first */
+    struct slow_call *slowest; /* slowest first; they move when one is added */
     uint32_t slowest_count;
     VEC(struct hot_function) hot; /* in no order */
 };
 
-#define NODE_RECENT 8
-
-/* One path of calls. Like a row's, its figures are of the calls that ended. */
+/* One path of calls. Of its sums it keeps `calls`, `total` and `self`, for the calls that ended. */
 struct node {
     const struct row *row; /* its names; NULL at the root */
+    struct child_index {
+        struct child_slot *slots;
+        uint32_t mask, count;
+    } index; /* the profile's own */
+    EMBEDDED_SUMS;
     struct node *parent;
     VEC(struct node *) children;
-    struct node *recent_children[NODE_RECENT]; /* the profile's own cache, by label */
-    uint32_t depth;                            /* 0 at the root */
-    uint64_t calls;
-    struct measures total, self;
+    uint32_t depth; /* 0 at the root */
 };
 
 struct open_call {
@@ -148,5 +147,17 @@ const char *profile_metric_name(uint32_t metric);
 bool profile_has_metric(const struct profile *profile, uint32_t metric);
 struct figure row_metric(const struct profile *profile, const struct row *row, uint32_t metric);
 
-/* Whether the probes are over a tenth of its measured time. */
+/* Whether the probes are over a tenth of a sum of calls: a total, or a self time. */
+bool measures_are_distorted(const struct measures *measures);
+/* The same for a figure that is one call's duration, such as a percentile. */
+bool row_distorts_duration(const struct row *row, uint64_t ns);
+/* Whether they are over a tenth of its total, its self time or its median. */
 bool row_is_distorted(const struct row *row);
+/* Whether they are over half of its total, so that its times are little more than upper bounds. */
+bool row_is_mostly_probes(const struct row *row);
+
+/* These share the source's memory, and are not to be freed. */
+struct sums sums_of_row(const struct row *row);
+struct sums sums_of_node(const struct node *node);
+/* For the functions that take a row: `like`, with these figures. */
+void sums_as_row(const struct sums *sums, const struct row *like, struct row *out);

@@ -4,29 +4,57 @@
 #include <math.h>
 #include <string.h>
 
-static NEVER_INLINE uintptr_t begin_any(struct profile_state *state, const struct call *call,
-                                        struct node *parent)
-{
-    struct row_state *row = rows_find(state, call->label, call->thread);
+struct place {
+    struct node *node;
+    struct row *row; /* the node's, unless that takes the excess */
+};
 
-    /* A duration reported afterwards is one event, counted at its end. */
-    state->profile.events += !call->detached || row->row.kind != SCOPE_MARKER;
-    struct node *node = rows_find_node(state, parent, row);
-    parent->recent_children[call->label->id % NODE_RECENT] = node;
-    return (uintptr_t)node;
+/* For the row of the nodes that take the excess, which stands for the rows of all their calls. */
+static void note_unknowns(struct row *other, const struct row *row, uint32_t counters_lacking)
+{
+    other->cpu_unknown |= row->cpu_unknown;
+    other->counters_unknown |= row->counters_unknown;
+    other->counters_lacking |= row->counters_lacking | counters_lacking;
+}
+
+/* ---- Finding a call's node. ---- */
+
+/* The slow way. `parent` and what is returned are the lane's own, if there is one. */
+static NEVER_INLINE struct place find_place(struct profile_state *state,
+                                            const struct reader_lane *lane, struct node *parent,
+                                            const struct label *label,
+                                            const struct thread_info *thread)
+{
+    lane_enter(lane);
+
+    struct row_state *row = rows_find(state, label, thread);
+    struct place place = {rows_find_node(state, lane ? lanes_origin(parent) : parent, row),
+                          &row->row};
+    bool excess = place.node->row != place.row;
+
+    if (excess)
+        note_unknowns(&state->other_row.row, place.row, state->counters_lacking);
+    if (lane)
+        place =
+            (struct place){lanes_node(state, lane, place.node), lanes_row(state, lane, place.row)};
+    if (!excess)
+        index_add(state, parent, index_key(state, label, thread), place.node);
+    lane_leave(lane);
+    return place;
 }
 
 uintptr_t calls_begin(void *context, const struct call *call, uintptr_t parent_token)
 {
     struct profile_state *state = context;
     struct node *parent = parent_token ? (struct node *)parent_token : state->profile.root;
-    struct node *node = parent->recent_children[call->label->id % NODE_RECENT];
 
-    if (unlikely(!node || node->row->label_id != call->label->id || call->detached || state->split))
-        return begin_any(state, call, parent);
-    state->profile.events++;
-    return (uintptr_t)node;
+    /* A duration reported afterwards is one event, counted at its end. */
+    state->profile.events += !call->detached || call->label->info->kind != SCOPE_MARKER;
+    return (uintptr_t)(index_find(parent, index_key(state, call->label, call->thread))
+                           ?: find_place(state, NULL, parent, call->label, call->thread).node);
 }
+
+/* ---- The slowest calls. ---- */
 
 static void free_args(struct slow_call *slow)
 {
@@ -39,19 +67,34 @@ void calls_clear_slowest(struct row *row)
 {
     while (row->slowest_count)
         free_args(&row->slowest[--row->slowest_count]);
+    free(row->slowest);
+    row->slowest = NULL;
+    row->slow_floor_ns = 0;
+}
+
+/* Of equals the earlier goes first, whichever reader comes to it first. */
+static bool is_slower(uint64_t duration_ns, uint64_t begin_ns, const struct slow_call *than)
+{
+    return duration_ns > than->duration_ns ||
+           (duration_ns == than->duration_ns && begin_ns < than->begin_ns);
 }
 
 static NEVER_INLINE void keep_slow(struct profile_state *state, struct row *row,
-                                   const struct call *call, uint64_t begin_ns, uint64_t duration_ns)
+                                   const struct call *call)
 {
     static const char *const unnamed[SCOPE_MAX_ARGS] = {"arg0", "arg1", "arg2",
                                                         "arg3", "arg4", "arg5"};
     const struct scope_info *info = call->info ? call->info : call->label->info;
+    uint64_t begin_ns = call->begin_ns, duration_ns = call->end_ns - begin_ns;
 
-    if (row->slowest_count == PROFILE_SLOWEST)
+    if (row->slowest_count < PROFILE_SLOWEST)
+        row->slowest = mem_resize(row->slowest, row->slowest_count + 1, sizeof *row->slowest);
+    else if (is_slower(duration_ns, begin_ns, &row->slowest[PROFILE_SLOWEST - 1]))
         free_args(&row->slowest[--row->slowest_count]);
+    else
+        return;
     struct slow_call *slow = &row->slowest[row->slowest_count++];
-    for (; slow > row->slowest && slow[-1].duration_ns < duration_ns; slow--)
+    for (; slow > row->slowest && is_slower(duration_ns, begin_ns, slow - 1); slow--)
         slow[0] = slow[-1];
 
     *slow = (struct slow_call){.duration_ns = duration_ns,
@@ -67,7 +110,11 @@ static NEVER_INLINE void keep_slow(struct profile_state *state, struct row *row,
         if (call->args[i].type == ARG_STRING)
             slow->args[i].text = text_clean(call->args[i].text ? call->args[i].text : "");
     }
+    if (row->slowest_count == PROFILE_SLOWEST)
+        row->slow_floor_ns = row->slowest[PROFILE_SLOWEST - 1].duration_ns;
 }
+
+/* ---- Calls, one at a time. ---- */
 
 static NEVER_INLINE void keep_open(struct profile *profile, const struct row *row,
                                    const struct call *call)
@@ -84,24 +131,6 @@ static NEVER_INLINE void keep_open(struct profile *profile, const struct row *ro
     *open = (struct open_call){row, age_ns, call->thread->pid, call->thread->tid};
 }
 
-static inline void add_times(struct measures *to, const struct measures *from)
-{
-    words_add(words_of(to), const_words_of(from), WORD_COUNTERS);
-}
-
-static void add_counters(const struct profile_state *state, struct measures *to,
-                         const struct measures *from)
-{
-    for (uint32_t i = 0; i < state->stream_counter_count; i++) {
-        if (state->counter_index[i] == EVENT_MAX_COUNTERS)
-            continue;
-        struct counter_reading *sum = &to->counters[state->counter_index[i]];
-        sum->count += from->counters[i].count;
-        sum->enabled_ns += from->counters[i].enabled_ns;
-        sum->running_ns += from->counters[i].running_ns;
-    }
-}
-
 /* The count may have been zeroed since. */
 static void take_back(uint64_t *count, uint64_t *taken_back)
 {
@@ -109,109 +138,131 @@ static void take_back(uint64_t *count, uint64_t *taken_back)
     *count -= *count > 0;
 }
 
-static ALWAYS_INLINE void add_sums(struct profile_state *state, struct row *row, struct node *node,
-                                   const struct measures *node_total, const struct call *call,
-                                   uint32_t count)
-{
-    row->calls += count;
-    row->sum_ns += call->total.wall_ns;
-    row->counters_lacking |= state->counters_lacking;
-    add_times(&row->total, &call->fresh);
-    add_times(&row->self, &call->self);
-    if (node) {
-        node->calls += count;
-        add_times(&node->total, node_total);
-        add_times(&node->self, &call->self);
-    }
-}
-
-static ALWAYS_INLINE void add_duration(struct profile_state *state, struct row *row,
-                                       const struct call *call, uint64_t begin_ns,
-                                       uint64_t duration_ns)
-{
-    if (unlikely(row->slowest_count < PROFILE_SLOWEST ||
-                 duration_ns > row->slowest[PROFILE_SLOWEST - 1].duration_ns))
-        keep_slow(state, row, call, begin_ns, duration_ns);
-    histogram_add(&row->durations, duration_ns);
-}
-
-static ALWAYS_INLINE void add_call(struct profile_state *state, struct row *row, struct node *node,
-                                   const struct measures *node_total, const struct call *call)
-{
-    state->profile.events++;
-    add_sums(state, row, node, node_total, call, 1);
-    add_duration(state, row, call, call->begin_ns, call->total.wall_ns);
-}
-
-static void add_any_call(struct profile_state *state, struct row *row, const struct call *call)
+static void add_call(struct profile_state *state, struct row *row, const struct call *call)
 {
     struct node *node = (struct node *)call->token;
-    struct row *other = &state->other_row.row;
+    uint32_t counters = call->counters_known ? state->stream_counter_count : 0;
+    const uint32_t *places = state->counter_index;
 
-    /* The node that takes the excess holds calls inside calls, so its total is their self time. */
-    bool excess = node && node->row == other;
-    const struct measures *node_total = excess ? &call->self : &call->total;
-
-    add_call(state, row, node, node_total, call);
+    if (call->total.wall_ns >= row->slow_floor_ns)
+        keep_slow(state, row, call);
+    sums_add_duration(&row->sums, call->total.wall_ns, call->total.probe_ns);
+    measures_add_call(&row->total, &call->fresh, counters, places);
+    measures_add_call(&row->self, &call->self, counters, places);
     if (call->revived && call->revived_from == CALL_UNWOUND)
         take_back(&row->unwound, &row->unwound_revived);
     else if (call->revived)
         take_back(&row->untimed, &row->untimed_revived);
     row->cpu_unknown |= !call->cpu_known;
-    row->counters_unknown |= !call->counters_known && state->stream_counter_count;
-    if (call->counters_known) {
-        add_counters(state, &row->total, &call->fresh);
-        add_counters(state, &row->self, &call->self);
-    }
-    if (node && call->counters_known) {
-        add_counters(state, &node->total, node_total);
-        add_counters(state, &node->self, &call->self);
-    }
-    if (excess) {
-        other->cpu_unknown |= row->cpu_unknown;
-        other->counters_unknown |= row->counters_unknown;
-        other->counters_lacking |= row->counters_lacking;
-    }
-}
+    row->counters_unknown |= counters != state->stream_counter_count;
+    row->counters_lacking |= state->counters_lacking;
+    if (!node)
+        return;
 
-static NEVER_INLINE void end_any(struct profile_state *state, const struct call *call)
-{
-    struct row *row = &rows_find(state, call->label, call->thread)->row;
-
-    if (call->outcome == CALL_ENDED)
-        add_any_call(state, row, call);
-    state->profile.events += call->outcome == CALL_UNMATCHED;
-    row->unmatched_ends += call->outcome == CALL_UNMATCHED;
-    row->unwound += call->outcome == CALL_UNWOUND;
-    row->untimed += call->outcome == CALL_UNTIMED;
-    row->open += call->outcome == CALL_OPEN;
-    if (call->outcome == CALL_OPEN)
-        keep_open(&state->profile, row, call);
+    /* The node that takes the excess holds calls inside calls, so its total is their self time. */
+    bool excess = node->row != row;
+    node->calls++;
+    measures_add_call(&node->total, excess ? &call->self : &call->total, counters, places);
+    measures_add_call(&node->self, &call->self, counters, places);
+    if (excess)
+        note_unknowns(&state->other_row.row, row, 0);
 }
 
 void calls_end(void *context, const struct call *call)
 {
     struct profile_state *state = context;
-    struct node *node = (struct node *)call->token;
+    const struct node *node = (const struct node *)call->token;
+    struct row *row = node && node->row != &state->other_row.row
+                          ? (struct row *)node->row
+                          : &rows_find(state, call->label, call->thread)->row;
 
-    if (unlikely(call->outcome != CALL_ENDED || call->revived || !call->cpu_known ||
-                 state->stream_counter_count || !node || node->row == &state->other_row.row))
-        end_any(state, call);
-    else
-        add_call(state, (struct row *)node->row, node, &call->total, call);
+    state->profile.events += call->outcome == CALL_ENDED || call->outcome == CALL_UNMATCHED;
+    switch (call->outcome) {
+    case CALL_ENDED:
+        add_call(state, row, call);
+        break;
+    case CALL_UNMATCHED:
+        row->unmatched_ends++;
+        break;
+    case CALL_UNWOUND:
+        row->unwound++;
+        break;
+    case CALL_UNTIMED:
+        row->untimed++;
+        break;
+    case CALL_OPEN:
+        row->open++;
+        keep_open(&state->profile, row, call);
+        break;
+    }
 }
 
-void calls_repeat(void *context, const struct call *call, const struct call_times *calls,
-                  uint32_t count)
+/* ---- Calls in arrays. ---- */
+
+#define LEAST_FOR_A_LANE 16 /* fewer are added sooner than the lock is given up and taken again */
+
+static NEVER_INLINE void keep_slow_nested(struct profile_state *state,
+                                          const struct reader_lane *lane, struct row *row,
+                                          const struct nested_call *nested,
+                                          const struct thread_info *thread)
+{
+    const struct event *begin = nested->begin;
+    struct call call;
+
+    /* The rest is large, and not looked at. */
+    call.label = nested->label;
+    call.info = nested->info;
+    call.thread = thread;
+    call.begin_ns = begin->time_ns;
+    call.end_ns = begin->time_ns + nested->total.wall_ns;
+    call.args = begin->probe.args;
+    call.arg_count = (uint32_t)min_u64(begin->probe.arg_count, SCOPE_MAX_ARGS);
+
+    lane_enter(lane);
+    struct row *shared = lane ? lanes_origin_row(row) : row;
+    keep_slow(state, shared, &call);
+    row->slow_floor_ns = shared->slow_floor_ns;
+    lane_leave(lane);
+}
+
+void calls_nested(void *context, const struct nested_calls *calls)
 {
     struct profile_state *state = context;
-    struct row *row = &rows_find(state, call->label, call->thread)->row;
+    const struct reader_lane *lane = calls->count >= LEAST_FOR_A_LANE ? calls->lane : NULL;
+    const struct nested_call *call = calls->items, *end = call + calls->count;
+    const uint64_t owner = index_owner(state, calls->thread);
+    const uint32_t counters_lacking = state->counters_lacking;
+    struct node *path[EVENT_MAX_HITS + 2]; /* by depth */
+    struct node *top =
+        calls->parent_token ? (struct node *)calls->parent_token : state->profile.root;
 
-    state->profile.events += 2 * (uint64_t)count;
-    add_sums(state, row, (struct node *)call->token, &call->total, call, count);
-    for (const struct call_times *one = calls; one < calls + count; one++)
-        add_duration(state, row, call, one->begin_ns, one->end_ns - one->begin_ns);
+    state->profile.events += 2 * calls->count;
+    path[call->depth] = lane ? lanes_node(state, lane, top) : top;
+    lane_leave(lane);
+    for (; call < end; call++) {
+        struct node *parent = path[call->depth];
+        struct place place = {.node = index_find(parent, owner | call->label->id)};
+        struct hit_time inner = {0};
+
+        if (unlikely(!place.node)) {
+            place = find_place(state, lane, parent, call->label, calls->thread);
+            inner = place.node->row == place.row ? inner : call->children;
+        } else {
+            place.row = (struct row *)place.node->row;
+        }
+        path[call->depth + 1] = place.node;
+        place.node->calls++;
+        measures_add_time(&place.node->total, call->total, inner);
+        measures_add_time(&place.node->self, call->total, call->children);
+        place.row->counters_lacking |= counters_lacking;
+        sums_add_nested(&place.row->sums, call);
+        if (unlikely(call->total.wall_ns >= place.row->slow_floor_ns))
+            keep_slow_nested(state, lane, place.row, call, calls->thread);
+    }
+    lane_enter(lane);
 }
+
+/* ---- Points and samples. ---- */
 
 /* A long double holds every 64-bit integer on both architectures. NAN if it is no number. */
 static long double number_of(const struct arg *arg)

@@ -33,6 +33,8 @@ struct figure measures_counter(const struct profile *profile, const struct row *
         row->counters_unknown || (row->counters_lacking & (1U << index)) ||
         row->kind == SCOPE_ASYNC)
         return unknown;
+    if (!measures->counters)
+        return (struct figure){FIGURE_EXACT, 0};
     const struct counter_reading *sum = &measures->counters[index];
 
     if (sum->running_ns >= sum->enabled_ns)
@@ -107,7 +109,47 @@ struct figure row_metric(const struct profile *profile, const struct row *row, u
                            part.value / whole.value};
 }
 
+bool measures_are_distorted(const struct measures *measures)
+{
+    return probes_distort(measures->wall_ns, measures->probe_ns);
+}
+
+bool row_distorts_duration(const struct row *row, uint64_t ns)
+{
+    /* A percentile may be 1% above the call that it stands for. */
+    return row->distorted_up_to_ns && ns - ns / 100 <= row->distorted_up_to_ns;
+}
+
 bool row_is_distorted(const struct row *row)
 {
-    return row->total.probe_ns > row->total.wall_ns / 10;
+    return measures_are_distorted(&row->total) || measures_are_distorted(&row->self) ||
+           (row->durations.count &&
+            row_distorts_duration(row, histogram_percentile(&row->durations, 0.5)));
+}
+
+bool row_is_mostly_probes(const struct row *row)
+{
+    return row->total.probe_ns > row->total.wall_ns / 2;
+}
+
+struct sums sums_of_row(const struct row *row)
+{
+    return row->sums;
+}
+
+struct sums sums_of_node(const struct node *node)
+{
+    struct sums sums = node->sums;
+
+    sums.sum_ns = sums.total.wall_ns;
+    return sums;
+}
+
+void sums_as_row(const struct sums *sums, const struct row *like, struct row *out)
+{
+    *out = (struct row){.sums = *sums,
+                        .kind = like->kind,
+                        .cpu_unknown = like->cpu_unknown,
+                        .counters_unknown = like->counters_unknown,
+                        .counters_lacking = like->counters_lacking};
 }

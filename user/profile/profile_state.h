@@ -3,12 +3,13 @@
  *   profile.c          the stream, and the profile's life
  *   profile_rows.c     finding or making the row, node or point that a label belongs to
  *   profile_calls.c    adding calls, points and samples to them
+ *   profile_index.c    finding a node's child again quickly
+ *   profile_lanes.c    the sums of readers that run side by side
  *   profile_text.c     cleaned text, and the warnings
  *   profile_figures.c  what is derived from the sums, and how certain it is */
 #pragma once
 
 #include "base/map.h"
-#include "pair/measures.h"
 #include "profile/profile.h"
 
 /* Each _state begins with its public part, so a pointer to one is a pointer to the other. */
@@ -46,6 +47,9 @@ struct profile_state {
     struct map nodes; /* by parent and row */
     struct map hot;   /* by list and name: 1 + the index */
     struct row_state other_row;
+    size_t indexed;                   /* children, over all nodes */
+    struct map lane_nodes, lane_rows; /* by the profile's own, and the lane */
+    bool lanes_used;                  /* since they were last merged */
 
     /* Merged streams may differ in their counters. */
     uint32_t stream_counter_count;
@@ -87,11 +91,64 @@ struct node *rows_find_node(struct profile_state *state, struct node *parent,
                             struct row_state *row);
 void rows_rename(struct profile_state *state, const struct thread_info *thread);
 
+/* profile_index.c */
+struct child_slot {
+    uint64_t key;
+    struct node *node; /* NULL if the slot is free */
+};
+
+static inline uint64_t index_owner(const struct profile_state *state,
+                                   const struct thread_info *thread)
+{
+    return (uint64_t)(state->split == SPLIT_THREAD    ? thread->serial
+                      : state->split == SPLIT_PROCESS ? thread->pid
+                                                      : 0)
+           << 32;
+}
+
+static inline uint64_t index_key(const struct profile_state *state, const struct label *label,
+                                 const struct thread_info *thread)
+{
+    return index_owner(state, thread) | label->id;
+}
+
+/* Labels are numbered in a row, so they rarely collide. */
+static inline size_t index_home(uint64_t key)
+{
+    return (uint32_t)key + (uint32_t)(key >> 32) * 40503;
+}
+
+static inline struct node *index_find(const struct node *parent, uint64_t key)
+{
+    const struct child_index *index = &parent->index;
+
+    for (size_t at = index_home(key); index->slots; at++) {
+        const struct child_slot *slot = &index->slots[at & index->mask];
+
+        if (slot->key == key || !slot->node)
+            return slot->node;
+    }
+    return NULL;
+}
+
+void index_add(struct profile_state *state, struct node *parent, uint64_t key, struct node *child);
+
+/* profile_lanes.c */
+/* The lane's own counterpart of a node or row of the profile, and back. */
+struct node *lanes_node(struct profile_state *state, const struct reader_lane *lane,
+                        struct node *origin);
+struct row *lanes_row(struct profile_state *state, const struct reader_lane *lane,
+                      struct row *origin);
+struct node *lanes_origin(const struct node *node);
+struct row *lanes_origin_row(const struct row *row);
+/* While no lane runs. */
+void lanes_merge(struct profile_state *state);
+void lanes_free(struct profile_state *state);
+
 /* profile_calls.c */
 uintptr_t calls_begin(void *context, const struct call *call, uintptr_t parent_token);
 void calls_end(void *context, const struct call *call);
-void calls_repeat(void *context, const struct call *call, const struct call_times *calls,
-                  uint32_t count);
+void calls_nested(void *context, const struct nested_calls *calls);
 void calls_point(void *context, const struct call *call);
 void calls_sample(void *context, const struct label *label, const struct thread_info *thread,
                   const char *function);

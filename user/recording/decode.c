@@ -1,8 +1,10 @@
 #include "recording/decode.h"
 
+#include "base/macros.h"
 #include "base/vec.h"
 #include "recording/format.h"
 #include "stream/event_copy.h"
+#include "stream/hits.h"
 
 struct cursor {
     const uint8_t *at, *end;
@@ -23,6 +25,13 @@ struct seen_scope {
     uint8_t state; /* enum recap_state */
 };
 
+/* Where the fields of a short hit lie in the eight bytes from its tag on. */
+struct hit_shape {
+    uint8_t size; /* 0 if a field has more than two bytes */
+    uint8_t frame_shift, key_shift;
+    uint16_t scope_mask, frame_mask, key_mask;
+} __attribute__((aligned(16)));
+
 struct chunk_decoder {
     struct cursor records, numbers;
     struct seen_thread *thread;
@@ -36,6 +45,8 @@ struct chunk_decoder {
     VEC(uint64_t) tails;
     struct map threads;
     struct event *start, stop;
+    struct hit_array hits;
+    struct hit_shape shapes[256];
 };
 
 static uint64_t get_long_number(struct cursor *in)
@@ -53,30 +64,9 @@ static uint64_t get_long_number(struct cursor *in)
     return 0;
 }
 
-/* A number of one or two bytes; `longer` gets bit 7 if it has more. Whether a time step takes
- * one byte or two is a toss-up, so no branch may depend on it. */
-static inline uint64_t take_short(const uint8_t **cursor, unsigned *longer)
-{
-    const uint8_t *at = *cursor;
-    uint64_t first = at[0], second = at[1] & (0 - (first >> 7));
-
-    *longer |= (unsigned)second;
-    *cursor = at + 1 + (first >> 7);
-    return (first & 0x7f) | second << 7;
-}
-
 static inline uint64_t get_number(struct cursor *in)
 {
-    const uint8_t *at = in->at;
-    unsigned longer = 0;
-
-    if (in->end - at < 2)
-        return get_long_number(in);
-    uint64_t number = take_short(&at, &longer);
-    if (longer & 0x80)
-        return get_long_number(in);
-    in->at = at;
-    return number;
+    return in->at < in->end && *in->at < 0x80 ? *in->at++ : get_long_number(in);
 }
 
 static inline uint32_t get_at_most(struct cursor *in, uint32_t most)
@@ -270,6 +260,7 @@ static inline void get_probe(struct chunk_decoder *decoder, unsigned fields)
     struct thread_base *base = &decoder->thread->base;
     struct arg args[SCOPE_MAX_ARGS];
     struct event event = {.type = EVENT_PROBE};
+    uint64_t before_ns = base->time_ns;
     unsigned role_and_cost = in->at < in->end ? *in->at++ : UINT8_MAX;
 
     stamp(decoder, &event);
@@ -307,56 +298,95 @@ static inline void get_probe(struct chunk_decoder *decoder, unsigned fields)
         event.role = ROLE_NONE;
     }
     decoder->status.hits++;
-    event_put(&decoder->sink, &event);
+    if (!hit_is_plain(&event) || event.time_ns < before_ns)
+        hit_array_flush(&decoder->hits, &decoder->sink, NULL);
+    if (hit_is_plain(&event))
+        hit_array_add(&decoder->hits, &event);
+    else
+        event_put(&decoder->sink, &event);
+}
+
+/* Gathers what decides a short hit's shape: FIELD_FRAME and FIELD_KEY, and above them the top bits
+ * of the six bytes after the role. */
+static inline size_t shape_index(uint64_t bytes)
+{
+    return (bytes & UINT64_C(0x8080808080800003)) * UINT64_C(0x0100000810204081) >> 56;
+}
+
+static struct hit_shape shape_of(unsigned index)
+{
+    bool present[] = {true, index & FIELD_FRAME, index & FIELD_KEY};
+    uint16_t masks[3] = {0};
+    uint8_t shifts[3] = {0}, at = 2;
+
+    for (size_t field = 0; field < ARRAY_LEN(present); field++) {
+        bool two_bytes = index >> at & 1;
+
+        if (!present[field])
+            continue;
+        if (two_bytes && index >> (at + 1) & 1)
+            return (struct hit_shape){0};
+        shifts[field] = (uint8_t)(8 * at);
+        masks[field] = two_bytes ? 0x7f7f : 0x7f;
+        at += 1 + two_bytes;
+    }
+    return (struct hit_shape){at, shifts[1], shifts[2], masks[0], masks[1], masks[2]};
+}
+
+/* The value of two bytes of seven bits each. */
+static inline uint64_t join_bytes(uint64_t bytes)
+{
+    return (bytes + (bytes & 0x7f)) >> 1;
 }
 
 /* Does what get_probe() would for a run of hits that have only a frame and a key, and short
- * numbers, as nearly all do. Stops before the first that is anything else. */
-static void get_plain_probes(struct chunk_decoder *decoder)
+ * numbers, as nearly all do. Which of those are there, and in how many bytes, is a toss-up, so no
+ * branch depends on it. Stops before the first that is anything else, or when the array is full. */
+static void get_short_hits(struct chunk_decoder *decoder)
 {
-    enum {
-        MOST_RECORD_BYTES = 8,
-        MOST_NUMBER_BYTES = 2
-    };
     struct thread_base *base = &decoder->thread->base;
-    struct event event = {
-        .type = EVENT_PROBE,
-        .tid = decoder->thread->tid,
-        .time_ns = base->time_ns,
-        .probe = {.frame = base->frame, .key = base->key, .goroutine = base->goroutine}};
-    size_t room = (size_t)(decoder->records.end - decoder->records.at) / MOST_RECORD_BYTES;
-    size_t number_room = (size_t)(decoder->numbers.end - decoder->numbers.at) / MOST_NUMBER_BYTES;
-    size_t count = 0;
+    const uint8_t *at = decoder->records.at, *number = decoder->numbers.at;
+    const struct seen_scope *scopes = decoder->scopes.items;
+    const size_t scope_count = decoder->scopes.capacity;
+    const uint32_t tid = decoder->thread->tid;
+    uint64_t time_ns = base->time_ns, frame = base->frame, key = base->key;
+    size_t room = min_u64((size_t)(decoder->records.end - at) / sizeof(uint64_t),
+                          (size_t)(decoder->numbers.end - number) / sizeof(uint16_t));
+    struct event *first = decoder->hits.items + decoder->hits.count, *hit = first;
 
-    for (room = room < number_room ? room : number_room; count < room; count++) {
-        const uint8_t *at = decoder->records.at + 2, *number = decoder->numbers.at;
-        unsigned tag = at[-2], role = at[-1] >> 3, cost = at[-1] & 7, longer = 0;
+    if (base->goroutine || time_ns > INT64_MAX || decoder->skip_probe)
+        return;
+    for (struct event *full = first + min_u64(room, EVENT_MAX_HITS - decoder->hits.count);
+         hit < full; hit++) {
+        uint64_t bytes;
+        uint16_t step;
 
-        if ((tag | FIELD_FRAME | FIELD_KEY) != (RECORD_PROBE | FIELD_FRAME | FIELD_KEY))
+        memcpy(&bytes, at, sizeof bytes);
+        memcpy(&step, number, sizeof step);
+        const struct hit_shape *shape = &decoder->shapes[shape_index(bytes)];
+        uint64_t role = bytes >> 11 & 31, cost = bytes >> 8 & 7, long_step = step >> 7 & 1;
+        uint64_t scope = join_bytes(bytes >> 16 & shape->scope_mask);
+
+        if (unlikely((bytes & 0xff & ~(FIELD_FRAME | FIELD_KEY)) != RECORD_PROBE || !shape->size ||
+                     (step & 0x8080) == 0x8080 || role >= ROLE_COUNT || cost == COST_SHARED ||
+                     cost >= COST_COUNT || scope >= scope_count || !scopes[scope].described))
             break;
-        uint64_t step_ns = take_short(&number, &longer);
-        const struct seen_scope *scope = find_scope(decoder, (uint32_t)take_short(&at, &longer));
-        uint64_t frame = tag & FIELD_FRAME ? take_short(&at, &longer) : 0;
-        uint64_t key = tag & FIELD_KEY ? take_short(&at, &longer) : 0;
-
-        if (longer & 0x80 || !scope || role >= ROLE_COUNT || cost >= COST_COUNT)
-            break;
-        decoder->records.at = at;
-        decoder->numbers.at = number;
-        event.role = (uint8_t)role;
-        event.cost = (uint8_t)cost;
-        event.scope = scope->id;
-        event.time_ns += step_ns;
-        event.probe.frame += unzigzag(frame);
-        event.probe.key += unzigzag(key);
-        event_put(&decoder->sink, &event);
+        at += shape->size;
+        number += 1 + long_step;
+        time_ns += join_bytes(step & (0x7f | (0x7f00 & (0 - long_step))));
+        hit_start(hit, tid, role, cost, scopes[scope].id, time_ns);
+        hit->probe.frame = frame +=
+            unzigzag(join_bytes(bytes >> shape->frame_shift & shape->frame_mask));
+        hit->probe.key = key += unzigzag(join_bytes(bytes >> shape->key_shift & shape->key_mask));
     }
-    base->time_ns = event.time_ns;
-    base->frame = event.probe.frame;
-    base->key = event.probe.key;
-    decoder->status.hits += count;
-    if (decoder->status.latest_ns < event.time_ns)
-        decoder->status.latest_ns = event.time_ns;
+    decoder->records.at = at;
+    decoder->numbers.at = number;
+    base->time_ns = time_ns;
+    base->frame = frame;
+    base->key = key;
+    decoder->hits.count += (uint32_t)(hit - first);
+    decoder->status.hits += (uint64_t)(hit - first);
+    decoder->status.latest_ns = max_u64(decoder->status.latest_ns, time_ns);
 }
 
 /* Returns whether the event is still to be delivered. */
@@ -468,10 +498,12 @@ bool chunk_decoder_run(struct chunk_decoder *decoder, struct event_sink sink)
     while (in->at < in->end && !is_bad(decoder) && !decoder->status.stop) {
         unsigned tag = *in->at++;
 
+        if (!(tag & RECORD_PROBE) || hit_array_is_full(&decoder->hits))
+            hit_array_flush(&decoder->hits, &sink, NULL);
         if (tag & RECORD_PROBE && decoder->thread) {
             get_probe(decoder, tag);
             if (!is_bad(decoder))
-                get_plain_probes(decoder);
+                get_short_hits(decoder);
         } else if (tag == RECORD_SWITCH) {
             switch_thread(decoder, get_at_most(in, UINT32_MAX));
         } else if (tag == RECORD_BEGAN) {
@@ -489,6 +521,7 @@ bool chunk_decoder_run(struct chunk_decoder *decoder, struct event_sink sink)
             get_recap(decoder, tag);
         }
     }
+    hit_array_flush(&decoder->hits, &sink, NULL);
     return !is_bad(decoder);
 }
 
@@ -557,7 +590,11 @@ const struct decoder_status *chunk_decoder_status(const struct chunk_decoder *de
 
 struct chunk_decoder *chunk_decoder_new(void)
 {
-    return mem_alloc(1, sizeof(struct chunk_decoder));
+    struct chunk_decoder *decoder = mem_alloc(1, sizeof *decoder);
+
+    for (unsigned i = 0; i < ARRAY_LEN(decoder->shapes); i++)
+        decoder->shapes[i] = shape_of(i);
+    return decoder;
 }
 
 void chunk_decoder_free(struct chunk_decoder *decoder)

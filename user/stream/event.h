@@ -7,12 +7,14 @@
 #pragma once
 
 #include "stream/diagnostic.h"
+#include "stream/lane.h"
 #include "stream/scope.h"
 #include "stream/stacks.h"
 
 #include <stddef.h>
 
 #define EVENT_MAX_COUNTERS 12
+#define EVENT_MAX_HITS 256
 
 enum event_type {
     EVENT_PROBE,      /* time, tid, scope, role, cost, flags, probe */
@@ -33,7 +35,7 @@ enum event_type {
     EVENT_SKIPPED,        /* code, skipped: selected, but not traced */
     EVENT_WARNING,        /* code, text: something that bears on the numbers */
     EVENT_NOTICE,         /* text: the answer to a request of the live view */
-    EVENT_CALL_RUN,       /* tid, scope, cost, call_run; only for a sink that `takes_call_runs` */
+    EVENT_HITS,           /* tid, time (the last one's), hits; only for a sink that `takes_hits` */
 
     /* stream/stacks.h gives the order of these. */
     EVENT_STACK_TAKEN,  /* time, tid: the scopes open now are those of a sample still to come */
@@ -44,7 +46,8 @@ enum event_type {
     EVENT_STACK_LOSS,   /* lost: samples that are missing, since the last one */
     EVENT_STACK_TICK,   /* time */
     /* time, scope: the edges of the slices in which it is probed. Each comes before any hit that is
-     * later than it. Calls that are open at a pause are untimed, and hits during one are ignored. */
+     * later than it. Calls that are open at a pause are untimed, and hits during one are ignored.
+     */
     EVENT_SCOPE_PAUSED,
     EVENT_SCOPE_RESUMED,
 };
@@ -96,10 +99,6 @@ struct run_info {
     struct counter_info counters[EVENT_MAX_COUNTERS];
 };
 
-struct call_times {
-    uint64_t begin_ns, end_ns;
-};
-
 struct event {
     uint8_t type;
     uint8_t role;  /* enum role */
@@ -119,13 +118,13 @@ struct event {
             const struct counter_reading *counters; /* the run's counter_count, or NULL */
             uint32_t arg_count;
         } probe;
-        /* Calls of one block, one after another with nothing between or inside them. It stands for
-         * a ROLE_BLOCK_BEGIN and a ROLE_BLOCK_END each, at a small part of their cost. */
+        /* EVENT_PROBEs of one thread in a row, at a small part of the cost of each alone. Their
+         * roles and costs are valid, their times never go back, and each passes hit_is_plain(). */
         struct {
-            uint64_t frame, key;
-            const struct call_times *calls;
-            uint32_t count;
-        } call_run;
+            const struct event *items;
+            uint32_t count;                 /* 1 to EVENT_MAX_HITS */
+            const struct reader_lane *lane; /* of the reader that delivers them, or NULL */
+        } hits;
         /* Time off the CPU since the thread's last event. It ended at time_ns. If the session was
          * asked for thread states it is one stretch: blocked, then waiting for a CPU. */
         struct {
@@ -172,7 +171,7 @@ struct event {
 struct event_sink {
     void (*put)(void *context, const struct event *event);
     void *context;
-    bool takes_call_runs;
+    bool takes_hits;
 };
 
 static inline bool event_is_of_stacks(const struct event *event)

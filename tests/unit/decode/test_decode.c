@@ -140,11 +140,11 @@ static void a_block_has_a_frame_and_a_key(void **state)
     assert_int_equal(rig->batched, 4);
 }
 
-static void repeated_calls_go_as_a_call_run_unless_the_window_cuts_them(void **state)
+static void a_batch_goes_as_one_array_of_what_is_in_the_window(void **state)
 {
     struct rig *rig = *state;
 
-    rig->decoder->sink.takes_call_runs = true;
+    rig->decoder->sink.takes_hits = true;
     decode_set_window(rig->decoder, 0, 235);
     for (uint64_t ns = 100; ns <= 200; ns += 100) {
         for (uint64_t at = ns; at < ns + 50; at += 10) {
@@ -153,11 +153,12 @@ static void repeated_calls_go_as_a_call_run_unless_the_window_cuts_them(void **s
         }
         send_batch(rig, 0);
     }
-    assert_int_equal(event_at(rig, 0)->type, EVENT_CALL_RUN);
-    assert_int_equal(event_at(rig, 0)->call_run.count, 5);
+    assert_int_equal(rig->seen.count, 2);
+    assert_int_equal(event_at(rig, 0)->type, EVENT_HITS);
+    assert_int_equal(event_at(rig, 0)->hits.count, 10);
     assert_int_equal(event_at(rig, 0)->time_ns, 144);
-    assert_int_equal(rig->seen.count, 1 + 2 * 4);
-    assert_int_equal(event_at(rig, 8)->role, ROLE_BLOCK_END);
+    assert_int_equal(event_at(rig, 1)->hits.count, 8);
+    assert_int_equal(event_at(rig, 1)->time_ns, 234);
 }
 
 static void a_name_is_no_argument(void **state)
@@ -339,7 +340,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIGGED(a_block_has_a_frame_and_a_key),
-        RIGGED(repeated_calls_go_as_a_call_run_unless_the_window_cuts_them),
+        RIGGED(a_batch_goes_as_one_array_of_what_is_in_the_window),
         RIGGED(a_name_is_no_argument),
         RIGGED(an_unselected_begin_stays_to_take_its_end),
         RIGGED(buffers_merge_by_time),

@@ -197,7 +197,7 @@ static void async_limits_keep_the_counts(void **state)
     (void)state;
     SCENE(s);
     uint32_t a = scene_scope(&s, SCOPE_ASYNC, "a");
-    uint64_t count = PAIR_MAX_HELD + 10;
+    uint64_t count = PAIR_MAX_QUEUED + 10;
 
     for (uint64_t i = 1; i <= count; i++)
         scene_hit(&s, i, ROLE_ASYNC_BEGIN, a, i);

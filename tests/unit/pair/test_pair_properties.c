@@ -156,84 +156,6 @@ static void every_event_of_any_stream_is_accounted_for(void **state)
     }
 }
 
-/* Random call runs among random hits; unless `whole`, each is spelt out as its begins and ends. */
-static void put_call_runs(struct scene *s, uint64_t seed, bool whole)
-{
-    static const enum role others[] = {ROLE_BLOCK_BEGIN, ROLE_BLOCK_END, ROLE_BEGIN,
-                                       ROLE_END,         ROLE_ENTER,     ROLE_LEAVE};
-    uint64_t now_ns = 0;
-
-    for (uint32_t i = 0; i < SCOPES; i++)
-        scene_scope(s, SCOPE_MARKER, names[i]);
-    scene_put(s, (struct event){.type = EVENT_COSTS,
-                                .costs = {{[COST_BATCHED] = 7}, {[COST_BATCHED] = 9}}});
-    s->next.cost = COST_BATCHED;
-    for (int i = 0; i < 300; i++) {
-        struct call_times calls[20];
-        uint32_t scope = scene_random(&seed, SCOPES), count = scene_random(&seed, ARRAY_LEN(calls));
-        uint64_t place = 16 * (1 + scene_random(&seed, 5));
-
-        if (!scene_random(&seed, 20))
-            put_disturbance(s, &seed, now_ns, false);
-        scene_hit(s, now_ns += scene_random(&seed, 30),
-                  others[scene_random(&seed, ARRAY_LEN(others))], scene_random(&seed, SCOPES),
-                  16 * (1 + scene_random(&seed, 5)));
-        for (uint32_t c = 0; c < count; c++) {
-            calls[c].begin_ns = now_ns += scene_random(&seed, 30);
-            calls[c].end_ns = now_ns += scene_random(&seed, 1 << scene_random(&seed, 12));
-            if (whole)
-                continue;
-            scene_hit(s, calls[c].begin_ns, ROLE_BLOCK_BEGIN, scope, place);
-            scene_hit(s, calls[c].end_ns, ROLE_BLOCK_END, scope, place);
-        }
-        if (whole && count)
-            scene_put(s, (struct event){.type = EVENT_CALL_RUN,
-                                        .cost = COST_BATCHED,
-                                        .scope = scope,
-                                        .tid = s->next.tid,
-                                        .time_ns = now_ns,
-                                        .call_run = {place, place, calls, count}});
-    }
-    scene_mark(s, EVENT_STOP, now_ns);
-}
-
-static void assert_same_tree(const struct node *a, const struct node *b)
-{
-    assert_int_equal(a->calls, b->calls);
-    assert_memory_equal(&a->total, &b->total, sizeof a->total);
-    assert_memory_equal(&a->self, &b->self, sizeof a->self);
-    assert_int_equal(a->children.count, b->children.count);
-    for (size_t i = 0; i < a->children.count; i++)
-        assert_same_tree(a->children.items[i], b->children.items[i]);
-}
-
-static void a_call_run_equals_its_calls(void **state)
-{
-    (void)state;
-    for (uint64_t seed = 0; seed < 60; seed++) {
-        SCENE(whole);
-        SCENE(spelt);
-
-        put_call_runs(&whole, seed, true);
-        put_call_runs(&spelt, seed, false);
-        assert_int_equal(whole.profile->events, spelt.profile->events);
-        assert_same_tree(whole.profile->root, spelt.profile->root);
-        for (uint32_t i = 0; i < SCOPES; i++) {
-            const struct row *a = scene_row(&whole, names[i]), *b = scene_row(&spelt, names[i]);
-
-            assert_counts(a, b->calls, b->unwound, b->open, b->unmatched_ends, b->untimed);
-            assert_memory_equal(&a->total, &b->total, sizeof a->total);
-            assert_memory_equal(&a->self, &b->self, sizeof a->self);
-            assert_int_equal(a->sum_ns, b->sum_ns);
-            for (uint64_t rank = 1; rank <= a->calls; rank += 7)
-                assert_int_equal(histogram_at_rank(&a->durations, rank),
-                                 histogram_at_rank(&b->durations, rank));
-            for (uint32_t slow = 0; slow < b->slowest_count; slow++)
-                assert_int_equal(a->slowest[slow].begin_ns, b->slowest[slow].begin_ns);
-        }
-    }
-}
-
 /* Each process leaves one of everything behind. */
 static void churn(struct scene *s, uint32_t from, uint32_t to)
 {
@@ -272,7 +194,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(programs_that_throw_match_the_model),
         cmocka_unit_test(every_event_of_any_stream_is_accounted_for),
-        cmocka_unit_test(a_call_run_equals_its_calls),
         cmocka_unit_test(churning_processes_leave_no_memory_behind),
     };
 

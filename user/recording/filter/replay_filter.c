@@ -111,6 +111,15 @@ static void on_end(void *context, const struct call *call)
         replay->inner.end(replay->inner.context, call);
 }
 
+/* Only without filters. */
+static void on_nested(void *context, const struct nested_calls *calls)
+{
+    struct replay_filter *replay = context;
+
+    replay->any_seen = true;
+    replay->inner.nested(replay->inner.context, calls);
+}
+
 static void on_point(void *context, const struct call *call)
 {
     struct replay_filter *replay = context;
@@ -260,6 +269,7 @@ struct replay_filter *replay_filter_new(const struct replay_selection *filter,
     replay->inner = observer;
     replay->remarks = remarks;
     replay->filters = filters_on_replay(filter);
+    own.nested = observer.nested && !replay->filters ? on_nested : NULL;
     replay->pairer = pair_new(own);
     replay->paired = pair_sink(replay->pairer);
     return replay;

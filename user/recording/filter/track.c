@@ -5,7 +5,7 @@
 #include "stream/event_copy.h"
 
 /* Then the earlier half goes on without waiting for its tick, as in the pairer. */
-#define MAX_WAITING PAIR_MAX_HELD
+#define MAX_WAITING PAIR_MAX_QUEUED
 
 struct waiting {
     uint64_t time_ns, order;

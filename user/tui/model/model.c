@@ -55,16 +55,18 @@ static void on_end(void *context, const struct call *call)
 
     model->inner.end(model->inner.context, call);
     if (call->outcome == CALL_ENDED)
-        sums_add_call(entries_pending(model, call), call, model->profile->run.counter_count);
+        sums_add_call(entries_pending(model, call->label, call->thread), call,
+                      model->profile->run.counter_count);
 }
 
-static void on_repeat(void *context, const struct call *call, const struct call_times *calls,
-                      uint32_t count)
+static void on_nested(void *context, const struct nested_calls *calls)
 {
     struct model *model = context;
 
-    model->inner.repeat(model->inner.context, call, calls, count);
-    sums_add_repeats(entries_pending(model, call), call, calls, count);
+    model->inner.nested(model->inner.context, calls);
+    for (size_t i = 0; i < calls->count; i++)
+        sums_add_nested(entries_pending(model, calls->items[i].label, calls->thread),
+                        &calls->items[i]);
 }
 
 static void on_point(void *context, const struct call *call)
@@ -150,7 +152,7 @@ static void put(void *context, const struct event *event)
 
 struct event_sink model_sink(struct model *model)
 {
-    return (struct event_sink){put, model, .takes_call_runs = true};
+    return (struct event_sink){put, model, .takes_hits = true};
 }
 
 struct model *model_new(bool replay)
@@ -161,7 +163,7 @@ struct model *model_new(bool replay)
     model->profile = profile_new(SPLIT_NONE);
     model->inner = profile_observer(model->profile);
     model->pairer = pair_new(
-        (struct pair_observer){model, on_begin, on_end, on_point, on_sample, on_other, on_repeat});
+        (struct pair_observer){model, on_begin, on_end, on_point, on_sample, on_other, on_nested});
     model->paired = pair_sink(model->pairer);
     model->overhead = -1;
     model->replay_step_ns = replay ? FIRST_REPLAY_STEP_NS : 0;

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "profile/sums.h"
+#include "profile/profile.h"
 
 #define MODEL_HISTORY 32
 #define MODEL_MAX_THREAD_ENTRIES 8192 /* then those that are idle go to one entry a scope */

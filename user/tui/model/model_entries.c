@@ -81,13 +81,14 @@ static struct entry *thread_entry(struct model *model, uint32_t label_id, uint32
     return entry;
 }
 
-struct sums *entries_pending(struct model *model, const struct call *call)
+struct sums *entries_pending(struct model *model, const struct label *label,
+                             const struct thread_info *thread)
 {
-    uint32_t label_id = call->label->id;
-    struct entry *entry = map_get(&model->thread_entries, label_id, call->thread->tid);
+    uint32_t label_id = label->id;
+    struct entry *entry = map_get(&model->thread_entries, label_id, thread->tid);
 
     if (!entry && model->threads.count < MODEL_MAX_THREAD_ENTRIES)
-        entry = thread_entry(model, label_id, call->thread->tid, call->thread->name);
+        entry = thread_entry(model, label_id, thread->tid, thread->name);
     else if (!entry)
         entry = thread_entry(model, label_id, 0, PAIR_OTHER);
     return &entry->pending;
@@ -181,7 +182,7 @@ static uint64_t traced_time(const struct model *model, enum window window)
         const struct sums *sums = &(*entry)->sums[window];
 
         if ((*entry)->row->kind != SCOPE_ASYNC) {
-            self_ns += sums->self_ns;
+            self_ns += sums->self.wall_ns;
             longest_ns = MAX(longest_ns, sums->total.wall_ns);
         }
     }

@@ -8,8 +8,9 @@ void probes_attach(struct model *model, const struct event *event);
 void probes_detach(struct model *model, uint32_t scope);
 
 /* model_entries.c */
-/* The running interval's sums for the call's scope and thread. */
-struct sums *entries_pending(struct model *model, const struct call *call);
+/* The running interval's sums for a scope on a thread. */
+struct sums *entries_pending(struct model *model, const struct label *label,
+                             const struct thread_info *thread);
 void entries_advance(struct model *model);
 void entries_reset(struct model *model);
 void entries_free(struct model *model);

@@ -1,0 +1,31 @@
+#include "stream/hits.h"
+
+#include <string.h>
+
+void hit_array_add(struct hit_array *array, const struct event *hit)
+{
+    struct event *copy = &array->items[array->count++];
+
+    *copy = *hit;
+    if (hit->probe.arg_count)
+        copy->probe.args = memcpy(array->args + array->arg_count, hit->probe.args,
+                                  hit->probe.arg_count * sizeof *array->args);
+    array->arg_count += hit->probe.arg_count;
+}
+
+void hit_array_flush(struct hit_array *array, const struct event_sink *sink,
+                     const struct reader_lane *lane)
+{
+    uint32_t count = array->count;
+
+    array->count = array->arg_count = 0;
+    if (count > 1 && sink->takes_hits) {
+        event_put(sink, &(struct event){.type = EVENT_HITS,
+                                        .tid = array->items->tid,
+                                        .time_ns = array->items[count - 1].time_ns,
+                                        .hits = {array->items, count, lane}});
+        return;
+    }
+    for (uint32_t i = 0; i < count; i++)
+        event_put(sink, &array->items[i]);
+}
