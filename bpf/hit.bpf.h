@@ -63,7 +63,9 @@ static __always_inline bool add_string(struct draft *draft, __u64 address, __u64
     if (at > sizeof draft->bytes - sizeof(__u64) - PROBE_MAX_STRING || limit > PROBE_MAX_STRING)
         return false;
     char *text = (char *)&draft->bytes[at + sizeof(__u64)];
-    long size = bpf_probe_read_user_str(text, limit, (void *)address);
+    /* Empty text need not point anywhere. */
+    *text = 0;
+    long size = limit == 1 ? 1 : bpf_probe_read_user_str(text, limit, (void *)address);
     if (size < 0 && sleepable) {
         bpf_copy_from_user(text, 1, (void *)address);
         bpf_copy_from_user(text, 1, (void *)(address + limit - 1));
@@ -83,15 +85,18 @@ static __always_inline bool add_operand(struct draft *draft, __u64 registers,
     const struct operand *operand = &spec->args[index];
     __u64 value = 0, length = PROBE_MAX_STRING - 1;
 
-    if (!operand_read(registers, operand, &value, sleepable))
+    if (!argument_read(registers, spec, index, &value, sleepable))
         return false;
     if (operand->format == OPERAND_SIZED_STRING && index + 1 < PROBE_MAX_OPERANDS) {
-        if (!operand_read(registers, operand + 1, &length, sleepable))
+        if (!argument_read(registers, spec, index + 1, &length, sleepable))
             return false;
         length = (__u32)length < PROBE_MAX_STRING ? (__u32)length : PROBE_MAX_STRING - 1;
     }
-    if (operand->format >= OPERAND_STRING)
-        return add_string(draft, value, length + 1, sleepable);
+    if (operand->format >= OPERAND_STRING) {
+        __u64 limit = spec->paths[index].text_limit;
+
+        return add_string(draft, value, (limit && limit < length ? limit : length) + 1, sleepable);
+    }
 
     __u64 at = DRAFT_SIZE(draft);
     if (at > sizeof draft->bytes - sizeof value)

@@ -99,6 +99,39 @@ static __always_inline bool operand_read(__u64 registers, const struct operand *
     return read_user(value, ((operand->size - 1) & 7) + 1, address, sleepable);
 }
 
+/* As operand_read(), for one of a site's arguments, which may lie behind pointers. For
+ * OPERAND_CHARACTERS the value is their address. */
+static __always_inline bool argument_read(__u64 registers, const struct probe_spec *spec,
+                                          __u32 index, __u64 *value, const bool sleepable)
+{
+    const struct operand *operand = &spec->args[index];
+    const struct operand_path *path = &spec->paths[index];
+    __u32 size = ((operand->size - 1) & 7) + 1;
+
+    if (!path->hop_count)
+        return operand_read(registers, operand, value, sleepable);
+    operand_locate(registers, operand, value);
+    if (operand->in_memory && !read_user(value, sizeof *value, *value, sleepable))
+        return false;
+    for (__u32 i = 1; i <= PROBE_MAX_HOPS; i++) {
+        __u64 hop = path->first_hop + i - 1;
+
+        barrier_var(hop);
+        if (!*value || hop >= PROBE_MAX_HOPS)
+            return false;
+        __u64 address = *value + spec->hops[hop];
+        if (i == *(volatile const __u8 *)&path->hop_count) {
+            bool in_place = operand->format == OPERAND_CHARACTERS;
+
+            *value = in_place ? address : 0;
+            return in_place || read_user(value, size, address, sleepable);
+        }
+        if (!read_user(value, sizeof *value, address, sleepable))
+            return false;
+    }
+    return false;
+}
+
 static __always_inline __u64 as_number(const void *pointer)
 {
     __u64 number;

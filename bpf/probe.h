@@ -30,8 +30,9 @@ enum arm64_register {
 };
 
 enum pseudo_register {
-    REGISTER_SITE = 253, /* the address of the probed instruction */
-    REGISTER_TLS = 254,  /* the thread pointer */
+    REGISTER_FRAME = 252, /* the canonical frame address; only until the site is known */
+    REGISTER_SITE = 253,  /* the address of the probed instruction */
+    REGISTER_TLS = 254,   /* the thread pointer */
     REGISTER_NONE = 255,
 };
 
@@ -42,6 +43,7 @@ enum operand_format {
     OPERAND_POINTER,
     OPERAND_STRING,       /* points at text that ends with a NUL */
     OPERAND_SIZED_STRING, /* points at text; the next operand is its length and is no argument */
+    OPERAND_CHARACTERS,   /* text that lies where the last hop leads */
 };
 
 /* base + index * scale + offset, or what memory holds there. */
@@ -50,9 +52,16 @@ struct operand {
     __u8 base, index, scale;
     __u8 in_memory;
     __u8 shift; /* bits to drop first, for %ah */
-    __u8 size;  /* 1, 2, 4 or 8 bytes */
+    __u8 size;  /* up to 8 bytes */
     __u8 format;
-    __u8 unused;
+    __u8 bits; /* of a bit-field, else 0 */
+};
+
+/* With hops, the operand is a pointer at first. Each hop adds its offset to that and reads what is
+ * there: another pointer, or in the end the value, which has the operand's size and format. */
+struct operand_path {
+    __u8 first_hop, hop_count;
+    __u16 text_limit; /* in bytes, or 0 for the usual one */
 };
 
 enum condition_kind {
@@ -89,6 +98,7 @@ enum probe_flag {
 };
 
 #define PROBE_MAX_OPERANDS 6
+#define PROBE_MAX_HOPS 12     /* for all operands together */
 #define PROBE_MAX_STRING 1024 /* with its NUL; longer text is cut */
 
 struct probe_spec {
@@ -98,4 +108,16 @@ struct probe_spec {
     __s32 frame_offset;  /* frame = register + offset */
     struct condition condition;
     struct operand args[PROBE_MAX_OPERANDS];
+    struct operand_path paths[PROBE_MAX_OPERANDS];
+    __s32 hops[PROBE_MAX_HOPS];
 };
+
+/* Whether operand `index` is just one of the processor's registers, so that reading cannot fault.
+ */
+static inline int operand_is_register(const struct probe_spec *spec, __u32 index)
+{
+    const struct operand *operand = &spec->args[index];
+
+    return operand->base < REGISTER_FRAME && operand->index == REGISTER_NONE && !operand->offset &&
+           !operand->in_memory && operand->format < OPERAND_STRING && !spec->paths[index].hop_count;
+}

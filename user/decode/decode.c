@@ -129,7 +129,8 @@ void decode_finish(struct decoder *decoder)
 
 static struct arg number_of(const struct operand *operand, uint64_t word)
 {
-    unsigned unused = operand->size && operand->size < 8 ? 64 - 8u * operand->size : 0;
+    unsigned bits = operand->bits ? operand->bits : 8u * operand->size;
+    unsigned unused = bits && bits < 64 ? 64 - bits : 0;
     uint64_t top = word >> operand->shift << unused;
     struct arg arg = {.type = ARG_UNSIGNED, .u = top >> unused};
 

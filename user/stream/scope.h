@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #define SCOPE_MAX_ARGS 6
+#define SCOPE_MAX_FILTERS 8
 
 enum scope_kind {
     SCOPE_MARKER, /* also a duration reported afterwards */
@@ -70,10 +71,30 @@ enum cost {
 };
 
 enum scope_flag {
-    SCOPE_HIDDEN = 1 << 0,    /* a SCOPETOP_BEGIN that was not selected; only its end needs it */
-    SCOPE_DYNAMIC = 1 << 1,   /* each begin brings the name */
-    SCOPE_NESTS = 1 << 2,     /* a pair that nests at one stack depth, as in an interpreter */
-    SCOPE_GROUP_SQL = 1 << 3, /* literals in the group's value become ? */
+    SCOPE_HIDDEN = 1 << 0,       /* a SCOPETOP_BEGIN that was not selected; only its end needs it */
+    SCOPE_DYNAMIC = 1 << 1,      /* each begin brings the name */
+    SCOPE_NESTS = 1 << 2,        /* a pair that nests at one stack depth, as in an interpreter */
+    SCOPE_GROUP_SQL = 1 << 3,    /* literals in the group's value become ? */
+    SCOPE_NEEDS_RESULT = 1 << 4, /* a result was asked for, which only its own exits can read */
+    SCOPE_GROUP_NULL = 1 << 5,   /* a group's value that cannot be read is called null */
+};
+
+enum comparison {
+    COMPARE_EQUAL,
+    COMPARE_UNEQUAL,
+    COMPARE_LESS,
+    COMPARE_AT_MOST,
+    COMPARE_GREATER,
+    COMPARE_AT_LEAST,
+    COMPARE_GLOB,
+    COMPARE_COUNT,
+};
+
+/* --where: only the calls count for which it holds. See stream/filter.h. */
+struct scope_filter {
+    uint32_t arg; /* its index */
+    enum comparison comparison;
+    const char *value; /* text starts with a double quote, and has no closing one */
 };
 
 /* Text is raw bytes from the target. Whatever is not known or does not apply is NULL or 0. */
@@ -85,9 +106,12 @@ struct scope_info {
     uint32_t source_line;
     const char *note; /* a caveat on its numbers: "ends at an indirect tail call" */
 
-    uint32_t arg_count; /* the arguments that each begin carries */
+    uint32_t arg_count;    /* the arguments that each begin carries, and then the results */
+    uint32_t result_count; /* how many of them, the last, a function's end may carry */
     const char *arg_names[SCOPE_MAX_ARGS];
     uint32_t group_arg; /* --by: 1 + the argument's index */
+    uint32_t filter_count;
+    const struct scope_filter *filters;
 
     /* A tail callee is entered with its caller's frame, which otherwise means that the caller was
      * unwound. `code` identifies a function; `tail_codes` are all that it reaches by tail calls. */
