@@ -225,14 +225,15 @@ static void gather_record(struct decoder *decoder, struct decode_thread *thread,
                           const uint64_t *record, size_t size)
 {
     struct decode_room *room = room_of(decoder, thread);
-    struct event *hit = &room->hits.items[room->hits.count];
     uint64_t time_ns = ticks_to_ns(decoder->options.clock, record[0]);
-
-    hit_start(hit, thread->tid, ROLE_NONE, COST_BATCHED, 0, max_u64(time_ns, thread->last_ns));
-    enum marker_reading reading =
-        read_marker(find_marker(decoder, room, record[1] >> 16 << 16), thread, hit,
-                    room->hits.args + room->hits.arg_count, record[1], record[2],
-                    record + SCOPETOP_HEAD_WORDS_, size - SCOPETOP_HEAD_WORDS_);
+    struct event hit = {.type = EVENT_PROBE,
+                        .cost = COST_BATCHED,
+                        .tid = thread->tid,
+                        .time_ns = max_u64(time_ns, thread->last_ns)};
+    struct arg args[MAX_VALUES];
+    enum marker_reading reading = read_marker(
+        find_marker(decoder, room, record[1] >> 16 << 16), thread, &hit, args, record[1], record[2],
+        record + SCOPETOP_HEAD_WORDS_, size - SCOPETOP_HEAD_WORDS_);
 
     if (reading == MARKER_DAMAGED) {
         flush_hits(decoder, thread);
@@ -240,11 +241,8 @@ static void gather_record(struct decoder *decoder, struct decode_thread *thread,
         lane_leave(thread->lane);
     } else if (reading == MARKER_HIT && time_ns >= decoder->start_ns &&
                time_ns <= decoder->stop_ns) {
-        thread->last_ns = hit->time_ns;
-        room->hits.count++;
-        if (hit->probe.arg_count)
-            room->hits.arg_count =
-                (uint32_t)(hit->probe.args + hit->probe.arg_count - room->hits.args);
+        thread->last_ns = hit.time_ns;
+        hit_array_add(&room->hits, &hit);
     }
 }
 

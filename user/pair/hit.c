@@ -63,12 +63,15 @@ void hit_put(struct pairer *pairer, const struct event *event)
     struct scope *scope = labels_scope(&pairer->labels, event->scope);
     struct pair_thread *thread = thread_find(pairer, event->tid);
 
+    if (unlikely(slices_due(pairer, thread, event->time_ns)))
+        slices_take_up(pairer, thread, event->time_ns);
     stack_stamp(pairer, thread->stack, event->time_ns, event->cost);
     if (thread->stack->width > WORD_COUNTERS)
         read_counters(thread->stack, event->probe.counters);
     if (thread->in_gap)
         thread_close_gap(pairer, thread, event->time_ns);
-    if (!scope || (event->role == ROLE_NONE && !event->probe.goroutine))
+    if (!scope || (event->role == ROLE_NONE && !event->probe.goroutine) ||
+        (scope->paused_ns && slices_ignore(scope, event->time_ns)))
         return;
 
     struct hit hit = hit_of(event, thread, scope);

@@ -8,24 +8,19 @@
 #define LEAST_HITS 4    /* fewer are not worth the set-up */
 #define MOST_SURVEYED 8 /* open frames whose labels are gathered into a mask */
 
-/* A call of the array that is still open. */
-struct level {
-    struct nested_call *call;
-    struct nested_call *same_outer; /* the next one out with its label, or NULL */
-    uint64_t place;                 /* see place_of() */
-    uint64_t labels;                /* label_bit() of it and of all outside it */
-};
-
 /* The calls of an array, in the order of their begins. A loose hit has an entry there too, whose
- * `children` are the whole calls between it and the next. The first entry stands for no hit. */
+ * `children` are the whole calls between it and the next. The first and the last stand for no hit.
+ *
+ * While a call is open, `total` holds the clock at its begin, `place` is as place_of() has it,
+ * `labels` has the label_bit() of it and of all outside it, and `same_outer` is the next one out
+ * with its label, or NULL. */
 struct nesting {
-    struct nested_call calls[EVENT_MAX_HITS + 1];
-    struct nested_call *loose[EVENT_MAX_HITS + 2]; /* and then the end of `calls` */
+    struct nested_call calls[EVENT_MAX_HITS + 2];
+    struct nested_call *loose[EVENT_MAX_HITS + 2];
     size_t loose_count;
-    struct level levels[EVENT_MAX_HITS + 1];
     uint64_t probe_ns[EVENT_MAX_HITS]; /* at each hit, from no particular start */
-    uint32_t begin_roles;              /* those that were seen */
-    const struct reader_lane *left;    /* while its lock is not held */
+    bool has_functions;
+    const struct reader_lane *left; /* while its lock is not held */
 };
 
 static uint64_t label_bit(const struct label *label)
@@ -33,75 +28,91 @@ static uint64_t label_bit(const struct label *label)
     return UINT64_C(1) << label->id % 64;
 }
 
-/* Lower is deeper. A function's address is its caller's stack pointer, so at one address the block
- * is the outer. */
+/* A call with a lower place is deeper. A function's address is its caller's stack pointer, so at
+ * one address the block is the outer. */
 static uint64_t place_of(uint64_t address, bool block)
 {
-    return 2 * address + block;
+    return address + block;
 }
 
 /* ---- Finding the whole calls. ---- */
 
 /* Blocks of one function share its stack pointer. One whose guard is in use follows a longjmp. */
-static bool shares_frame(const struct level *top, const struct event *hit, uint64_t place)
+static bool shares_frame(const struct nested_call *top, const struct event *hit, uint64_t place)
 {
-    if (hit->role != ROLE_BLOCK_BEGIN || top->place != place)
+    if (top->place != place)
         return false;
-    for (; top->place == place; top--)
-        if (top->call->begin->role != ROLE_BEGIN && top->call->begin->probe.key == hit->probe.key)
+    for (; top->outer && top->place == place; top = top->outer)
+        if (top->begin->role == ROLE_BLOCK_BEGIN && top->begin->probe.key == hit->probe.key)
             return false;
     return true;
 }
 
-static NEVER_INLINE const struct label *resolve(struct pairer *pairer, struct nesting *nesting,
-                                                const struct scope *scope, const struct event *hit)
+/* NULL if the begin is to be loose. */
+static NEVER_INLINE const struct label *find_label(struct pairer *pairer, struct nesting *nesting,
+                                                   const struct scope *scope,
+                                                   const struct event *hit)
 {
+    if (scope->hidden || scope->detached ||
+        (scope->paused_ns && slices_ignore(scope, hit->time_ns)))
+        return NULL;
+    if (scope->label)
+        return scope->label;
     lane_enter(nesting->left);
     nesting->left = NULL;
     return hit_resolve_label(pairer, scope, hit);
 }
 
 static ALWAYS_INLINE bool begin_call(struct pairer *pairer, struct nesting *nesting,
-                                     struct level *top, struct nested_call *call,
+                                     struct nested_call *top, struct nested_call *call,
                                      const struct event *hit)
 {
-    const struct scope *scope = labels_scope(&pairer->labels, hit->scope);
-    uint64_t place = top->place;
+    uint64_t address = hit->probe.frame;
 
-    if (unlikely(!scope || scope->hidden || scope->detached))
-        return false;
-    if (hit->role != ROLE_BEGIN) {
-        place = place_of(hit->probe.frame, hit->role == ROLE_BLOCK_BEGIN);
-        if (unlikely((hit->probe.frame - 1) >> 62) ||
-            (place >= top->place && !shares_frame(top, hit, place)))
+    if (hit->role == ROLE_BLOCK_BEGIN) {
+        call->place = place_of(address, true);
+        if (unlikely(!address) ||
+            (call->place >= top->place && !shares_frame(top, hit, call->place)))
             return false;
+    } else if (hit->role == ROLE_ENTER) {
+        call->place = place_of(address, false);
+        nesting->has_functions = true;
+        if (unlikely(!address || address >= top->place))
+            return false;
+    } else {
+        call->place = top->place;
     }
-    const struct label *label = scope->label ?: resolve(pairer, nesting, scope, hit);
-    struct nested_call *same_outer = NULL;
+    if (unlikely(hit->scope >= pairer->labels.by_id.count))
+        return false;
+    const struct scope *scope = pairer->labels.by_id.items[hit->scope];
+    const struct label *label = scope->usual_label;
 
-    if (unlikely(top->labels & label_bit(label)))
-        for (const struct level *level = top; level > nesting->levels && !same_outer; level--)
-            same_outer = level->call->label == label ? level->call : NULL;
+    if (unlikely(!label) && !(label = find_label(pairer, nesting, scope, hit)))
+        return false;
     call->label = label;
-    call->info = scope->info;
     call->begin = hit;
-    call->depth = top->call->depth + 1;
+    call->outer = top;
     call->children = call->covered = (struct hit_time){0};
-    top[1] = (struct level){call, same_outer, place, top->labels | label_bit(label)};
-    nesting->begin_roles |= ROLE_BIT(hit->role);
+    call->labels = top->labels | label_bit(label);
+    call->same_outer = NULL;
+    if (unlikely(call->labels == top->labels))
+        for (; top->outer && !call->same_outer; top = top->outer)
+            call->same_outer = top->label == label ? top : NULL;
     return true;
 }
 
+/* `hit` is no begin. */
 static ALWAYS_INLINE bool ends_call(const struct pairer *pairer, const struct event *begin,
                                     const struct event *hit)
 {
-    if (hit->role == ROLE_END)
-        return begin->role == ROLE_BEGIN && labels_scope(&pairer->labels, hit->scope);
-    if (hit->scope != begin->scope || hit->probe.frame != begin->probe.frame)
-        return false;
     if (hit->role == ROLE_BLOCK_END)
-        return begin->role == ROLE_BLOCK_BEGIN && hit->probe.key == begin->probe.key;
-    return begin->role == ROLE_ENTER && (hit->role == ROLE_LEAVE || hit->role == ROLE_RETURNED);
+        return begin->role == ROLE_BLOCK_BEGIN && hit->scope == begin->scope &&
+               hit->probe.key == begin->probe.key && hit->probe.frame;
+    if (hit->role == ROLE_END)
+        return begin->role == ROLE_BEGIN && pairer->labels.by_id.count > hit->scope &&
+               !slices_ignore(pairer->labels.by_id.items[hit->scope], hit->time_ns);
+    return (hit->role == ROLE_LEAVE || hit->role == ROLE_RETURNED) && begin->role == ROLE_ENTER &&
+           hit->scope == begin->scope && hit->probe.frame == begin->probe.frame;
 }
 
 static void add_time(struct hit_time *to, struct hit_time more)
@@ -111,58 +122,58 @@ static void add_time(struct hit_time *to, struct hit_time more)
 }
 
 /* Makes loose the begins of the calls that are open, and then `hit`, whose entry `call` becomes. */
-static NEVER_INLINE void loosen(struct nesting *nesting, const struct level *top,
+static NEVER_INLINE void loosen(struct nesting *nesting, struct nested_call *top,
                                 struct nested_call *call, const struct event *hit)
 {
-    for (const struct level *level = nesting->levels + 1; level <= top; level++)
-        nesting->loose[nesting->loose_count++] = level->call;
+    for (const struct nested_call *open = top; open && open->outer; open = open->outer)
+        nesting->loose_count++;
+    for (size_t at = nesting->loose_count; top && top->outer; top = top->outer)
+        nesting->loose[--at] = top;
     nesting->loose[nesting->loose_count++] = call;
-    nesting->levels[0] = (struct level){.call = call, .place = UINT64_MAX};
     call->begin = hit;
-    call->depth = 0;
+    call->outer = NULL;
     call->children = (struct hit_time){0};
+    call->place = UINT64_MAX;
+    call->labels = 0;
 }
 
-static void find_calls(struct pairer *pairer, struct nesting *nesting, const struct event *hits,
-                       size_t count)
+static NEVER_INLINE void find_calls(struct pairer *pairer, struct nesting *nesting,
+                                    const struct event *hit, size_t count)
 {
-    struct level *top = nesting->levels;
-    struct nested_call *next = nesting->calls;
-    uint64_t last_ns = 0, probe_ns = 0, owed_ns = 0;
+    const struct event *end = hit + count;
+    struct nested_call *top = nesting->calls, *next = top + 1;
+    uint64_t last_ns = 0, probe_ns = 0, owed_ns = 0, *probe_at = nesting->probe_ns;
 
-    nesting->loose_count = nesting->begin_roles = 0;
-    loosen(nesting, top, next++, NULL);
-    for (size_t i = 0; i < count; i++) {
-        const struct event *hit = &hits[i];
-
+    nesting->loose_count = 0;
+    nesting->has_functions = false;
+    loosen(nesting, NULL, top, NULL);
+    for (; hit < end; hit++) {
         /* As stack_stamp() does. */
         probe_ns += min_u64(owed_ns + pairer->before_ns[hit->cost], hit->time_ns - last_ns);
         owed_ns = pairer->after_ns[hit->cost];
         last_ns = hit->time_ns;
-        nesting->probe_ns[i] = probe_ns;
+        *probe_at++ = probe_ns;
 
-        if (ROLE_BIT(hit->role) & BEGIN_ROLES) {
-            if (begin_call(pairer, nesting, top, next, hit)) {
-                next++->total = (struct hit_time){last_ns, probe_ns};
-                top++;
+        if (BEGIN_ROLES >> hit->role & 1) {
+            if (likely(begin_call(pairer, nesting, top, next, hit))) {
+                top = next++;
+                top->total = (struct hit_time){last_ns, probe_ns};
                 continue;
             }
-        } else if (top != nesting->levels && ends_call(pairer, top->call->begin, hit)) {
-            struct hit_time *begin = &top->call->total;
-            struct hit_time total = {last_ns - begin->wall_ns, probe_ns - begin->probe_ns};
+        } else if (likely(top->outer && ends_call(pairer, top->begin, hit))) {
+            struct hit_time total = {last_ns - top->total.wall_ns, probe_ns - top->total.probe_ns};
 
-            *begin = total;
+            top->total = total;
             if (unlikely(top->same_outer))
                 add_time(&top->same_outer->covered, total);
-            add_time(&(--top)->call->children, total);
+            top = top->outer;
+            add_time(&top->children, total);
             continue;
         }
-        loosen(nesting, top, next++, hit);
-        top = nesting->levels;
+        loosen(nesting, top, next, hit);
+        top = next++;
     }
-    for (const struct level *level = nesting->levels + 1; level <= top; level++)
-        nesting->loose[nesting->loose_count++] = level->call;
-    nesting->loose[nesting->loose_count] = next;
+    loosen(nesting, top, next, end);
 }
 
 /* ---- Putting them on the thread's stack. ---- */
@@ -256,16 +267,17 @@ static void put_calls(struct pairer *pairer, const struct nesting *nesting,
                       const struct event *event, struct nested_call *const *loose)
 {
     const struct event *hits = event->hits.items, *first = loose[0][1].begin;
-    const struct event *end = loose + 1 == nesting->loose + nesting->loose_count
-                                  ? hits + event->hits.count
-                                  : loose[1]->begin;
+    const struct event *end = loose[1]->begin;
     struct pair_thread *thread = thread_find(pairer, event->tid);
     struct stack *stack = thread->stack;
+
+    if (unlikely(slices_due(pairer, thread, first->time_ns)))
+        slices_take_up(pairer, thread, first->time_ns);
     struct frame *outer = stack->frames.newest;
     struct nested_calls calls = {loose[0] + 1, (size_t)(loose[1] - loose[0] - 1), &thread->info,
-                                 outer ? outer->token : 0, event->hits.lane};
+                                 pairer, event->hits.lane};
 
-    if (!fits(pairer, thread, &calls)) {
+    if (unlikely(slices_due(pairer, thread, end[-1].time_ns)) || !fits(pairer, thread, &calls)) {
         for (; first < end; first++)
             hit_put(pairer, first);
         return;
@@ -283,8 +295,9 @@ static void put_calls(struct pairer *pairer, const struct nesting *nesting,
     }
     cover_open_calls(stack, &calls);
     expire_revivable(pairer, thread, &calls);
-    if (nesting->begin_roles & ROLE_BIT(ROLE_ENTER))
+    if (nesting->has_functions)
         note_last_return(thread, first, end);
+    loose[0]->token = outer ? outer->token : 0;
     /* Last, since other lanes may use the pairer meanwhile. */
     pairer->observer.nested(pairer->observer.context, &calls);
 }
@@ -304,7 +317,7 @@ void hits_put(struct pairer *pairer, const struct event *event)
     lane_leave(nesting->left = lane);
     find_calls(pairer, nesting, event->hits.items, event->hits.count);
     lane_enter(nesting->left);
-    for (size_t i = 0; i < nesting->loose_count; i++) {
+    for (size_t i = 0; i + 1 < nesting->loose_count; i++) {
         struct nested_call *const *loose = &nesting->loose[i];
 
         if (loose[0]->begin)

@@ -71,6 +71,7 @@ void labels_describe(struct labels *labels, uint32_t id, const struct scope_info
     const struct label *label = intern(labels, scope->info, or_unknown(info->name), NULL, true);
     if (!(info->flags & SCOPE_DYNAMIC) && !info->group_arg)
         scope->label = label;
+    scope->usual_label = scope->hidden ? NULL : scope->label;
     scope->identity = map_get(&labels->identities, label->id, 0);
     if (!scope->identity) {
         scope->identity =
@@ -139,6 +140,7 @@ void labels_free(struct labels *labels)
 {
     vec_each (scope, &labels->all) {
         free((*scope)->info);
+        vec_free(&(*scope)->edges_ns);
         free(*scope);
     }
     vec_free(&labels->all);

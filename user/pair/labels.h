@@ -18,7 +18,14 @@ struct scope {
     struct identity *identity;
     struct scope_info *info;
     const struct label *label; /* NULL if it depends on the hit */
+    /* The same, but also NULL if there is any more to know of a begin than that. */
+    const struct label *usual_label;
     bool hidden, moved, detached;
+
+    /* If it is probed in slices. */
+    bool paused;            /* by its latest edge */
+    uint64_t paused_ns;     /* of its latest pause, or 0 */
+    VEC(uint64_t) edges_ns; /* those that no tick has passed */
 };
 
 struct labels {

@@ -20,12 +20,14 @@ static void tick(struct pairer *pairer, uint64_t time_ns)
             thread_close_gap(pairer, entry->value, time_ns);
     pairer->gaps_open = false;
     pairer->tick_ns = max_u64(pairer->tick_ns, time_ns);
+    slices_tick(pairer, time_ns);
     reorder_release(pairer, time_ns);
     revivable_sweep(pairer, time_ns);
 }
 
 static void stop(struct pairer *pairer, uint64_t time_ns)
 {
+    slices_tick(pairer, UINT64_MAX);
     reorder_release(pairer, UINT64_MAX);
     map_each (entry, &pairer->threads) {
         struct pair_thread *thread = entry->value;
@@ -50,6 +52,7 @@ static void detach(struct pairer *pairer, struct scope *scope)
     uint64_t time_ns = pairer->tick_ns;
 
     scope->detached = true;
+    scope->usual_label = NULL;
     map_each (entry, &pairer->threads) {
         struct stack *stack = ((struct pair_thread *)entry->value)->stack;
 
@@ -82,11 +85,21 @@ static struct pair_thread *thread_of_stack(struct pairer *pairer, uint32_t tid)
     return thread;
 }
 
+static void take_up_slices(struct pairer *pairer, const struct event *event)
+{
+    struct pair_thread *thread =
+        pairer->edges.count ? map_get(&pairer->threads, event->tid, 0) : NULL;
+
+    if (thread)
+        slices_take_up(pairer, thread, event->time_ns);
+}
+
 static NEVER_INLINE void put_other(struct pairer *pairer, const struct event *event)
 {
     struct scope *scope = labels_scope(&pairer->labels, event->scope);
     struct pair_thread *thread = NULL;
 
+    take_up_slices(pairer, event);
     switch (event->type) {
     case EVENT_SAMPLE:
         put_sample(pairer, event);
@@ -127,6 +140,11 @@ static NEVER_INLINE void put_other(struct pairer *pairer, const struct event *ev
     case EVENT_SCOPE_DETACHED:
         if (scope && !scope->detached)
             detach(pairer, scope);
+        break;
+    case EVENT_SCOPE_PAUSED:
+    case EVENT_SCOPE_RESUMED:
+        if (scope)
+            slices_put_edge(pairer, scope, event->time_ns, event->type == EVENT_SCOPE_PAUSED);
         break;
     case EVENT_TICK:
         tick(pairer, event->time_ns);
@@ -180,6 +198,7 @@ void pair_free(struct pairer *pairer)
     map_free(&pairer->goroutines);
     map_free(&pairer->async);
     vec_free(&pairer->queue);
+    vec_free(&pairer->edges);
     for (size_t i = 0; i < LANE_COUNT; i++)
         free(pairer->nestings[i]);
     free(pairer);
@@ -188,6 +207,12 @@ void pair_free(struct pairer *pairer)
 struct event_sink pair_sink(struct pairer *pairer)
 {
     return (struct event_sink){put, pairer, pairer->observer.nested};
+}
+
+const struct scope_info *pair_info_of(const struct nested_calls *calls,
+                                      const struct nested_call *call)
+{
+    return labels_scope(&calls->pairer->labels, call->begin->scope)->info;
 }
 
 static void visit_frames(const struct pairer *pairer, const struct frame_list *frames,

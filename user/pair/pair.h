@@ -68,26 +68,37 @@ struct call {
         fresh; /* total, less what calls of the same label inside it have reported */
 };
 
+struct hit_time {
+    uint64_t wall_ns, probe_ns;
+};
+
 /* A call that began and ended on its thread's stack within one EVENT_HITS, and so ran all along. */
 struct nested_call {
     const struct label *label;
-    const struct scope_info *info; /* of the very scope that was hit */
-    const struct event *begin;     /* its time and arguments */
-    size_t depth;                  /* only differences have a meaning */
-    struct hit_time {
-        uint64_t wall_ns, probe_ns;
-    } total, children, covered; /* covered: by calls of its own label inside it */
+    const struct event *begin;                /* its time and arguments */
+    struct hit_time total, children, covered; /* covered: by calls of its own label inside it */
+    /* Of an outermost one of them, `outer` has nothing but the token of the call around it, or 0.
+     */
+    struct nested_call *outer;
+    union {
+        uintptr_t token;                /* for the observer to set, if it likes */
+        struct nested_call *same_outer; /* this and the rest are the pairer's own */
+    };
+    uint64_t place, labels;
 };
 
-/* Such calls in the order of their begins. The first is an outermost one of them. */
+/* Such calls in the order of their begins. */
 struct nested_calls {
-    const struct nested_call *items;
+    struct nested_call *items;
     size_t count;
     const struct thread_info *thread;
-    uintptr_t parent_token;
-    const struct reader_lane
-        *lane; /* the observer may leave it while it works; see stream/lane.h */
+    const struct pairer *pairer;
+    const struct reader_lane *lane; /* the observer may leave it meanwhile; see stream/lane.h */
 };
+
+/* That of the very scope that was hit. */
+const struct scope_info *pair_info_of(const struct nested_calls *calls,
+                                      const struct nested_call *call);
 
 /* Any member may be NULL. Each begin() gets one end(), and a second if the call is revived. Calls
  * of one thread may overlap without nesting. Async calls, goroutines' calls and unmatched ends may

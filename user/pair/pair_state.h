@@ -7,6 +7,7 @@
  *   roles.c          which open call a hit begins, ends or shows to be gone
  *   reorder_queue.c  what crosses threads, and so must be put in time order first
  *   threads.c        threads and processes: their lives and their losses
+ *   slices.c         scopes that are probed only part of the time
  *   hit.c            one probe hit, of any kind
  *   hits.c           an array of hits: the calls that are whole within it go to the observer at
  * once pair.c           the stream */
@@ -112,6 +113,7 @@ struct pair_thread {
     uint64_t closed_address; /* of the function that it has just left */
     uint64_t reenter_address;
     VEC(struct arm) arms;
+    size_t next_edge; /* the first of the pairer's that it has not taken up */
 };
 
 /* A probe event with its ids looked up. */
@@ -139,6 +141,12 @@ struct queued_hit {
     struct hit hit;
     uint64_t goroutine, order;
     enum queued_kind kind;
+};
+
+struct slice_edge {
+    struct scope *scope;
+    uint64_t time_ns;
+    bool pauses;
 };
 
 #define RECENT_THREADS 64
@@ -173,6 +181,8 @@ struct pairer {
     uint64_t forced_ns; /* what was queued up to here had to be released early */
     struct map goroutines, async;
     struct frame_list async_frames;
+
+    VEC(struct slice_edge) edges; /* in order of time; those that no tick has passed */
 
     struct nesting *nestings[LANE_COUNT]; /* room for hits.c to work in */
     struct call call; /* the one being reported: too large to build on each event */
@@ -328,6 +338,21 @@ void thread_open_gap(struct pairer *pairer, struct pair_thread *thread);
 void thread_close_gap(struct pairer *pairer, struct pair_thread *thread, uint64_t time_ns);
 /* The caller gets the table's reference to the thread. */
 void thread_end(struct pairer *pairer, struct pair_thread *thread, uint64_t time_ns);
+
+/* slices.c */
+void slices_put_edge(struct pairer *pairer, struct scope *scope, uint64_t time_ns, bool pauses);
+/* Whether the scope was paused then. */
+bool slices_ignore(const struct scope *scope, uint64_t time_ns);
+/* Brings one thread, or all of them, up to that time. */
+void slices_take_up(struct pairer *pairer, struct pair_thread *thread, uint64_t time_ns);
+void slices_tick(struct pairer *pairer, uint64_t time_ns);
+
+static inline bool slices_due(const struct pairer *pairer, const struct pair_thread *thread,
+                              uint64_t time_ns)
+{
+    return thread->next_edge < pairer->edges.count &&
+           pairer->edges.items[thread->next_edge].time_ns <= time_ns;
+}
 
 /* hit.c */
 /* For a scope without a fixed label. */

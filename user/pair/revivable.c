@@ -139,8 +139,10 @@ static bool revive(struct pairer *pairer, struct frame *frame, const struct hit 
     uint64_t *total = words_of(&call->total);
     uint32_t width = pairer->width;
 
-    /* After a loss this may be the end of a later call, and a borrowed exit may be anyone's. */
+    /* After a loss or a pause this may be the end of a later call, and a borrowed exit may be
+     * anyone's. */
     if (frame->losses != hit->thread->process->losses || hit->time_ns < frame_begin_ns(frame) ||
+        frame->scope->paused_ns > frame_begin_ns(frame) ||
         (frame->outcome == CALL_UNTIMED && hit->role == ROLE_RETURNED))
         return false;
 

@@ -10,11 +10,11 @@ struct place {
 };
 
 /* For the row of the nodes that take the excess, which stands for the rows of all their calls. */
-static void note_unknowns(struct row *other, const struct row *row, uint32_t counters_lacking)
+static void note_unknowns(struct row *other, const struct row *row)
 {
     other->cpu_unknown |= row->cpu_unknown;
     other->counters_unknown |= row->counters_unknown;
-    other->counters_lacking |= row->counters_lacking | counters_lacking;
+    other->counters_lacking |= row->counters_lacking;
 }
 
 /* ---- Finding a call's node. ---- */
@@ -32,8 +32,10 @@ static NEVER_INLINE struct place find_place(struct profile_state *state,
                           &row->row};
     bool excess = place.node->row != place.row;
 
-    if (excess)
-        note_unknowns(&state->other_row.row, place.row, state->counters_lacking);
+    if (excess) {
+        note_unknowns(&state->other_row.row, place.row);
+        state->other_row.row.counters_lacking |= state->counters_lacking;
+    }
     if (lane)
         place =
             (struct place){lanes_node(state, lane, place.node), lanes_row(state, lane, place.row)};
@@ -165,7 +167,7 @@ static void add_call(struct profile_state *state, struct row *row, const struct 
     measures_add_call(&node->total, excess ? &call->self : &call->total, counters, places);
     measures_add_call(&node->self, &call->self, counters, places);
     if (excess)
-        note_unknowns(&state->other_row.row, row, 0);
+        note_unknowns(&state->other_row.row, row);
 }
 
 void calls_end(void *context, const struct call *call)
@@ -204,15 +206,15 @@ void calls_end(void *context, const struct call *call)
 static NEVER_INLINE void keep_slow_nested(struct profile_state *state,
                                           const struct reader_lane *lane, struct row *row,
                                           const struct nested_call *nested,
-                                          const struct thread_info *thread)
+                                          const struct nested_calls *calls)
 {
     const struct event *begin = nested->begin;
     struct call call;
 
     /* The rest is large, and not looked at. */
     call.label = nested->label;
-    call.info = nested->info;
-    call.thread = thread;
+    call.info = pair_info_of(calls, nested);
+    call.thread = calls->thread;
     call.begin_ns = begin->time_ns;
     call.end_ns = begin->time_ns + nested->total.wall_ns;
     call.args = begin->probe.args;
@@ -225,40 +227,62 @@ static NEVER_INLINE void keep_slow_nested(struct profile_state *state,
     lane_leave(lane);
 }
 
+static ALWAYS_INLINE void add_nested(struct profile_state *state, const struct reader_lane *lane,
+                                     const struct nested_calls *calls, struct nested_call *call,
+                                     struct place place, bool excess)
+{
+    const struct hit_time total = call->total, children = call->children;
+
+    call->token = (uintptr_t)place.node;
+    place.row->counters_lacking = UINT32_MAX; /* a run with counters has no such calls */
+    place.node->calls++;
+    measures_add_time(&place.node->total, total, excess ? children : (struct hit_time){0});
+    measures_add_time(&place.node->self, total, children);
+    sums_add_nested(&place.row->sums, call);
+    if (unlikely(total.wall_ns >= place.row->slow_floor_ns))
+        keep_slow_nested(state, lane, place.row, call, calls);
+}
+
+static NEVER_INLINE void add_nested_anywhere(struct profile_state *state,
+                                             const struct reader_lane *lane,
+                                             const struct nested_calls *calls,
+                                             struct nested_call *call)
+{
+    struct place place =
+        find_place(state, lane, (struct node *)call->outer->token, call->label, calls->thread);
+
+    add_nested(state, lane, calls, call, place, place.node->row != place.row);
+}
+
+static ALWAYS_INLINE void add_all_nested(struct profile_state *state,
+                                         const struct reader_lane *lane,
+                                         const struct nested_calls *calls, uint64_t owner)
+{
+    for (struct nested_call *call = calls->items, *end = call + calls->count; call < end; call++) {
+        struct node *node = index_find((struct node *)call->outer->token, owner | call->label->id);
+
+        if (likely(node))
+            add_nested(state, lane, calls, call, (struct place){node, (struct row *)node->row},
+                       false);
+        else
+            add_nested_anywhere(state, lane, calls, call);
+    }
+}
+
 void calls_nested(void *context, const struct nested_calls *calls)
 {
     struct profile_state *state = context;
     const struct reader_lane *lane = calls->count >= LEAST_FOR_A_LANE ? calls->lane : NULL;
-    const struct nested_call *call = calls->items, *end = call + calls->count;
-    const uint64_t owner = index_owner(state, calls->thread);
-    const uint32_t counters_lacking = state->counters_lacking;
-    struct node *path[EVENT_MAX_HITS + 2]; /* by depth */
-    struct node *top =
-        calls->parent_token ? (struct node *)calls->parent_token : state->profile.root;
+    uintptr_t *around = &calls->items->outer->token;
+    struct node *top = *around ? (struct node *)*around : state->profile.root;
 
     state->profile.events += 2 * calls->count;
-    path[call->depth] = lane ? lanes_node(state, lane, top) : top;
+    *around = (uintptr_t)(lane ? lanes_node(state, lane, top) : top);
     lane_leave(lane);
-    for (; call < end; call++) {
-        struct node *parent = path[call->depth];
-        struct place place = {.node = index_find(parent, owner | call->label->id)};
-        struct hit_time inner = {0};
-
-        if (unlikely(!place.node)) {
-            place = find_place(state, lane, parent, call->label, calls->thread);
-            inner = place.node->row == place.row ? inner : call->children;
-        } else {
-            place.row = (struct row *)place.node->row;
-        }
-        path[call->depth + 1] = place.node;
-        place.node->calls++;
-        measures_add_time(&place.node->total, call->total, inner);
-        measures_add_time(&place.node->self, call->total, call->children);
-        place.row->counters_lacking |= counters_lacking;
-        sums_add_nested(&place.row->sums, call);
-        if (unlikely(call->total.wall_ns >= place.row->slow_floor_ns))
-            keep_slow_nested(state, lane, place.row, call, calls->thread);
-    }
+    if (state->split)
+        add_all_nested(state, lane, calls, index_owner(state, calls->thread));
+    else
+        add_all_nested(state, lane, calls, 0);
     lane_enter(lane);
 }
 

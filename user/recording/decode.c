@@ -25,12 +25,18 @@ struct seen_scope {
     uint8_t state; /* enum recap_state */
 };
 
-/* Where the fields of a short hit lie in the eight bytes from its tag on. */
-struct hit_shape {
-    uint8_t size; /* 0 if a field has more than two bytes */
-    uint8_t frame_shift, key_shift;
-    uint16_t scope_mask, frame_mask, key_mask;
-} __attribute__((aligned(16)));
+#define MEMO_BITS 12
+
+/* A short hit is one with no field but a frame and a key, and no number of over two bytes. Nearly
+ * all are, and the same few hundred come again and again, so what their bytes mean is remembered.
+ */
+struct short_hit {
+    uint64_t bytes; /* from its tag on, and zeroes */
+    uint64_t head;  /* of its event: the type, role, cost, flags and scope */
+    uint64_t frame_step, key_step;
+};
+
+_Static_assert(offsetof(struct event, tid) == sizeof(uint64_t), "the head is one word");
 
 struct chunk_decoder {
     struct cursor records, numbers;
@@ -46,7 +52,9 @@ struct chunk_decoder {
     struct map threads;
     struct event *start, stop;
     struct hit_array hits;
-    struct hit_shape shapes[256];
+    uint64_t shape_masks[256]; /* by shape_index(): the bytes that are the hit's */
+    uint8_t shape_sizes[256];
+    struct short_hit memo[1 << MEMO_BITS];
 };
 
 static uint64_t get_long_number(struct cursor *in)
@@ -313,45 +321,55 @@ static inline size_t shape_index(uint64_t bytes)
     return (bytes & UINT64_C(0x8080808080800003)) * UINT64_C(0x0100000810204081) >> 56;
 }
 
-static struct hit_shape shape_of(unsigned index)
+/* 0 if it is no short hit. */
+static uint8_t shape_size(unsigned index)
 {
-    bool present[] = {true, index & FIELD_FRAME, index & FIELD_KEY};
-    uint16_t masks[3] = {0};
-    uint8_t shifts[3] = {0}, at = 2;
+    uint8_t size = 2;
 
-    for (size_t field = 0; field < ARRAY_LEN(present); field++) {
-        bool two_bytes = index >> at & 1;
-
-        if (!present[field])
-            continue;
-        if (two_bytes && index >> (at + 1) & 1)
-            return (struct hit_shape){0};
-        shifts[field] = (uint8_t)(8 * at);
-        masks[field] = two_bytes ? 0x7f7f : 0x7f;
-        at += 1 + two_bytes;
+    for (int left = 1 + __builtin_popcount(index & (FIELD_FRAME | FIELD_KEY)); left; left--) {
+        if ((index >> size & 3) == 3)
+            return 0;
+        size += 1 + (index >> size & 1);
     }
-    return (struct hit_shape){at, shifts[1], shifts[2], masks[0], masks[1], masks[2]};
+    return size;
 }
 
-/* The value of two bytes of seven bits each. */
-static inline uint64_t join_bytes(uint64_t bytes)
+/* `home` has other bytes. Returns NULL if these are no short hit. */
+static NEVER_INLINE const struct short_hit *recall(struct chunk_decoder *decoder, size_t home,
+                                                   uint64_t bytes)
 {
-    return (bytes + (bytes & 0x7f)) >> 1;
+    struct short_hit *first = &decoder->memo[home], *second = &decoder->memo[home ^ 1];
+    const uint8_t *record = (const uint8_t *)&bytes;
+    struct cursor in = {record + 2, record + sizeof bytes, false};
+
+    if (second->bytes == bytes)
+        return second;
+    const struct seen_scope *scope = find_scope(decoder, (uint32_t)get_number(&in));
+    struct event hit = {.type = EVENT_PROBE, .role = record[1] >> 3, .cost = record[1] & 7};
+
+    if ((record[0] & ~(FIELD_FRAME | FIELD_KEY)) != RECORD_PROBE || !scope ||
+        hit.role >= ROLE_COUNT || hit.cost >= COST_COUNT || !hit_is_plain(&hit))
+        return NULL;
+    struct short_hit *learnt = first->head ? second : first;
+
+    hit.scope = scope->id;
+    learnt->bytes = bytes;
+    memcpy(&learnt->head, &hit, sizeof learnt->head);
+    learnt->frame_step = record[0] & FIELD_FRAME ? unzigzag(get_number(&in)) : 0;
+    learnt->key_step = record[0] & FIELD_KEY ? unzigzag(get_number(&in)) : 0;
+    return learnt;
 }
 
-/* Does what get_probe() would for a run of hits that have only a frame and a key, and short
- * numbers, as nearly all do. Which of those are there, and in how many bytes, is a toss-up, so no
- * branch depends on it. Stops before the first that is anything else, or when the array is full. */
-static void get_short_hits(struct chunk_decoder *decoder)
+/* Does what get_probe() would for a run of short hits. How many bytes each number has is a toss-up,
+ * so no branch depends on it. Stops before any other record, or when the array is full. */
+static NEVER_INLINE void get_short_hits(struct chunk_decoder *decoder)
 {
     struct thread_base *base = &decoder->thread->base;
     const uint8_t *at = decoder->records.at, *number = decoder->numbers.at;
-    const struct seen_scope *scopes = decoder->scopes.items;
-    const size_t scope_count = decoder->scopes.capacity;
     const uint32_t tid = decoder->thread->tid;
     uint64_t time_ns = base->time_ns, frame = base->frame, key = base->key;
     size_t room = min_u64((size_t)(decoder->records.end - at) / sizeof(uint64_t),
-                          (size_t)(decoder->numbers.end - number) / sizeof(uint16_t));
+                          (size_t)(decoder->numbers.end - number) / 2);
     struct event *first = decoder->hits.items + decoder->hits.count, *hit = first;
 
     if (base->goroutine || time_ns > INT64_MAX || decoder->skip_probe)
@@ -359,25 +377,25 @@ static void get_short_hits(struct chunk_decoder *decoder)
     for (struct event *full = first + min_u64(room, EVENT_MAX_HITS - decoder->hits.count);
          hit < full; hit++) {
         uint64_t bytes;
-        uint16_t step;
 
         memcpy(&bytes, at, sizeof bytes);
-        memcpy(&step, number, sizeof step);
-        const struct hit_shape *shape = &decoder->shapes[shape_index(bytes)];
-        uint64_t role = bytes >> 11 & 31, cost = bytes >> 8 & 7, long_step = step >> 7 & 1;
-        uint64_t scope = join_bytes(bytes >> 16 & shape->scope_mask);
+        size_t shape = shape_index(bytes);
+        bytes &= decoder->shape_masks[shape];
 
-        if (unlikely((bytes & 0xff & ~(FIELD_FRAME | FIELD_KEY)) != RECORD_PROBE || !shape->size ||
-                     (step & 0x8080) == 0x8080 || role >= ROLE_COUNT || cost == COST_SHARED ||
-                     cost >= COST_COUNT || scope >= scope_count || !scopes[scope].described))
+        size_t home = bytes * UINT64_C(0x9e3779b97f4a7c15) >> (64 - MEMO_BITS);
+        const struct short_hit *known = &decoder->memo[home];
+        uint64_t low = number[0], long_step = low >> 7, high = number[1] & (0 - long_step);
+
+        if (unlikely(high >= 0x80) ||
+            (unlikely(known->bytes != bytes) && !(known = recall(decoder, home, bytes))))
             break;
-        at += shape->size;
+        at += decoder->shape_sizes[shape];
         number += 1 + long_step;
-        time_ns += join_bytes(step & (0x7f | (0x7f00 & (0 - long_step))));
-        hit_start(hit, tid, role, cost, scopes[scope].id, time_ns);
-        hit->probe.frame = frame +=
-            unzigzag(join_bytes(bytes >> shape->frame_shift & shape->frame_mask));
-        hit->probe.key = key += unzigzag(join_bytes(bytes >> shape->key_shift & shape->key_mask));
+        memcpy(hit, &known->head, sizeof known->head);
+        hit->tid = tid;
+        hit->time_ns = time_ns += (low & 0x7f) + (high << 7);
+        hit->probe.frame = frame += known->frame_step;
+        hit->probe.key = key += known->key_step;
     }
     decoder->records.at = at;
     decoder->numbers.at = number;
@@ -592,8 +610,13 @@ struct chunk_decoder *chunk_decoder_new(void)
 {
     struct chunk_decoder *decoder = mem_alloc(1, sizeof *decoder);
 
-    for (unsigned i = 0; i < ARRAY_LEN(decoder->shapes); i++)
-        decoder->shapes[i] = shape_of(i);
+    for (unsigned i = 0; i < ARRAY_LEN(decoder->shape_sizes); i++) {
+        uint8_t size = decoder->shape_sizes[i] = shape_size(i);
+
+        decoder->shape_masks[i] = size ? UINT64_MAX >> (64 - 8 * size) : 0;
+    }
+    /* No bytes at all, which any other record is masked to, must not look remembered. */
+    decoder->memo[0].bytes = decoder->memo[1].bytes = UINT64_MAX;
     return decoder;
 }
 

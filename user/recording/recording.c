@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/vec.h"
+#include "base/worker.h"
 #include "recording/decode.h"
 #include "recording/format.h"
 
@@ -15,14 +16,29 @@
 #define FOREIGN_BYTES (16U << 20)
 #define MAX_HOLE_WARNINGS 10
 
+struct payload {
+    uint8_t *items;
+    size_t count, capacity; /* a count of 0 if the frame is damaged */
+};
+
+/* The next chunk, which another thread decompresses while this one is delivered. */
+struct read_ahead {
+    struct worker worker;
+    uint64_t offset; /* of its header; 0 if there is none */
+    VEC(uint8_t) frame;
+    struct payload payload;
+    ZSTD_DCtx *zstd;
+};
+
 struct recording {
     FILE *file;
     char *name;
     uint64_t file_size, offset; /* `offset` is that of input.items[taken] */
     int read_failure;
-    VEC(uint8_t) input, payload;
+    VEC(uint8_t) input;
     size_t taken;
-    ZSTD_DCtx *zstd;
+    struct payload payload;
+    struct read_ahead ahead;
     struct chunk_decoder *decoder;
     const struct decoder_status *status;
 
@@ -59,33 +75,72 @@ static void take(struct recording *in, size_t size)
     in->offset += size;
 }
 
-static bool unpack(struct recording *in, const uint8_t *frame, size_t frame_size)
+static void decompress(void *context)
 {
-    unsigned long long size = ZSTD_getFrameContentSize(frame, frame_size);
+    struct read_ahead *ahead = context;
+    unsigned long long size = ZSTD_getFrameContentSize(ahead->frame.items, ahead->frame.count);
 
+    ahead->payload.count = 0;
     if (!size || size > RECORDING_MAX_PAYLOAD) /* zstd's error values are above it too */
+        return;
+    vec_reserve(&ahead->payload, size);
+    if (ZSTD_decompressDCtx(ahead->zstd, ahead->payload.items, size, ahead->frame.items,
+                            ahead->frame.count) == size)
+        ahead->payload.count = size;
+}
+
+/* Reads the header at the front of the input. True if it is sound, and its frame is there too. */
+static bool find_frame(struct recording *in, struct chunk_header *header)
+{
+    if (fill(in, sizeof *header) < sizeof *header)
         return false;
-    vec_reserve(&in->payload, size);
-    return ZSTD_decompressDCtx(in->zstd, in->payload.items, size, frame, frame_size) == size &&
-           chunk_decoder_load(in->decoder, in->payload.items, size, in->header.history,
-                              &in->begin_ns);
+    memcpy(header, in->input.items + in->taken, sizeof *header);
+    return header->marker == RECORDING_CHUNK_MARKER &&
+           header->check == chunk_header_check(header) && header->frame_size &&
+           header->frame_size <= RECORDING_MAX_FRAME && header->number >= in->next_number &&
+           fill(in, sizeof *header + header->frame_size) >= sizeof *header + header->frame_size;
+}
+
+static void copy_frame(struct recording *in, const struct chunk_header *header)
+{
+    vec_reserve(&in->ahead.frame, header->frame_size);
+    in->ahead.frame.count = header->frame_size;
+    memcpy(in->ahead.frame.items, in->input.items + in->taken + sizeof *header, header->frame_size);
+}
+
+/* Not from a pipe, where the next chunk may be long in coming. */
+static void read_ahead(struct recording *in)
+{
+    struct chunk_header header;
+
+    if (!in->file_size || !find_frame(in, &header))
+        return;
+    copy_frame(in, &header);
+    in->ahead.offset = in->offset;
+    worker_start(&in->ahead.worker, decompress, &in->ahead);
 }
 
 /* Loads the chunk at the front of the input, if an intact one is there. */
 static bool load_here(struct recording *in)
 {
-    struct chunk_header *header = &in->header;
+    struct read_ahead *ahead = &in->ahead;
 
-    memcpy(header, in->input.items + in->taken, sizeof *header);
-    if (header->marker != RECORDING_CHUNK_MARKER || header->check != chunk_header_check(header) ||
-        header->frame_size > RECORDING_MAX_FRAME || header->number < in->next_number)
+    if (!find_frame(in, &in->header))
         return false;
+    worker_wait(&ahead->worker);
+    if (!ahead->offset || ahead->offset != in->offset) {
+        copy_frame(in, &in->header);
+        decompress(ahead);
+    }
+    struct payload spare = in->payload;
 
-    size_t size = sizeof *header + header->frame_size;
-    if (fill(in, size) < size ||
-        !unpack(in, in->input.items + in->taken + sizeof *header, header->frame_size))
+    in->payload = ahead->payload;
+    ahead->payload = spare;
+    ahead->offset = 0;
+    if (!in->payload.count || !chunk_decoder_load(in->decoder, in->payload.items, in->payload.count,
+                                                  in->header.history, &in->begin_ns))
         return false;
-    take(in, size);
+    take(in, sizeof in->header + in->header.frame_size);
     return true;
 }
 
@@ -186,6 +241,7 @@ bool recording_step(struct recording *recording, struct event_sink sink)
     recording->started = true;
 
     if (recording->loaded || load_next(recording, UINT64_MAX)) {
+        read_ahead(recording);
         report_damage(recording, sink);
         recording->malformed = !chunk_decoder_run(recording->decoder, sink);
         recording->next_number = recording->header.number + 1;
@@ -237,8 +293,8 @@ int recording_open_stream(FILE *file, const char *name, struct recording **out, 
     recording->name = mem_strdup(name);
     recording->decoder = chunk_decoder_new();
     recording->status = chunk_decoder_status(recording->decoder);
-    recording->zstd = ZSTD_createDCtx();
-    if (!recording->zstd)
+    recording->ahead.zstd = ZSTD_createDCtx();
+    if (!recording->ahead.zstd)
         abort();
     if (!fstat(fileno(file), &status) && S_ISREG(status.st_mode))
         recording->file_size = (uint64_t)status.st_size;
@@ -276,8 +332,11 @@ void recording_close(struct recording *recording)
 {
     if (!recording)
         return;
+    worker_free(&recording->ahead.worker);
+    vec_free(&recording->ahead.frame);
+    vec_free(&recording->ahead.payload);
     fclose(recording->file);
-    ZSTD_freeDCtx(recording->zstd);
+    ZSTD_freeDCtx(recording->ahead.zstd);
     chunk_decoder_free(recording->decoder);
     vec_free(&recording->input);
     vec_free(&recording->payload);

@@ -13,6 +13,7 @@ _Static_assert(EVENT_PROBE == 0, "an array's items start as hits");
 /* All zeroes is empty. */
 struct hit_array {
     uint32_t count, arg_count;
+    bool has_extras; /* some hit has a name or arguments. Past `count`, no item has. */
     struct event items[EVENT_MAX_HITS];
     struct arg args[HIT_ARRAY_ARGS]; /* room for the hits' arguments */
 };
@@ -23,8 +24,7 @@ static inline bool hit_is_plain(const struct event *hit)
     return !hit->flags && hit->cost != COST_SHARED && !hit->probe.goroutine && !hit->probe.counters;
 }
 
-/* Makes `hit` a plain one without a frame, a key, a name or arguments. It spares the stores to what
- * is 0 in every hit, so `hit` must be an item of a hit_array. */
+/* For the next item of a hit_array, which then lacks only its frame and key. */
 static inline void hit_start(struct event *hit, uint32_t tid, enum role role, enum cost cost,
                              uint32_t scope, uint64_t time_ns)
 {
@@ -33,10 +33,6 @@ static inline void hit_start(struct event *hit, uint32_t tid, enum role role, en
     hit->scope = scope;
     hit->tid = tid;
     hit->time_ns = time_ns;
-    hit->probe.frame = hit->probe.key = 0;
-    hit->probe.name = NULL;
-    hit->probe.args = NULL;
-    hit->probe.arg_count = 0;
 }
 
 static inline bool hit_array_is_full(const struct hit_array *array)
