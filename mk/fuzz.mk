@@ -1,6 +1,7 @@
 # libFuzzer: one program for each tests/fuzz/fuzz_NAME.c, with fuzz_NAME.dict and the seed folder
 # fuzz_NAME.seeds if they exist. `make fuzz-NAME` runs one; what fails is kept in $(BUILD)/fuzz/.
 FUZZ_SECONDS ?= 600
+OBJCOPY ?= llvm-objcopy
 FUZZ_FLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_SOURCES := $(call sources_in,base stream elf code plan decode pair profile recording) \
@@ -13,10 +14,28 @@ fuzz: $(FUZZ_NAMES:%=fuzz-%) ## fuzz each parser for FUZZ_SECONDS (600)
 $(FUZZ_NAMES:%=fuzz-%): fuzz-%: $(BUILD)/fuzz/fuzz_%
 	$(call say,FUZZ,$*)
 	@mkdir -p $<.corpus
-	$(Q)$< -max_total_time=$(FUZZ_SECONDS) -timeout=20 -artifact_prefix=$<. \
+	$(Q)$< -max_total_time=$(FUZZ_SECONDS) -timeout=20 -artifact_prefix=$<. $(fuzz_options_$*) \
 		$(addprefix -dict=,$(wildcard tests/fuzz/fuzz_$*.dict)) \
 		$<.corpus $(wildcard tests/fuzz/fuzz_$*.seeds) 2>$<.log || { tail -n 60 $<.log; exit 1; }
 	@sed -n 's/^Done /         $*: /p' $<.log
+
+fuzz_options_code := -max_len=400
+
+# The seeds of these two are compiled, for each architecture.
+FUZZ_SEEDS := $(foreach arch,x86_64 aarch64,$(arch)-O0 $(arch)-O2)
+fuzz-elf: $(FUZZ_SEEDS:%=$(BUILD)/fuzz/fuzz_elf.corpus/%)
+fuzz-code: $(FUZZ_SEEDS:%=$(BUILD)/fuzz/fuzz_code.corpus/%)
+
+$(BUILD)/fuzz/fuzz_elf.corpus/%: tests/fuzz/seed.c usdt/scopetop.h
+	@mkdir -p $(@D)
+	$(Q)$(CLANG) --target=$(subst -,-linux-gnu -,$*) -g -Iusdt -ffreestanding -fPIC -shared -nostdlib \
+		-fuse-ld=lld -Wl,--build-id,-z,max-page-size=16 -o $@ $<
+
+# After the flags and sizes that fuzz_code.c describes.
+$(BUILD)/fuzz/fuzz_code.corpus/%: $(BUILD)/fuzz/fuzz_elf.corpus/%
+	@mkdir -p $(@D)
+	$(Q){ printf '\$(if $(findstring aarch64,$*),1,0)\40\20\20\20'; \
+		$(OBJCOPY) -O binary -j .text $< -; } >$@
 
 $(BUILD)/fuzz/obj/%.o: private override CC = $(CLANG)
 $(BUILD)/fuzz/obj/%.o: %.c | generated
