@@ -21,8 +21,8 @@ $(FUZZ_NAMES:%=fuzz-%): fuzz-%: $(BUILD)/fuzz/fuzz_%
 
 fuzz_options_code := -max_len=400
 
-# The seeds of these two are compiled, for each architecture.
-FUZZ_SEEDS := $(foreach arch,x86_64 aarch64,$(arch)-O0 $(arch)-O2)
+# The seeds of these two are compiled. Each is named for its architecture and a flag.
+FUZZ_SEEDS := $(foreach arch,x86_64 aarch64,$(arch)-O2 $(arch)-DSCOPETOP_DISABLE)
 fuzz-elf: $(FUZZ_SEEDS:%=$(BUILD)/fuzz/fuzz_elf.corpus/%)
 fuzz-code: $(FUZZ_SEEDS:%=$(BUILD)/fuzz/fuzz_code.corpus/%)
 

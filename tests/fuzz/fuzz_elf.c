@@ -6,6 +6,21 @@
 #include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 
+size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t max_size);
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed);
+
+/* Changes a few bytes where they are. To insert or erase one would spoil every offset after it, and
+ * the file would be refused at once. */
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed)
+{
+    size_t width = (size_t)1 << seed % 5;
+
+    if (size < width)
+        return LLVMFuzzerMutate(data, size, max_size);
+    LLVMFuzzerMutate(data + seed / 5 % (size / width) * width, width, width);
+    return size;
+}
+
 static void check_entry(void *context, const struct catalog_entry *entry)
 {
     struct binary *binary = context;
