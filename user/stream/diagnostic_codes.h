@@ -11,6 +11,12 @@ X(COUNTER_CAVEAT, "counter-caveat")
 X(COUNTER_NEVER_RAN, "counter-never-ran")
 X(SAMPLING_FAILED, "sampling-failed")
 
+/* Stacks */
+X(NO_PERF_MAP, "no-perf-map")
+X(PERF_MAP_TOO_LARGE, "perf-map-too-large")
+X(NO_KERNEL_NAMES, "no-kernel-names")
+X(WAITS_UNSEEN, "waits-unseen")
+
 /* The target */
 X(NO_MARKERS, "no-markers")
 X(CGROUP_EMPTY, "cgroup-empty")
