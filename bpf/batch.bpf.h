@@ -97,6 +97,7 @@ __noinline int drain_buffer(struct thread *thread, struct cursor *cursor, int la
 
     cursor->state = head.state;
     if (record.events && switches.phase != PHASE_WARMING && !thread->muted) {
+        __sync_fetch_and_add(&switches.batched_events, record.events);
         if (catch_up(thread, true) &&
             send_batch(thread, &record, address + sizeof head + from * sizeof(__u64), gone))
             result = DRAIN_SENT;

@@ -19,6 +19,10 @@
 #define COOKIE_FILE(cookie) ((__u32)((cookie) >> 36) & (MAX_FILES - 1))
 #define COOKIE_GENERATION(cookie) ((__u16)((cookie) >> 48))
 
+/* Each site's hits are counted in a word, which it shares with a far earlier or later site. */
+#define HIT_COUNTERS (1 << 19)
+#define HIT_COUNTER(site) ((site) & (HIT_COUNTERS - 1))
+
 /* No marker buffer is appended to for this long after its last flush. */
 #define LEASE_BOUND_NS 10000000
 
@@ -63,6 +67,7 @@ struct switches {
     __u32 unused;
     __u8 wake_sent[MAX_RINGS];   /* the reader clears it when it starts to read */
     __u64 homeless_losses;       /* hits lost where no thread could be charged */
+    __u64 batched_events;        /* drained from marker buffers, whether or not they were lost */
     __u64 found_inode;           /* the answer of the program `identify` */
     __u16 generation[MAX_FILES]; /* links of a later one are still being planted, and do nothing */
     __u8 outsider_seen[MAX_FILES];

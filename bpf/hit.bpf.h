@@ -233,6 +233,7 @@ static __always_inline int handle_hit(struct registers *registers, const bool sl
     }
     if (is_repeat(thread, cookie, registers->words[WORD_IP]))
         return 0;
+    __sync_fetch_and_add(&site_hits[HIT_COUNTER(COOKIE_SITE(cookie))], 1);
     thread->busy = true;
     barrier();
     carry_out(thread, registers, spec, COOKIE_SITE(cookie), sleepable);

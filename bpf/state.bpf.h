@@ -73,6 +73,7 @@ struct buffer_key {
 
 const volatile struct settings settings;
 struct switches switches;
+__u32 site_hits[HIT_COUNTERS];
 
 #define HASH(name, kind, key_type, value_type, entries)                                            \
     struct {                                                                                       \

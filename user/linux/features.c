@@ -177,7 +177,7 @@ static bool probe_tsc(void)
     return list_has(flags, " \n", "constant_tsc") && list_has(flags, " \n", "nonstop_tsc");
 }
 
-static bool probe_tiers(void)
+static bool probe_nothing(void)
 {
     return true;
 }
@@ -250,9 +250,12 @@ static const struct {
                       "every marker traps, which costs more; the kernel's clock source must be "
                       "tsc, arch_sys_counter, or kvm-clock with an invariant TSC",
                       .required = false}},
-    [FEATURE_TIERS] = {probe_tiers,
+    [FEATURE_TIERS] = {probe_nothing,
                        {"tiers", "cheaper exit probes for hot functions", "unset " WITHOUT,
                         .required = false}},
+    [FEATURE_CALIBRATION] = {probe_nothing,
+                             {"calibration", "the measured cost of a probe", "unset " WITHOUT,
+                              .required = false}},
     [FEATURE_PMU] = {probe_pmu,
                      {"pmu", "hardware counters",
                       "times and software counters still work; in a virtual machine, enable the "

@@ -21,6 +21,7 @@ enum feature {
     FEATURE_FIND_VMA,     /* BPF can look at a mapping */
     FEATURE_TSC,          /* the cycle counter that user space reads is fit to be a clock */
     FEATURE_TIERS,        /* there unless forced off */
+    FEATURE_CALIBRATION,  /* the same */
     FEATURE_PMU,
     FEATURE_CGROUP2,
     FEATURE_COUNT,

@@ -54,6 +54,7 @@ static int read_through(pid_t tid, struct maps *maps)
     if (!text)
         return -errno;
     maps->tid = tid;
+    snprintf(maps->root, sizeof maps->root, "/proc/%d/root", tid);
     maps_parse(text, strlen(text), maps);
     return *text ? 0 : -ESRCH;
 }
@@ -150,11 +151,9 @@ static int open_if_same(const char *path, const struct mapping *mapping)
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-int maps_open_binary(const struct maps *maps, const struct mapping *mapping, struct binary **out,
-                     struct error *err)
+int maps_open_file(const struct maps *maps, const struct mapping *mapping, struct error *err)
 {
-    AUTO_FREE char *root = mem_printf("/proc/%d/root", maps->tid);
-    AUTO_FREE char *by_path = mem_printf("%s%s", root, mapping->path);
+    AUTO_FREE char *by_path = mem_printf("%s%s", maps->root, mapping->path);
     AUTO_FREE char *program = mem_printf("/proc/%d/exe", maps->tid);
     AUTO_FREE char *exact = mem_printf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, maps->tid,
                                        mapping->start, mapping->end);
@@ -165,9 +164,9 @@ int maps_open_binary(const struct maps *maps, const struct mapping *mapping, str
     if (fd < 0)
         fd = open_if_same(program, mapping);
     if (fd >= 0)
-        return binary_open(fd, mapping->path, root, out, err);
+        return fd;
     /* CAP_PERFMON shows another user's maps, but not the files behind them. */
-    if (readlink(root, (char[1]){0}, 1) < 0 && errno == EACCES)
+    if (readlink(maps->root, (char[1]){0}, 1) < 0 && errno == EACCES)
         return refuse(maps->tid, -EACCES, err);
     if (cause == EPERM || cause == EACCES)
         return error_set(

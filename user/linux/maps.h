@@ -1,9 +1,10 @@
 /* The files that a process has mapped for execution. */
 #pragma once
 
+#include "base/error.h"
 #include "base/vec.h"
-#include "elf/binary.h"
 
+#include <stdint.h>
 #include <sys/types.h>
 
 /* How the names begin of the pages where the kernel runs probed instructions. */
@@ -20,6 +21,7 @@ struct maps {
     VEC(struct mapping) mappings; /* by address; a file may have several */
     VEC(struct mapping) special;  /* the kernel's own code, with paths such as "[vdso]" */
     pid_t tid;                    /* the live thread through which they were read */
+    char root[32];                /* the way to its root directory: "/proc/12/root" */
 };
 
 /* Parses the text of /proc/PID/maps. Lines that make no sense are passed over. */
@@ -40,6 +42,5 @@ uint64_t maps_address_of(const struct maps *maps, uint64_t device, uint64_t inod
                          uint64_t file_offset);
 
 /* Opens the very file that is mapped, even if it was deleted or replaced, or is in another mount
- * namespace. */
-int maps_open_binary(const struct maps *maps, const struct mapping *mapping, struct binary **out,
-                     struct error *err);
+ * namespace. Returns a descriptor. */
+int maps_open_file(const struct maps *maps, const struct mapping *mapping, struct error *err);

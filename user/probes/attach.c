@@ -3,22 +3,19 @@
  * A uprobe_multi link cannot be changed, so it is replaced: the new one is planted under the next
  * generation, which BPF ignores until it is complete; then both fire, and BPF drops the repeats,
  * until the old one has closed. No hit is missed or counted twice. */
-#include "session/control.h"
+#include "probes/probes_private.h"
 
 #include "linux/bpf/links.h"
 
 #include <errno.h>
-#include <fnmatch.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #define KERNEL_ENOTSUPP 524
 #define MOST_SITES_CHECKED 32
-#define PROCESS_NAME_BYTES 15
 
 /* A file's active sites, in the order of planting. */
 struct planting {
-    struct traced_file *file;
+    struct probed_file *file;
     VEC(struct site *) sites;
     struct link_point *points;
     VEC(int) replaced; /* links to close once the new generation is live */
@@ -29,7 +26,7 @@ static int firing_rank(const struct site *site)
 {
     enum role role = site->plan.role;
 
-    if (site->in_caller && role == ROLE_RETURNED)
+    if (site->part == PART_CALLER && role == ROLE_RETURNED)
         return 0;
     return role == ROLE_ENTER || role == ROLE_ARM || role == ROLE_PAIR_BEGIN ||
                    role == ROLE_ASYNC_BEGIN
@@ -51,7 +48,7 @@ static int compare_planting(const void *left, const void *right)
                       ?: COMPARE(a->id, b->id);
 }
 
-static void prepare(struct control *control, struct planting *planting)
+static void prepare(struct probe_set *probes, struct planting *planting)
 {
     struct map first_to_fire = {0}, semaphores = {0};
 
@@ -75,7 +72,7 @@ static void prepare(struct control *control, struct planting *planting)
 
         planting->points[i] = (struct link_point){
             offset, guarded ? guarded->plan.semaphore_offset : 0, 0, on_return(site)};
-        control->decode_sites[site->id].cost =
+        probes->decode_sites[site->id].cost =
             map_get(&first_to_fire, offset, on_return(site)) == site ? site->plan.cost
                                                                      : COST_SHARED;
     }
@@ -99,64 +96,65 @@ static bool is_refusal(int code)
            code == -EILSEQ;
 }
 
-static void refuse(struct control *control, struct site *site, int code)
+static void refuse(struct probe_set *probes, struct site *site, int code)
 {
     const char *reason = code == -EINVAL
                              ? "the kernel refused a probe; another tracer may hold its instruction"
                              : "the kernel cannot probe one of its instructions";
+    struct traced_scope *scope = site->scope == &probes->markers ? NULL : site->scope;
 
-    site_set_active(site, false);
-    if (site->scope && site->scope->detached)
+    site->refused = true;
+    sites_set_active(probes, site, false);
+    if (scope && scope->detached)
         return;
-    event_queue_skip(&control->queue,
-                     site->scope ? site->scope->info->name : binary_path(site->file->binary),
-                     reason);
-    if (site->scope)
-        scope_detach(control, site->scope);
+    event_queue_skip(probes->options.queue, DIAG_KERNEL_REFUSED,
+                     scope ? scope->info->name : binary_path(site->file->binary), reason);
+    if (scope)
+        scopes_detach(probes, scope);
 }
 
 /* One refused site fails a whole link, so halve until it stands alone. */
-static void find_refused(struct control *control, struct planting *planting, pid_t pid,
+static void find_refused(struct probe_set *probes, struct planting *planting, pid_t pid,
                          size_t first, size_t count)
 {
-    int fd = link_multi(control->programs.multi_fd, binary_fd(planting->file->binary), pid,
+    int fd = link_multi(probes->options.programs->multi_fd, binary_fd(planting->file->binary), pid,
                         planting->points + first, count);
 
     if (fd >= 0) {
-        link_closer_add(control->closer, fd);
+        link_closer_add(probes->closer, fd);
     } else if (is_refusal(fd) && count == 1) {
-        refuse(control, planting->sites.items[first], fd);
+        refuse(probes, planting->sites.items[first], fd);
     } else if (is_refusal(fd)) {
-        find_refused(control, planting, pid, first, count / 2);
-        find_refused(control, planting, pid, first + count / 2, count - count / 2);
+        find_refused(probes, planting, pid, first, count / 2);
+        find_refused(probes, planting, pid, first + count / 2, count - count / 2);
     }
 }
 
-static void retire(struct control *control, struct planting *planting, struct link_set *set)
+static void retire(struct probe_set *probes, struct planting *planting, struct link_set *set)
 {
     vec_each (link, &set->links)
         vec_push(&planting->replaced, link->fd);
-    control->perf_links -= set->perf ? set->links.count : 0;
+    probes->perf_links -= set->perf ? set->links.count : 0;
     set->links.count = 0;
 }
 
-static int plant_multi(struct control *control, struct planting *planting, struct link_set *set,
+static int plant_multi(struct probe_set *probes, struct planting *planting, struct link_set *set,
                        pid_t pid)
 {
-    retire(control, planting, set);
+    retire(probes, planting, set);
     set->perf = false;
     for (size_t first = 0, count; first < planting->sites.count; first += count) {
         stamp(planting, planting->file->generation);
         for (count = 1; first + count < planting->sites.count; count++)
             if (planting->points[first + count].on_return != planting->points[first].on_return)
                 break;
-        int fd = link_multi(control->programs.multi_fd, binary_fd(planting->file->binary), pid,
-                            planting->points + first, count);
+        int fd = link_multi(probes->options.programs->multi_fd, binary_fd(planting->file->binary),
+                            pid, planting->points + first, count);
         if (fd < 0) {
             /* These trials must stay silent, whenever they finish closing. */
             stamp(planting, (uint16_t)(planting->file->generation + INT16_MAX / 2));
             if (is_refusal(fd))
-                find_refused(control, planting, pid, first, count);
+                find_refused(probes, planting, pid, first, count);
             return fd;
         }
         vec_push(&set->links, (struct link){fd, NULL});
@@ -165,7 +163,7 @@ static int plant_multi(struct control *control, struct planting *planting, struc
 }
 
 /* Perf links are slow to close, and each has one site, so only the differences are made. */
-static int plant_perf(struct control *control, struct planting *planting, struct link_set *set,
+static int plant_perf(struct probe_set *probes, struct planting *planting, struct link_set *set,
                       pid_t tid)
 {
     struct map planted = {0};
@@ -173,12 +171,12 @@ static int plant_perf(struct control *control, struct planting *planting, struct
     int result = 0;
 
     if (!set->perf || set->perf_tid != tid)
-        retire(control, planting, set);
+        retire(probes, planting, set);
     if (!set->links.count)
         set->generation = planting->file->generation;
     set->perf = true;
     set->perf_tid = tid;
-    control->perf_links -= set->links.count;
+    probes->perf_links -= set->links.count;
     vec_each (link, &set->links) {
         if (link->site->active) {
             map_put(&planted, link->site->id, 0, set);
@@ -190,7 +188,7 @@ static int plant_perf(struct control *control, struct planting *planting, struct
     set->links.count = kept;
 
     /* Refused now, since planting up to the limit and undoing that would take minutes. */
-    if (control->perf_links + planting->sites.count > (size_t)sysconf(_SC_OPEN_MAX))
+    if (probes->perf_links + planting->sites.count > (size_t)sysconf(_SC_OPEN_MAX))
         result = -EMFILE;
     stamp(planting, set->generation);
     for (size_t i = 0; i < planting->sites.count && (!result || is_refusal(result)); i++) {
@@ -198,45 +196,45 @@ static int plant_perf(struct control *control, struct planting *planting, struct
 
         if (!site->active || map_get(&planted, site->id, 0))
             continue;
-        int fd = link_perf(control->programs.perf_fd, binary_fd(planting->file->binary), tid,
-                           &planting->points[i]);
+        int fd = link_perf(probes->options.programs->perf_fd, binary_fd(planting->file->binary),
+                           tid, &planting->points[i]);
         if (fd >= 0)
             vec_push(&set->links, (struct link){fd, site});
         else if (is_refusal(result = fd))
-            refuse(control, site, fd);
+            refuse(probes, site, fd);
     }
-    control->perf_links += set->links.count;
+    probes->perf_links += set->links.count;
     map_free(&planted);
     return result;
 }
 
 /* `tid` is a live thread of the process. A multi link plants nothing without a main thread. */
-static int plant(struct control *control, struct planting *planting, struct link_set *set,
+static int plant(struct probe_set *probes, struct planting *planting, struct link_set *set,
                  pid_t pid, pid_t tid)
 {
     for (;;) {
         size_t before = planting->sites.count;
-        int result = control->programs.multi_fd >= 0 && pid == tid
-                         ? plant_multi(control, planting, set, pid)
-                         : plant_perf(control, planting, set, tid);
+        int result = probes->options.programs->multi_fd >= 0 && pid == tid
+                         ? plant_multi(probes, planting, set, pid)
+                         : plant_perf(probes, planting, set, tid);
 
         if (!is_refusal(result))
             return result == -ESRCH ? 0 : result;
-        prepare(control, planting);
+        prepare(probes, planting);
         if (planting->sites.count == before)
             return result;
     }
 }
 
-static bool took(const struct planting *planting, const struct process *process)
+static bool took(const struct planting *planting, const struct target_process *process)
 {
-    const struct traced_file *file = planting->file;
+    const struct probed_file *file = planting->file;
     size_t step = planting->sites.count / MOST_SITES_CHECKED + 1, size;
 
     for (size_t i = 0; i < planting->sites.count; i += step) {
         const struct plan_site *site = &planting->sites.items[i]->plan;
-        uint64_t address =
-            maps_address_of(&process->maps, file->device, file->inode, site->file_offset);
+        uint64_t address = maps_address_of(&process->maps, file->file->device, file->file->inode,
+                                           site->file_offset);
         const uint8_t *original = binary_bytes(file->binary, site->vaddr, &size);
         uint8_t now[4];
 
@@ -249,67 +247,76 @@ static bool took(const struct planting *planting, const struct process *process)
 }
 
 /* A link can succeed and plant nothing, so look at the process's code. */
-static void check(struct control *control, const struct planting *planting, struct process *process)
+static void check(struct probe_set *probes, const struct planting *planting,
+                  struct target_process *process)
 {
-    struct traced_file *file = planting->file;
+    struct probed_file *file = planting->file;
 
-    if (file->warned_missing || took(planting, process) || !process_read_maps(control, process) ||
-        took(planting, process))
+    if (file->warned_missing || took(planting, process) ||
+        !target_read_maps(probes->target, process) || took(planting, process))
         return;
     file->warned_missing = true;
-    event_queue_say(
-        &control->queue, EVENT_WARNING,
+    event_queue_warn(
+        probes->options.queue, DIAG_PROBES_DID_NOT_TAKE,
         "the probes of %s did not take in process %d, so its calls are missing. That happens "
         "once an overlay file system has copied the file up; restart the process",
         binary_path(file->binary), process->pid);
 }
 
-static bool maps_file(const struct process *process, const struct traced_file *file)
+static bool maps_file(const struct target_process *process, const struct probed_file *file)
 {
-    return !process->exited_ns && maps_find_file(&process->maps, file->device, file->inode);
+    return !process->exited_ns &&
+           maps_find_file(&process->maps, file->file->device, file->file->inode);
 }
 
-static void warn_late(struct control *control, struct traced_file *file)
+static void warn_late(struct probe_set *probes, struct probed_file *file)
 {
-    if (!control->armed || file->warned_late)
+    if (!probes->armed || file->warned_late)
         return;
     file->warned_late = true;
-    event_queue_say(&control->queue, EVENT_WARNING,
-                    "%s was picked up late, in a new child or as it was loaded: calls in the first "
-                    "moments may be missing",
-                    binary_path(file->binary));
+    event_queue_warn(
+        probes->options.queue, DIAG_PICKED_UP_LATE,
+        "%s was picked up late, in a new child or as it was loaded: calls in the first "
+        "moments may be missing",
+        binary_path(file->binary));
 }
 
-static bool needs_links(const struct process *process, const struct traced_file *file)
+struct probed_process *attach_process(struct probe_set *probes, pid_t pid)
 {
-    return !process->exited_ns && !map_get(&process->link_sets, file->index, 0) &&
-           (file->expected || maps_file(process, file));
+    struct probed_process *probed = map_get(&probes->processes, (uint64_t)pid, 0);
+
+    if (!probed) {
+        probed = mem_alloc(1, sizeof *probed);
+        map_put(&probes->processes, (uint64_t)pid, 0, probed);
+    }
+    return probed;
 }
 
-static int plant_in_process(struct control *control, struct planting *planting,
-                            struct process *process)
+static int plant_in_process(struct probe_set *probes, struct planting *planting,
+                            struct target_process *process)
 {
-    struct traced_file *file = planting->file;
-    struct link_set *set = map_get(&process->link_sets, file->index, 0);
+    struct probed_file *file = planting->file;
+    struct probed_process *probed = attach_process(probes, process->pid);
+    struct link_set *set = map_get(&probed->link_sets, file->index, 0);
 
     /* Its main thread may have gone since they were read. */
-    if (!process->stale && !process_read_maps(control, process))
+    if (!probed->remapped && !target_read_maps(probes->target, process))
         return 0;
     if (!process->maps.tid)
         return 0;
     if (!set) {
         set = mem_alloc(1, sizeof *set);
-        map_put(&process->link_sets, file->index, 0, set);
+        map_put(&probed->link_sets, file->index, 0, set);
     }
-    int result = plant(control, planting, set, process->pid, process->maps.tid);
+    int result = plant(probes, planting, set, process->pid, process->maps.tid);
     if (set->perf)
-        programs_set_anchor(&control->programs, process->pid, set->perf_tid);
+        programs_set_anchor(probes->options.programs, process->pid, set->perf_tid);
     if (!result)
-        check(control, planting, process);
+        check(probes, planting, process);
     return result;
 }
 
-static int update_file(struct control *control, struct traced_file *file, struct error *err)
+static int update_file(struct probe_set *probes, struct probed_file *file, struct error *err)
 {
     struct planting planting = {.file = file};
     bool replace = file->changed, prepared = replace;
@@ -317,35 +324,39 @@ static int update_file(struct control *control, struct traced_file *file, struct
 
     if (replace) {
         file->generation++;
-        prepare(control, &planting);
+        prepare(probes, &planting);
     }
-    if (replace && file->everywhere)
-        result = plant(control, &planting, &file->links, LINK_EVERY_PROCESS, LINK_EVERY_PROCESS);
+    if (replace && file->file->exclusive)
+        result = plant(probes, &planting, &file->links, LINK_EVERY_PROCESS, LINK_EVERY_PROCESS);
     else if (replace)
-        retire(control, &planting, &file->links);
+        retire(probes, &planting, &file->links);
 
-    map_each (entry, &control->processes) {
-        struct process *process = entry->value;
+    map_each (entry, target_processes(probes->target)) {
+        struct target_process *process = entry->value;
 
-        if (result || (!replace && (!process->stale || file->everywhere)))
+        if (result || process->exited_ns)
             continue;
-        if (file->everywhere) {
+        const struct probed_process *probed = attach_process(probes, process->pid);
+        if (!replace && (!probed->remapped || file->file->exclusive))
+            continue;
+        if (file->file->exclusive) {
             if (maps_file(process, file))
-                check(control, &planting, process);
-        } else if (needs_links(process, file) ||
-                   (replace && map_get(&process->link_sets, file->index, 0))) {
+                check(probes, &planting, process);
+        } else if (map_get(&probed->link_sets, file->index, 0)
+                       ? replace
+                       : file->file->expected || maps_file(process, file)) {
             if (!prepared)
-                prepare(control, &planting);
+                prepare(probes, &planting);
             prepared = true;
             if (!replace && planting.sites.count && maps_file(process, file))
-                warn_late(control, file);
-            result = plant_in_process(control, &planting, process);
+                warn_late(probes, file);
+            result = plant_in_process(probes, &planting, process);
         }
     }
     file->changed = false;
-    control->programs.switches->generation[file->index] = file->generation;
+    probes->options.programs->switches->generation[file->index] = file->generation;
     vec_each (fd, &planting.replaced)
-        link_closer_add(control->closer, *fd);
+        link_closer_add(probes->closer, *fd);
     vec_free(&planting.replaced);
     vec_free(&planting.sites);
     free(planting.points);
@@ -363,125 +374,62 @@ static int update_file(struct control *control, struct traced_file *file, struct
     return 0;
 }
 
-/* A process's name is the start of its program's. */
-static uint64_t hash_name(const char *name)
+/* Decides, for the files that have just got their first sites, whom their links are for. */
+static void place_files(struct probe_set *probes)
 {
-    return map_hash(MAP_HASH_START, name, strnlen(name, PROCESS_NAME_BYTES));
-}
+    VEC(struct target_file *) fresh = {0};
 
-/* The files that processes outside the target map. Nearly every machine has a process whose maps
- * even root may not read. Its name then stands for its program; if that guess is wrong, its first
- * hit narrows the file. */
-static void list_outside_files(struct control *control, struct map *files)
-{
-    struct pids all = {0};
+    map_each (entry, &probes->files) {
+        struct probed_file *file = entry->value;
 
-    proc_list(&all);
-    vec_each (pid, &all) {
-        struct maps maps = {0};
-        struct error ignored;
-
-        if (programs_has_target(&control->programs, *pid))
+        if (file->placed)
             continue;
-        int result = maps_read(*pid, &maps, &ignored);
-        if (result && result != -ESRCH) {
-            AUTO_FREE char *name = proc_name(*pid);
-
-            map_put(files, hash_name(name), 0, files);
-        }
-        vec_each (mapping, &maps.mappings)
-            map_put(files, mapping->device, mapping->inode, files);
-        maps_free(&maps);
+        file->placed = true;
+        if (file->loaded_late)
+            warn_late(probes, file);
+        if (!probes->options.no_children)
+            vec_push(&fresh, file->file);
     }
-    vec_free(&all);
+    target_claim_files(probes->target, fresh.items, fresh.count);
+    vec_free(&fresh);
 }
 
-static bool is_mapped_outside(const struct map *outside, const struct traced_file *file)
+int probes_plant(struct probe_set *probes, struct error *err)
 {
-    return map_get(outside, file->device, file->inode) ||
-           map_get(outside, hash_name(basename(binary_path(file->binary))), 0);
-}
-
-/* One of the machine's own libraries or everyday programs, which an outsider may start at any time.
- * A container's file of the same name is not. */
-static bool is_common(const struct traced_file *file)
-{
-    static const char *const patterns[] = {"/usr/bin/*", "/bin/*", "/usr/lib*/*.so*",
-                                           "/lib*/*.so*"};
-    const char *path = binary_path(file->binary);
-    struct stat ours;
-
-    if (stat(path, &ours) || ours.st_ino != file->inode)
-        return false;
-    for (size_t i = 0; i < ARRAY_LEN(patterns); i++)
-        if (!fnmatch(patterns[i], path, 0))
-            return true;
-    return false;
-}
-
-int attach_all(struct control *control, struct error *err)
-{
-    struct map outside = {0};
-    bool listed = false;
-    size_t site_total = 0;
     int result = 0;
 
-    map_each (entry, &control->files) {
-        struct traced_file *file = entry->value;
-
-        if (!file->index || (result && !control->armed))
+    place_files(probes);
+    map_each (entry, &probes->files) {
+        if (result || !(result = update_file(probes, entry->value, err)) || !probes->armed)
             continue;
-        /* A probe for all processes sees a child's first call, but would slow an outsider. */
-        if (!file->placed && !control->options->no_children && !is_common(file)) {
-            if (!listed)
-                list_outside_files(control, &outside);
-            listed = true;
-            file->everywhere = !is_mapped_outside(&outside, file);
-        }
-        if (!file->placed && file->loaded_late)
-            warn_late(control, file);
-        file->placed = true;
-        bool recount = file->changed;
-        result = update_file(control, file, err) ?: result;
-        if (recount) {
-            file->active_sites = 0;
-            vec_each (site, &file->sites)
-                file->active_sites += (*site)->active;
-        }
-        site_total += file->active_sites;
+        event_queue_warn(probes->options.queue, DIAG_ATTACH_FAILED, "%s; calls are missing",
+                         err->text);
+        result = 0;
     }
-    control->site_total = site_total;
-    map_each (entry, &control->processes)
-        ((struct process *)entry->value)->stale = false;
-    map_free(&outside);
+    map_each (entry, &probes->processes)
+        ((struct probed_process *)entry->value)->remapped = false;
+    scopes_announce_slices(probes);
     return result;
 }
 
-void attach_update(struct control *control)
-{
-    struct error err;
-
-    if (attach_all(control, &err))
-        event_queue_say(&control->queue, EVENT_WARNING, "%s; calls are missing", err.text);
-}
-
-void attach_narrow(struct traced_file *file)
-{
-    file->changed |= file->everywhere;
-    file->everywhere = false;
-}
-
-void attach_release(struct control *control, struct link_set *set)
+void attach_release(struct probe_set *probes, struct link_set *set)
 {
     vec_each (link, &set->links)
-        link_closer_add(control->closer, link->fd);
-    control->perf_links -= set->perf ? set->links.count : 0;
+        link_closer_add(probes->closer, link->fd);
+    probes->perf_links -= set->perf ? set->links.count : 0;
     vec_free(&set->links);
 }
 
-void attach_release_process(struct control *control, struct process *process)
+bool attach_release_process(struct probe_set *probes, pid_t pid)
 {
+    struct probed_process *process = map_remove(&probes->processes, (uint64_t)pid, 0);
+    bool had_links = process && process->link_sets.count;
+
+    if (!process)
+        return false;
     map_each (entry, &process->link_sets)
-        attach_release(control, entry->value);
+        attach_release(probes, entry->value);
     map_free_values(&process->link_sets);
+    free(process);
+    return had_links;
 }

@@ -1,17 +1,21 @@
 /* Measures what a hit costs on this machine, by probing the tracer itself with the real programs.
  */
-#include "session/control.h"
+#include "probes/probes_private.h"
 
 #include "base/clock.h"
 #include "base/thread.h"
 #include "bpf/markers.h"
 #include "linux/bpf/links.h"
 #include "linux/cycles.h"
+#include "linux/features.h"
 
 #include <fcntl.h>
 
 #define ROUNDS 8
 #define HITS_PER_ROUND 12 /* all of them fit into the smallest ring */
+/* The most that has been measured, in a virtual machine. */
+#define ASSUMED_EMULATED_NS 2000
+#define ASSUMED_STEPPED_NS 12000
 
 /* Each starts with the instruction to be probed. */
 void calibration_emulated(void), calibration_stepped(void), calibration_long_nop(void);
@@ -58,7 +62,7 @@ static void __attribute__((noinline)) imitate_append(void)
     (void)record;
 }
 
-static int probe_self(struct control *control, int file_fd, enum cost cost)
+static int probe_self(struct probe_set *probes, int file_fd, enum cost cost)
 {
     struct maps own = {0};
     struct error ignored;
@@ -72,46 +76,54 @@ static int probe_self(struct control *control, int file_fd, enum cost cost)
 
     if (!code)
         return -1;
-    return control->programs.multi_fd >= 0
-               ? link_multi(control->programs.multi_fd, file_fd, getpid(), &point, 1)
-               : link_perf(control->programs.perf_fd, file_fd, getpid(), &point);
+    return probes->options.programs->multi_fd >= 0
+               ? link_multi(probes->options.programs->multi_fd, file_fd, getpid(), &point, 1)
+               : link_perf(probes->options.programs->perf_fd, file_fd, getpid(), &point);
 }
 
 /* On a thread of its own, since BPF keeps state for a thread that has hit a probe. */
 static void *measure(void *argument)
 {
-    struct control *control = argument;
+    struct probe_set *probes = argument;
     AUTO_CLOSE int file_fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
     int links[COST_COUNT];
 
     for (enum cost cost = COST_NOP; cost < COST_COUNT; cost++) {
-        links[cost] = probe_self(control, file_fd, cost);
+        links[cost] = probe_self(probes, file_fd, cost);
         if (links[cost] >= 0)
-            control->hit_ns[cost] = time_calls(subjects[cost], HITS_PER_ROUND);
+            probes->hit_ns[cost] = time_calls(subjects[cost], HITS_PER_ROUND);
     }
     for (enum cost cost = COST_NOP; cost < COST_COUNT; cost++)
         if (links[cost] >= 0)
-            link_closer_add(control->closer, links[cost]);
+            link_closer_add(probes->closer, links[cost]);
     return NULL;
 }
 
-void calibrate(struct control *control)
+void calibrate(struct probe_set *probes)
 {
-    uint32_t *hit_ns = control->hit_ns;
+    uint32_t *hit_ns = probes->hit_ns;
     pthread_t thread;
 
     /* Site 0 has no description, so the decoder passes over its records. */
-    control->site_count = control->spec_count = 1;
-    if (programs_set_spec(&control->programs, 0, &(struct probe_spec){.flags = PROBE_OWN}) ||
-        thread_start(&thread, measure, control))
-        return;
-    pthread_join(thread, NULL);
-    if (!hit_ns[COST_EMULATED] || !hit_ns[COST_STEPPED])
-        return;
+    probes->site_count = probes->spec_count = 1;
+    if (!programs_set_spec(probes->options.programs, 0, &(struct probe_spec){.flags = PROBE_OWN}) &&
+        !thread_start(&thread, measure, probes))
+        pthread_join(thread, NULL);
+    if (!hit_ns[COST_EMULATED] || !hit_ns[COST_STEPPED] ||
+        feature_forced_off(FEATURE_CALIBRATION)) {
+        hit_ns[COST_NOP] = 0;
+        hit_ns[COST_EMULATED] = ASSUMED_EMULATED_NS;
+        hit_ns[COST_STEPPED] = ASSUMED_STEPPED_NS;
+        event_queue_warn(
+            probes->options.queue, DIAG_COST_ASSUMED,
+            "scopetop could not probe itself to measure what a hit costs, so overhead "
+            "and --max-overhead assume a slow machine: %d ns, or %d ns with a single step",
+            ASSUMED_EMULATED_NS, ASSUMED_STEPPED_NS);
+    }
 
     /* An older kernel refuses the long nop, or steps it. */
-    control->long_nops = hit_ns[COST_NOP] && hit_ns[COST_NOP] < hit_ns[COST_EMULATED] * 3 / 2;
-    if (!control->long_nops)
+    probes->long_nops = hit_ns[COST_NOP] && hit_ns[COST_NOP] < hit_ns[COST_EMULATED] * 3 / 2;
+    if (!probes->long_nops)
         hit_ns[COST_NOP] = hit_ns[COST_EMULATED];
     hit_ns[COST_SHARED] = hit_ns[COST_NOP] / 4;
     hit_ns[COST_BATCHED] = time_calls(imitate_append, 1000) +
@@ -127,5 +139,5 @@ void calibrate(struct control *control)
         event.costs.before_ns[cost] = trap_ns / 2;
         event.costs.after_ns[cost] = hit_ns[cost] - trap_ns / 2;
     }
-    event_queue_post(&control->queue, (struct queued_event){.event = event});
+    event_queue_post(probes->options.queue, (struct queued_event){.event = event});
 }

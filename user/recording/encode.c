@@ -239,6 +239,12 @@ static void put_counters(struct encoder *encoder, const struct counter_reading *
     }
 }
 
+static inline void mention_scope(struct encoder *encoder, uint32_t id)
+{
+    if (id < encoder->scopes.count && encoder->scopes.items[id].chunk != encoder->chunk)
+        recap_scope(encoder, id);
+}
+
 static inline void put_probe(struct encoder *encoder, const struct event *event)
 {
     struct thread_base *base = &encoder->thread->base;
@@ -250,9 +256,7 @@ static inline void put_probe(struct encoder *encoder, const struct event *event)
                       (event->probe.arg_count ? FIELD_ARGS : 0) |
                       (event->probe.counters ? FIELD_COUNTERS : 0);
 
-    if (event->scope < encoder->scopes.count &&
-        encoder->scopes.items[event->scope].chunk != encoder->chunk)
-        recap_scope(encoder, event->scope);
+    mention_scope(encoder, event->scope);
     put_tag(out, RECORD_PROBE | fields);
     *out->at++ = (uint8_t)(event->role << 3 | event->cost);
     put_number(out, event->scope);
@@ -277,6 +281,8 @@ static void put_other(struct encoder *encoder, const struct event *event)
 {
     struct column *out = &encoder->records;
 
+    if (event->type == EVENT_SCOPE_PAUSED || event->type == EVENT_SCOPE_RESUMED)
+        mention_scope(encoder, event->scope);
     if (diagnostic_name(event->code)) {
         put_tag(out, RECORD_CODE);
         put_text(out, diagnostic_name(event->code));
@@ -304,6 +310,8 @@ static void put_other(struct encoder *encoder, const struct event *event)
         break;
     case EVENT_SCOPE_MOVED:
     case EVENT_SCOPE_DETACHED:
+    case EVENT_SCOPE_PAUSED:
+    case EVENT_SCOPE_RESUMED:
         put_number(out, event->scope);
         break;
     case EVENT_START:

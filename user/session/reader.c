@@ -15,13 +15,18 @@
 #define TRAP_LAG_NS (50 * NS_PER_MS)
 #define BATCH_LAG_NS (200 * NS_PER_MS)
 
+static uint64_t now_ns(const struct reader *reader)
+{
+    return clock_now_ns() - (uint64_t)reader->options.clock_offset_ns;
+}
+
 static void observe_clocks(struct reader *reader)
 {
     struct tick_pair best = {0};
     uint64_t narrowest = UINT64_MAX;
 
     for (int attempt = 0; attempt < 5; attempt++) {
-        uint64_t before = cycles_read(), ns = control_now_ns(reader->control);
+        uint64_t before = cycles_read(), ns = now_ns(reader);
         uint64_t width = cycles_read() - before;
 
         if (width < narrowest) {
@@ -40,30 +45,30 @@ static int watch(const struct reader *reader, int fd, uint32_t events)
     return 0;
 }
 
-int reader_open(struct reader *reader, struct control *control,
-                const struct program_options *options, struct event_sink sink, struct error *err)
+int reader_open(struct reader *reader, const struct reader_options *options, struct event_sink sink,
+                struct error *err)
 {
+    const struct program_options *loaded = options->loaded;
     struct itimerspec period = {{0, POLL_NS}, {0, POLL_NS}};
 
     *reader =
-        (struct reader){.control = control,
+        (struct reader){.options = *options,
                         .sink = sink,
-                        .names.control = control,
-                        .ring_count = options->settings.ring_count,
-                        .wake_bytes = options->settings.wake_bytes,
+                        .ring_count = loaded->settings.ring_count,
+                        .wake_bytes = loaded->settings.wake_bytes,
                         .epoll_fd = epoll_create1(EPOLL_CLOEXEC),
                         .timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
                         .more_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     reader->decoder = decode_new(
-        &(struct decode_options){.sites = control->decode_sites,
-                                 .batched_hits = &control->batched_hits,
+        &(struct decode_options){.sites = options->sites,
+                                 .batched_hits = &reader->batched_hits,
                                  .clock = &reader->clock,
                                  .counter_count =
-                                     options->counters ? counters_count(options->counters) : 0,
+                                     loaded->counters ? counters_count(loaded->counters) : 0,
                                  .sample = names_of_sample,
-                                 .context = &reader->names},
+                                 .context = options->names},
         sink);
-    if (control->batch)
+    if (options->batch)
         observe_clocks(reader);
 
     int result =
@@ -72,8 +77,9 @@ int reader_open(struct reader *reader, struct control *control,
         result = -errno;
     /* Edge-triggered: a ring that is merely not empty is no reason to wake. */
     for (uint32_t i = 0; !result && i < reader->ring_count; i++)
-        result = ring_open(&reader->rings[i], control->programs.ring_fds[i], options->ring_bytes)
-                     ?: watch(reader, control->programs.ring_fds[i], EPOLLIN | EPOLLET);
+        result =
+            ring_open(&reader->rings[i], reader->options.programs->ring_fds[i], loaded->ring_bytes)
+                ?: watch(reader, reader->options.programs->ring_fds[i], EPOLLIN | EPOLLET);
     return result
                ? error_set(err, result, "cannot open the event rings: %s; try a smaller --buffer",
                            strerror(-result))
@@ -82,7 +88,7 @@ int reader_open(struct reader *reader, struct control *control,
 
 void reader_close(struct reader *reader)
 {
-    if (!reader->control)
+    if (!reader->decoder)
         return;
     for (uint32_t i = 0; i < reader->ring_count; i++)
         ring_close(&reader->rings[i]);
@@ -90,7 +96,6 @@ void reader_close(struct reader *reader)
     close(reader->timer_fd);
     close(reader->more_fd);
     decode_free(reader->decoder);
-    names_free(&reader->names);
     vec_free(&reader->round_gaps);
     *reader = (struct reader){0};
 }
@@ -105,8 +110,26 @@ void reader_prepare(struct reader *reader)
     /* Calibration's. */
     for (uint32_t i = 0; i < reader->ring_count; i++)
         ring_read(&reader->rings[i], ring_end(&reader->rings[i]), SIZE_MAX, pass_over, NULL);
-    if (reader->control->batch)
+    if (reader->options.batch)
         observe_clocks(reader);
+}
+
+static void deliver_queued(struct reader *reader)
+{
+    AUTO(queued_events_free) struct queued_events events = event_queue_take(reader->options.queue);
+
+    vec_each (queued, &events) {
+        if (queued->marker_id)
+            decode_add_marker(reader->decoder, queued->marker_id, queued->event.scope,
+                              queued->event.info->flags & SCOPE_DYNAMIC);
+        event_put(&reader->sink, &queued->event);
+    }
+}
+
+void reader_stop(struct reader *reader, uint64_t stop_ns)
+{
+    decode_set_window(reader->decoder, reader->start_ns, stop_ns);
+    reader->stopping = true;
 }
 
 void reader_start(struct reader *reader, uint64_t start_ns)
@@ -114,31 +137,30 @@ void reader_start(struct reader *reader, uint64_t start_ns)
     reader->start_ns = reader->ticked_ns = start_ns;
     decode_set_window(reader->decoder, start_ns, UINT64_MAX);
     decode_describe_own_scopes(reader->decoder);
-    event_queue_deliver(&reader->control->queue, reader->decoder, &reader->sink);
+    deliver_queued(reader);
 }
 
 static void begin_round(struct reader *reader, bool last)
 {
-    struct control *control = reader->control;
-    uint32_t gaps_ended = control->programs.switches->gaps_ended;
+    uint32_t gaps_ended = reader->options.programs->switches->gaps_ended;
 
     reader->in_round = true;
-    reader->round_ns = control_now_ns(control);
-    if (control->batch && reader->round_ns >= reader->clock.anchor.ns + 2 * POLL_NS)
+    reader->round_ns = now_ns(reader);
+    if (reader->options.batch && reader->round_ns >= reader->clock.anchor.ns + 2 * POLL_NS)
         observe_clocks(reader);
     /* In this order: a gap follows its thread's records, and a record its scope's description. */
     if (last || gaps_ended != reader->gaps_ended)
-        programs_take_gaps(&control->programs, last, &reader->round_gaps);
+        programs_take_gaps(reader->options.programs, last, &reader->round_gaps);
     reader->gaps_ended = gaps_ended;
     for (uint32_t i = 0; i < reader->ring_count; i++)
         reader->round_ends[i] = ring_end(&reader->rings[i]);
-    event_queue_deliver(&control->queue, reader->decoder, &reader->sink);
+    deliver_queued(reader);
 }
 
 static void end_round(struct reader *reader)
 {
-    uint64_t homeless = reader->control->programs.switches->homeless_losses;
-    uint64_t complete_ns = reader->round_ns - (reader->control->batch ? BATCH_LAG_NS : TRAP_LAG_NS);
+    uint64_t homeless = reader->options.programs->switches->homeless_losses;
+    uint64_t complete_ns = reader->round_ns - (reader->options.batch ? BATCH_LAG_NS : TRAP_LAG_NS);
 
     reader->in_round = false;
     vec_each (taken, &reader->round_gaps)
@@ -149,7 +171,7 @@ static void end_round(struct reader *reader)
                                                  .time_ns = reader->ticked_ns,
                                                  .lost = homeless - reader->homeless_losses});
     reader->homeless_losses = homeless;
-    if (!reader->control->stopping && complete_ns >= reader->ticked_ns + POLL_NS * 3 / 2) {
+    if (!reader->stopping && complete_ns >= reader->ticked_ns + POLL_NS * 3 / 2) {
         reader->ticked_ns = complete_ns;
         event_put(&reader->sink, &(struct event){.type = EVENT_TICK, .time_ns = complete_ns});
     }
@@ -189,7 +211,7 @@ bool reader_step(struct reader *reader)
         more |= ring_waiting(&reader->rings[i]) >= reader->wake_bytes;
     /* The target need not pay for waking a reader that is coming back anyway. */
     for (uint32_t i = 0; i < reader->ring_count; i++)
-        reader->control->programs.switches->wake_sent[i] = more;
+        reader->options.programs->switches->wake_sent[i] = more;
     if (more)
         eventfd_write(reader->more_fd, 1);
     return !more;

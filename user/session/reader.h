@@ -2,13 +2,24 @@
  * stream is complete. */
 #pragma once
 
+#include "decode/decode.h"
+#include "linux/bpf/rings.h"
 #include "target/symbolize.h"
 
+struct reader_options {
+    struct programs *programs;
+    const struct program_options *loaded;
+    struct event_queue *queue;
+    struct decode_site *sites;
+    struct names *names;
+    int64_t clock_offset_ns;
+    bool batch;
+};
+
 struct reader {
-    struct control *control;
+    struct reader_options options;
     struct event_sink sink;
     struct decoder *decoder;
-    struct names names;
     struct tick_clock clock;
     struct ring rings[MAX_RINGS];
     uint32_t ring_count;
@@ -20,19 +31,23 @@ struct reader {
     uint64_t round_ns, round_ends[MAX_RINGS];
     struct thread_gaps round_gaps;
 
+    bool stopping;
     uint64_t start_ns, ticked_ns, homeless_losses;
     uint32_t gaps_ended;
+    _Atomic uint64_t batched_hits;
 };
 
 /* `reader` must not move afterwards. */
-int reader_open(struct reader *reader, struct control *control,
-                const struct program_options *options, struct event_sink sink, struct error *err);
+int reader_open(struct reader *reader, const struct reader_options *options, struct event_sink sink,
+                struct error *err);
 /* Safe on all zeroes. */
 void reader_close(struct reader *reader);
 
 /* Just before arming. */
 void reader_prepare(struct reader *reader);
 void reader_start(struct reader *reader, uint64_t start_ns);
+/* What happens later is dropped, and there are no more ticks. */
+void reader_stop(struct reader *reader, uint64_t stop_ns);
 /* Returns false if more is waiting; `epoll_fd` is then readable. */
 bool reader_step(struct reader *reader);
 /* Delivers all that is left, and the losses that no thread has reported. */

@@ -61,7 +61,6 @@ void session_stop(struct session *session);
 struct session_status {
     size_t scopes, sites, processes;
     bool batched;       /* markers */
-    bool picked;        /* the functions were chosen by sampling */
     uint64_t detach_ns; /* about how long session_free() will take */
     pid_t command_pid;  /* the caller reaps it */
 };
@@ -77,6 +76,12 @@ void session_remove(struct session *session, const char *name);
 /* Probes what the named function calls: directly, through pointers, and by its samples. */
 void session_drill(struct session *session, const char *name, const char *const *sampled,
                    size_t sampled_count);
+
+/* Starts to count, for a moment, the calls of what `-f pattern` would probe. It has no notice. */
+void session_estimate(struct session *session, const char *pattern);
+/* False until the latest estimate is ready. `*share` is then how much those probes would add to the
+ * target's time, which may be over 1; or NAN if the pattern finds nothing. */
+bool session_estimated(struct session *session, double *share);
 
 /* The target's function names that contain `text`, in any case, best first: at most `most`. The
  * caller frees each name. Symbols load in the background; `*complete` is false until they have. */

@@ -41,9 +41,9 @@ static void choose_rings(uint64_t total_bytes, long cpus_a_ring, struct program_
         options->ring_bytes < (4 << 20) ? options->ring_bytes / 8 : 512 << 10;
 }
 
-int startup_choose(struct control *control, struct program_options *options, struct error *err)
+int startup_choose(const struct session_options *wanted, struct program_options *options,
+                   struct error *err)
 {
-    const struct session_options *wanted = control->options;
     const char *obstacle = why_not_batch(wanted);
 
     if (proc_status(getpid(), "Tgid") != getpid() || proc_status(getpid(), "PPid") != getppid())
@@ -52,17 +52,16 @@ int startup_choose(struct control *control, struct program_options *options, str
     if (wanted->markers == MARKERS_BATCH && obstacle)
         return error_set(err, -EINVAL, "--markers batch cannot work: %s, or use --markers trap",
                          obstacle);
-    control->batch =
+    bool batch =
         wanted->markers != MARKERS_TRAP && !obstacle && selection_has_markers(wanted->selection);
-    control->tiers = feature_available(FEATURE_TIERS);
-    options->settings.batch = control->batch;
+    options->settings.batch = batch;
     options->settings.follow_children = !wanted->no_children;
     options->settings.thread_states = wanted->thread_states;
     /* A batch takes its ring's lock once for hundreds of events, and a burst needs the room. */
     choose_rings(wanted->buffer_bytes
-                     ?: control->batch ? BATCH_BUFFER_BYTES
-                                       : TRAP_BUFFER_BYTES,
-                 control->batch ? 4 : 1, options);
+                     ?: batch ? BATCH_BUFFER_BYTES
+                              : TRAP_BUFFER_BYTES,
+                 batch ? 4 : 1, options);
     return 0;
 }
 
@@ -81,36 +80,40 @@ static char *find_program(const char *word)
     return NULL;
 }
 
-static bool all_found(struct control *control, struct error *err)
+static bool all_found(const struct startup *startup, struct error *err)
 {
-    const struct selection *selection = control->options->selection;
+    const struct selection *selection = startup->options->selection;
 
-    return selection->selectors.count
-               ? !files_check_matches(control, selection, &control->matches, err)
-               : control->has_markers;
+    return selection->selectors.count ? !probes_check_matches(startup->probes, err)
+                                      : probes_status(startup->probes).has_markers;
+}
+
+static int plan_path(const struct startup *startup, const char *path, struct error *err)
+{
+    return target_expect_file(startup->target, path, err) ?: probes_follow(startup->probes, err);
 }
 
 /* In `env X=1 ./server` or `sh -c './server -v'`, the program that matters is a later word. */
-static void plan_command_words(struct control *control)
+static void plan_command_words(const struct startup *startup)
 {
     struct error ignored;
 
-    for (char *const *argument = control->options->command + 1; *argument; argument++) {
+    for (char *const *argument = startup->options->command + 1; *argument; argument++) {
         AUTO_FREE char *words = mem_strdup(*argument);
         bool whole = !access(*argument, X_OK);
 
         for (char *rest = words, *word; (word = strsep(&rest, whole ? "" : " \t\n;&|()<>'\"`"));) {
             AUTO_FREE char *path = *word ? find_program(word) : NULL;
 
-            if (path && !file_add_path(control, path, &ignored) && all_found(control, &ignored))
+            if (path && !plan_path(startup, path, &ignored) && all_found(startup, &ignored))
                 return;
         }
     }
 }
 
-static int refuse_seccomp(const struct control *control, struct error *err)
+static int refuse_seccomp(const struct startup *startup, struct error *err)
 {
-    map_each (entry, &control->processes)
+    map_each (entry, target_processes(startup->target))
         if (proc_status((pid_t)entry->a, "Seccomp") > 0)
             return error_set(
                 err, -EPERM,
@@ -120,50 +123,45 @@ static int refuse_seccomp(const struct control *control, struct error *err)
     return 0;
 }
 
-static bool is_matched(const struct control *control, size_t selector)
+int startup_plan(const struct startup *startup, struct error *err)
 {
-    return selector < control->matches.found.count && control->matches.found.items[selector];
-}
-
-int startup_plan(struct control *control, struct error *err)
-{
-    const struct session_options *options = control->options;
+    const struct session_options *options = startup->options;
     const struct selection *selection = options->selection;
-    int result = options->fast_returns ? refuse_seccomp(control, err) : 0;
+    int result = options->fast_returns ? refuse_seccomp(startup, err) : 0;
 
     if (!result)
-        result = processes_scan(control, err);
+        result = probes_follow(startup->probes, err);
     /* A file that is named by its path may be loaded or started later. */
     for (size_t i = 0; !result && i < selection->selectors.count; i++) {
         const char *file = selection->selectors.items[i].file;
 
-        if (file && strchr(file, '/') && !is_matched(control, i) && !files_map_path(control, file))
-            result = file_add_path(control, file, err);
+        if (file && strchr(file, '/') && !probes_selector_matched(startup->probes, i) &&
+            !target_has_path(startup->target, file))
+            result = plan_path(startup, file, err);
     }
-    if (result || all_found(control, err))
+    if (result || all_found(startup, err))
         return result;
     if (options->command)
-        plan_command_words(control);
+        plan_command_words(startup);
 
-    if (control->denied_code && !all_found(control, err))
-        return error_set(err, control->denied_code, "%s", control->denied.text);
-    if (control->cgroup && !control->process_total) {
-        event_queue_say(&control->queue, EVENT_WARNING,
-                        "the cgroup has no process yet; waiting for one");
+    if (!all_found(startup, err) && (result = target_check_denied(startup->target, err)))
+        return result;
+    if (options->cgroup && !target_process_count(startup->target)) {
+        event_queue_warn(startup->queue, DIAG_CGROUP_EMPTY,
+                         "the cgroup has no process yet; waiting for one");
         return 0;
     }
-    if (!selection->selectors.count && !control->has_markers && !options->pick_hot)
-        event_queue_say(
-            &control->queue, EVENT_WARNING,
+    if (!selection->selectors.count && !probes_status(startup->probes).has_markers &&
+        !options->pick_hot)
+        event_queue_warn(
+            startup->queue, DIAG_NO_MARKERS,
             "the target has no markers so far; trace its functions with -f PATTERN or its "
             "USDT probes with -u (scopetop list shows both)");
-    return files_check_matches(control, selection, &control->matches, err);
+    return probes_check_matches(startup->probes, err);
 }
 
-char *startup_describe_target(const struct control *control, pid_t command_pid)
+char *startup_describe_target(const struct session_options *options, pid_t command_pid)
 {
-    const struct session_options *options = control->options;
-
     if (options->cgroup)
         return mem_printf("cgroup %s", options->cgroup);
 

@@ -1,13 +1,22 @@
 /* The steps of session_start() that decide what is traced, and refuse what cannot be. */
 #pragma once
 
-#include "session/control.h"
+#include "probes/probes.h"
+#include "session/session.h"
 
 /* Checks the machine and the options, and chooses the marker mode and the rings. */
-int startup_choose(struct control *control, struct program_options *options, struct error *err);
+int startup_choose(const struct session_options *wanted, struct program_options *options,
+                   struct error *err);
+
+struct startup {
+    const struct session_options *options;
+    struct target_set *target;
+    struct probe_set *probes;
+    struct event_queue *queue;
+};
 
 /* Plans the target's files. Fails if a selector finds nothing. */
-int startup_plan(struct control *control, struct error *err);
+int startup_plan(const struct startup *startup, struct error *err);
 
 /* For a heading. The caller frees it. */
-char *startup_describe_target(const struct control *control, pid_t command_pid);
+char *startup_describe_target(const struct session_options *options, pid_t command_pid);

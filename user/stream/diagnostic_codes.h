@@ -5,7 +5,9 @@
 
 /* Probes and their cost */
 X(OVERHEAD_HIGH, "overhead-high")
-X(OVERHEAD_DETACHED, "overhead-detached")
+X(PROBED_IN_SLICES, "probed-in-slices")
+X(ENDS_AT_TAIL_CALL, "ends-at-tail-call")
+X(COST_ASSUMED, "cost-assumed")
 X(CPU_STOLEN, "cpu-stolen")
 X(COUNTER_CAVEAT, "counter-caveat")
 X(COUNTER_NEVER_RAN, "counter-never-ran")

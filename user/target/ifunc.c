@@ -1,21 +1,21 @@
 /* Finds the implementation that an IFUNC's resolver chose, from the pointers that the dynamic
  * linker has filled in. Running the resolver ourselves could choose another. */
-#include "session/control.h"
+#include "target/target.h"
 
 #include <string.h>
 
-struct search {
-    struct control *control;
-    const struct process *process;
+struct ifunc_search {
+    struct target_set *target;
+    const struct target_process *process;
     struct binary *binary;
     uint64_t resolver_vaddr;
 };
 
-static bool read_slots(const struct search *search, const struct mapping *code,
+static bool read_slots(const struct ifunc_search *search, const struct mapping *code,
                        const struct binary *holder, const struct binary_slots *slots,
                        uint64_t *vaddr)
 {
-    const struct process *process = search->process;
+    const struct target_process *process = search->process;
     uint64_t code_vaddr, pointer;
 
     if (!binary_vaddr_of(holder, code->file_offset + (code->end - code->start) / 2, &code_vaddr) &&
@@ -28,8 +28,8 @@ static bool read_slots(const struct search *search, const struct mapping *code,
     vec_each (slot, &slots->vaddrs) {
         if (!proc_peek(process->maps.tid, bias + *slot, &pointer, sizeof pointer))
             continue;
-        const struct traced_file *file =
-            process_locate(search->control, process->pid, pointer, vaddr);
+        const struct target_file *file =
+            target_locate(search->target, process->pid, pointer, vaddr);
 
         /* A slot that is bound lazily still points into the PLT. */
         if (file && file->binary == search->binary && *vaddr != search->resolver_vaddr &&
@@ -39,9 +39,10 @@ static bool read_slots(const struct search *search, const struct mapping *code,
     return false;
 }
 
-static bool search_file(const struct search *search, const struct mapping *code, uint64_t *vaddr)
+static bool search_file(const struct ifunc_search *search, const struct mapping *code,
+                        uint64_t *vaddr)
 {
-    const struct traced_file *file = file_find(search->control, code);
+    const struct target_file *file = target_file_of(search->target, code);
     struct binary_slots slots = {0};
     size_t count;
 
@@ -61,11 +62,12 @@ static bool search_file(const struct search *search, const struct mapping *code,
     return found;
 }
 
-bool ifunc_resolve(void *context, struct binary *binary, uint64_t resolver_vaddr, uint64_t *vaddr)
+bool target_resolve_ifunc(void *context, struct binary *binary, uint64_t resolver_vaddr,
+                          uint64_t *vaddr)
 {
-    struct search search = {context, NULL, binary, resolver_vaddr};
+    struct ifunc_search search = {context, NULL, binary, resolver_vaddr};
 
-    map_each (entry, &search.control->processes) {
+    map_each (entry, target_processes(search.target)) {
         search.process = entry->value;
         vec_each (code, &search.process->maps.mappings)
             if (search_file(&search, code, vaddr))

@@ -1,14 +1,19 @@
 #include "target/symbolize.h"
 
+#include "target/target_private.h"
+#include "target/unwind.h"
+
 #include <string.h>
 
 #define MOST_KNOWN 65536
+#define MOST_SAMPLES 2000
 
 #define PROBES "[probes]"
 
-static const char *name_outside_files(const struct control *control, uint32_t pid, uint64_t address)
+static const char *name_outside_files(const struct target_set *target, uint32_t pid,
+                                      uint64_t address)
 {
-    const struct process *process = map_get(&control->processes, pid, 0);
+    const struct target_process *process = map_get(&target->processes, pid, 0);
     const char *special = process ? maps_special_at(&process->maps, address) : NULL;
 
     if (special && !strncmp(special, MAPS_PROBES, strlen(MAPS_PROBES)))
@@ -25,10 +30,10 @@ static bool is_marker_code(const char *symbol)
 static const char *name_at(struct names *names, uint32_t pid, uint64_t address)
 {
     uint64_t vaddr;
-    const struct traced_file *file = process_locate(names->control, (pid_t)pid, address, &vaddr);
+    const struct target_file *file = target_locate(names->target, (pid_t)pid, address, &vaddr);
 
     if (!file || !file->named)
-        return name_outside_files(names->control, pid, address);
+        return name_outside_files(names->target, pid, address);
     const struct binary_function *function = binary_function_at(file->binary, vaddr);
     if (function && is_marker_code(function->symbol))
         return PROBES;
@@ -49,22 +54,62 @@ const char *names_of_sample(void *context, uint32_t pid, uint64_t address,
                             const struct sampled_stack *stack)
 {
     struct names *names = context;
-    struct control *control = names->control;
+    struct target_set *target = names->target;
 
-    pthread_mutex_lock(&control->lock);
-    if (control->picking)
-        picker_note_sample(control, (pid_t)pid, address, stack);
-    const char *name = control->options->sample_hz ? name_at(names, pid, address) : NULL;
-    pthread_mutex_unlock(&control->lock);
+    pthread_mutex_lock(&target->lock);
+    if (stack && names->samples.count < MOST_SAMPLES)
+        vec_push(&names->samples, (struct stack_sample){(pid_t)pid, address, *stack});
+    const char *name = names->wanted ? name_at(names, pid, address) : NULL;
+    pthread_mutex_unlock(&target->lock);
     return name;
 }
 
 void names_free(struct names *names)
 {
     map_free_values(&names->known);
+    vec_free(&names->samples);
 }
 
-struct hit {
+static void count_functions(const struct target_set *target, const struct stack_sample *sample,
+                            struct hot_functions *hot)
+{
+    struct walk walk = walk_start(target, sample);
+    struct map seen = {0};
+    uint64_t vaddr;
+
+    for (struct target_file *file; (file = walk_next(&walk, &vaddr));) {
+        const struct binary_function *function = binary_function_at(file->binary, vaddr);
+
+        if (!function || map_get(&seen, (uintptr_t)function, 0))
+            continue;
+        map_put(&seen, (uintptr_t)function, 0, file);
+        size_t i = 0;
+        while (i < hot->functions.count && (hot->functions.items[i].inode != file->inode ||
+                                            hot->functions.items[i].vaddr != function->vaddr))
+            i++;
+        if (i == hot->functions.count)
+            vec_push(&hot->functions,
+                     (struct hot_function){file->device, file->inode, function->vaddr, 0});
+        hot->functions.items[i].samples++;
+    }
+    map_free(&seen);
+}
+
+void names_hot_functions(struct names *names, struct hot_functions *hot)
+{
+    pthread_mutex_lock(&names->target->lock);
+    vec_each (sample, &names->samples)
+        count_functions(names->target, sample, hot);
+    hot->samples = names->samples.count;
+    pthread_mutex_unlock(&names->target->lock);
+}
+
+bool names_are_loaded(const struct target_set *target)
+{
+    return target->names_loaded;
+}
+
+struct found_function {
     const struct binary *binary;
     const struct binary_function *function;
     size_t rank;
@@ -72,7 +117,7 @@ struct hit {
 
 static int compare_hits(const void *left, const void *right)
 {
-    const struct hit *a = left, *b = right;
+    const struct found_function *a = left, *b = right;
 
     return COMPARE(a->rank, b->rank) ?: strcmp(a->function->symbol, b->function->symbol);
 }
@@ -85,16 +130,16 @@ static bool is_listed(char *const *found, size_t count, const char *name)
     return false;
 }
 
-size_t names_search(struct control *control, const char *text, char **found, size_t most)
+size_t names_search(struct target_set *target, const char *text, char **found, size_t most)
 {
     /* A mangled name holds each word of the real one, so only what has the last is demangled. */
     const char *word = strrchr(text, ':') ? strrchr(text, ':') + 1 : text;
-    VEC(struct hit) hits = {0};
+    VEC(struct found_function) hits = {0};
     size_t count = 0;
 
-    pthread_mutex_lock(&control->lock);
-    map_each (entry, &control->files) {
-        const struct traced_file *file = entry->value;
+    pthread_mutex_lock(&target->lock);
+    map_each (entry, &target->files) {
+        const struct target_file *file = entry->value;
         size_t total = 0;
         const struct binary_function *functions =
             file->named ? binary_functions(file->binary, &total) : NULL;
@@ -103,8 +148,11 @@ size_t names_search(struct control *control, const char *text, char **found, siz
             const char *symbol = functions[i].symbol, *at = strcasestr(symbol, word);
 
             if (at)
-                vec_push(&hits, (struct hit){file->binary, &functions[i],
-                                             strlen(symbol) + (at == symbol ? 0 : 1000)});
+                vec_push(&hits,
+                         (struct found_function){file->binary, &functions[i],
+                                                 !strcmp(symbol, text)
+                                                     ? 0
+                                                     : strlen(symbol) + (at == symbol ? 0 : 1000)});
         }
     }
     vec_sort(&hits, compare_hits);
@@ -116,7 +164,7 @@ size_t names_search(struct control *control, const char *text, char **found, siz
         else
             free(name);
     }
-    pthread_mutex_unlock(&control->lock);
+    pthread_mutex_unlock(&target->lock);
     vec_free(&hits);
     return count;
 }

@@ -87,7 +87,8 @@ static int open_process(struct list_run *run, pid_t pid)
 
         if (maps_find_file(&maps, mapping->device, mapping->inode) != mapping)
             continue;
-        if (maps_open_binary(&maps, mapping, &binary, &err) < 0)
+        int fd = maps_open_file(&maps, mapping, &err);
+        if (fd < 0 || binary_open(fd, mapping->path, maps.root, &binary, &err) < 0)
             message_warning("%s", err.text);
         else if (is_open(run, binary))
             binary_free(binary);

@@ -42,6 +42,14 @@ static bool has_markers(struct binary *binary)
     return any;
 }
 
+static int open_mapped(const struct maps *maps, const struct mapping *mapping, struct binary **out,
+                       struct error *err)
+{
+    int fd = maps_open_file(maps, mapping, err);
+
+    return fd < 0 ? fd : binary_open(fd, mapping->path, maps->root, out, err);
+}
+
 static bool fits_library(const struct preset *preset, const struct maps *maps)
 {
     vec_each (mapping, &maps->mappings) {
@@ -49,8 +57,9 @@ static bool fits_library(const struct preset *preset, const struct maps *maps)
         struct error err;
 
         if (!preset->library ||
-            strncmp(basename(mapping->path), preset->library, strlen(preset->library)) != 0 ||
-            maps_open_binary(maps, mapping, &binary, &err) < 0)
+            strncmp(basename(mapping->path), preset->library, strlen(preset->library)) != 0)
+            continue;
+        if (open_mapped(maps, mapping, &binary, &err) < 0)
             continue;
         bool found = fits(preset, binary);
         binary_free(binary);
@@ -85,8 +94,7 @@ struct preset *recognise_process(const struct preset_shelf *shelf, pid_t pid)
     if (maps_read(pid, &maps, &err) < 0)
         return NULL;
     vec_each (mapping, &maps.mappings)
-        if (strcmp(mapping->path, path) == 0 &&
-            maps_open_binary(&maps, mapping, &program, &err) == 0)
+        if (strcmp(mapping->path, path) == 0 && open_mapped(&maps, mapping, &program, &err) == 0)
             return recognise(shelf, program, &maps);
     return NULL;
 }

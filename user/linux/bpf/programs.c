@@ -171,6 +171,7 @@ int programs_load(struct programs *programs, const struct program_options *optio
         return error_set(err, result, "cannot hand the counters to BPF: %s", strerror(-result));
 
     programs->switches = &skeleton->bss->switches;
+    programs->site_hits = skeleton->bss->site_hits;
     programs->multi_fd = has_multi ? bpf_program__fd(multi[sleepable]) : -1;
     programs->perf_fd = bpf_program__fd(perf[sleepable]);
     programs->notices_fd = bpf_map__fd(skeleton->maps.notices);

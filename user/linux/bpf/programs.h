@@ -17,6 +17,7 @@ struct program_options {
 struct programs {
     struct tracer_bpf *skeleton;
     volatile struct switches *switches;
+    const volatile uint32_t *site_hits; /* see HIT_COUNTER() */
     int multi_fd; /* the probe program for each kind of link; -1 without uprobe_multi */
     int perf_fd;
     int ring_fds[MAX_RINGS], notices_fd;

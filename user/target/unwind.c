@@ -1,6 +1,6 @@
 /* Steps by the unwind tables, else by the frame pointer, else to the next word that looks like a
  * return address. That last way also finds stale ones, so it is only for the gaps. */
-#include "policy/unwind.h"
+#include "target/unwind.h"
 
 #include "plan/code_view.h"
 
@@ -21,9 +21,9 @@ static bool follows_call(const struct binary *binary, uint64_t vaddr)
     return code[3] == 0xe8;
 }
 
-static struct traced_file *locate(const struct walk *walk, uint64_t address, uint64_t *vaddr)
+static struct target_file *locate(const struct walk *walk, uint64_t address, uint64_t *vaddr)
 {
-    struct traced_file *file = process_locate(walk->control, walk->sample->pid, address, vaddr);
+    struct target_file *file = target_locate(walk->target, walk->sample->pid, address, vaddr);
 
     return file && file->named ? file : NULL;
 }
@@ -43,7 +43,7 @@ static bool return_by(struct walk *walk, uint64_t slot)
 {
     const uint64_t *word = word_at(walk, slot);
     uint64_t vaddr;
-    const struct traced_file *file = word ? locate(walk, *word, &vaddr) : NULL;
+    const struct target_file *file = word ? locate(walk, *word, &vaddr) : NULL;
 
     if (!file || !follows_call(file->binary, vaddr))
         return false;
@@ -77,15 +77,15 @@ static bool step(struct walk *walk, struct binary *binary, uint64_t vaddr)
     return false;
 }
 
-struct walk walk_start(const struct control *control, const struct stack_sample *sample)
+struct walk walk_start(const struct target_set *target, const struct stack_sample *sample)
 {
-    return (struct walk){control,          sample,           sample->address,
+    return (struct walk){target,           sample,           sample->address,
                          sample->stack.sp, sample->stack.fp, false};
 }
 
-struct traced_file *walk_next(struct walk *walk, uint64_t *vaddr)
+struct target_file *walk_next(struct walk *walk, uint64_t *vaddr)
 {
-    struct traced_file *file = NULL;
+    struct target_file *file = NULL;
 
     while (!file && walk->address) {
         *vaddr = 0;

@@ -1,0 +1,235 @@
+/* A probe set's life, and its answer to each change of the target. */
+#include "probes/probes_private.h"
+
+#include "base/clock.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+/* The kernel closes perf links one at a time. */
+#define PERF_CLOSE_NS (100 * NS_PER_MS)
+#define REFRESH_NS NS_PER_S
+
+struct probe_set *probes_new(const struct probe_options *options)
+{
+    struct probe_set *probes = mem_alloc(1, sizeof *probes);
+
+    probes->options = *options;
+    probes->closer = link_closer_new();
+    probes->markers = (struct traced_scope){.id = MARKERS_SCOPE, .exit_places = 1 << EXITS_OWN};
+    /* Only the pages that are used become memory. */
+    probes->decode_sites = mem_alloc(MAX_SITES, sizeof *probes->decode_sites);
+    calibrate(probes);
+    return probes;
+}
+
+struct decode_site *probes_decode_sites(struct probe_set *probes)
+{
+    return probes->decode_sites;
+}
+
+void probes_set_target(struct probe_set *probes, struct target_set *target)
+{
+    probes->target = target;
+}
+
+void probes_arm(struct probe_set *probes)
+{
+    probes->armed = true;
+}
+
+struct probe_status probes_status(const struct probe_set *probes)
+{
+    return (struct probe_status){.scopes = probes->scope_total,
+                                 .sites = probes->site_total,
+                                 .has_markers = probes->has_markers,
+                                 .detach_ns = probes->perf_links * PERF_CLOSE_NS};
+}
+
+int probes_check_matches(struct probe_set *probes, struct error *err)
+{
+    return scopes_check_matches(probes, probes->options.selection, &probes->matches, err);
+}
+
+bool probes_selector_matched(const struct probe_set *probes, size_t selector)
+{
+    return selector < probes->matches.found.count && probes->matches.found.items[selector];
+}
+
+static int plan_new_file(struct probe_set *probes, struct target_file *file, struct error *err)
+{
+    struct plan_options options = scopes_plan_options(probes);
+    const char *hazard = options.fast_returns ? binary_return_hazard(file->binary) : NULL;
+    AUTO(plan_free) struct plan plan = {0};
+    int result =
+        plan_file(file->binary, probes->options.selection, &options, &plan, &probes->matches, err);
+
+    if (hazard)
+        result = error_set(err, -EPERM,
+                           "--returns fast could crash the target: %s %s; use --returns safe",
+                           binary_path(file->binary), hazard);
+    if (hazard && probes->armed)
+        vec_each (scope, &probes->scopes)
+            if ((*scope)->info->kind == SCOPE_FUNCTION)
+                scopes_detach(probes, *scope);
+    if (result)
+        return result;
+    scopes_adopt(probes, file, &plan, false);
+    if (sites_file(probes, file))
+        sites_file(probes, file)->loaded_late = probes->armed;
+    return 0;
+}
+
+static bool is_needed(const struct probe_set *probes, const struct probed_file *file)
+{
+    struct stat status;
+
+    /* It is kept while it can be run again, so that its next start is seen whole. */
+    if (!fstat(binary_fd(file->binary), &status) && status.st_nlink)
+        return true;
+    map_each (entry, &probes->processes)
+        if (map_get(&((const struct probed_process *)entry->value)->link_sets, file->index, 0))
+            return true;
+    return false;
+}
+
+static void on_unmapped(struct probe_set *probes, struct target_file *file)
+{
+    struct probed_file *probed = sites_file(probes, file);
+
+    if (probed && is_needed(probes, probed))
+        return;
+    if (probed) {
+        attach_release(probes, &probed->links);
+        sites_free_file(probes, probed);
+    }
+    target_forget_file(probes->target, file);
+}
+
+/* Its links died with a thread. The notice comes before that thread has let go of its memory. */
+static void reanchor(struct probe_set *probes, pid_t pid)
+{
+    struct target_process *process = target_process(probes->target, pid);
+
+    if (!attach_release_process(probes, pid) || !process || process->exited_ns)
+        return;
+    usleep(2000);
+    attach_process(probes, pid)->remapped = target_read_maps(probes->target, process);
+    event_queue_warn(probes->options.queue, DIAG_REATTACHED,
+                     "a process's probes had to be attached again after its main thread went: "
+                     "calls in between are missing");
+}
+
+static void on_outsider(struct probe_set *probes, const struct target_change *hit)
+{
+    /* It has joined the target's cgroup. */
+    if (target_process(probes->target, hit->pid)) {
+        probes->options.programs->switches->outsider_seen[hit->file_index] = false;
+        return;
+    }
+    map_each (entry, &probes->files) {
+        struct probed_file *file = entry->value;
+
+        if (file->index == hit->file_index && file->file->exclusive) {
+            file->file->exclusive = false;
+            file->changed = true;
+        }
+    }
+}
+
+static int take_change(struct probe_set *probes, const struct target_change *change,
+                       struct error *err)
+{
+    switch (change->kind) {
+    case CHANGE_FILE_APPEARED:
+        return plan_new_file(probes, change->file, err);
+    case CHANGE_FILE_SHARED:
+        sites_file(probes, change->file)->changed = true;
+        break;
+    case CHANGE_FILE_UNMAPPED:
+        on_unmapped(probes, change->file);
+        break;
+    case CHANGE_PROCESS_MAPPED:
+        attach_process(probes, change->pid)->remapped = true;
+        break;
+    case CHANGE_PROCESS_GONE:
+        attach_release_process(probes, change->pid);
+        break;
+    case CHANGE_PROCESS_UNANCHORED:
+        reanchor(probes, change->pid);
+        break;
+    case CHANGE_CHILD_UNFOLLOWED:
+        probes->unfollowed_child = true;
+        break;
+    case CHANGE_OUTSIDER_HIT:
+        on_outsider(probes, change);
+        break;
+    }
+    return 0;
+}
+
+/* A child that we do not follow has inherited our breakpoints. When a link closes, the kernel takes
+ * them out of every process that no link asks for. */
+static void relieve_children(struct probe_set *probes)
+{
+    if (!probes->unfollowed_child || probes_now_ns(probes) < probes->refreshed_ns + REFRESH_NS)
+        return;
+    map_each (entry, &probes->files)
+        ((struct probed_file *)entry->value)->changed = true;
+    probes->unfollowed_child = false;
+    probes->refreshed_ns = probes_now_ns(probes);
+}
+
+int probes_follow(struct probe_set *probes, struct error *err)
+{
+    struct target_changes changes = target_take_changes(probes->target);
+    int result = 0;
+
+    vec_each (change, &changes) {
+        if (result || !(result = take_change(probes, change, err)) || !probes->armed)
+            continue;
+        event_queue_warn(probes->options.queue, DIAG_PLAN_FAILED, "%s", err->text);
+        result = 0;
+    }
+    vec_free(&changes);
+    relieve_children(probes);
+    return result;
+}
+
+uint64_t probes_release(struct probe_set *probes)
+{
+    bool perf_only = probes->options.programs->multi_fd < 0;
+    size_t closing = probes->perf_links + (perf_only ? link_closer_pending(probes->closer) : 0);
+
+    for (struct map_entry *entry; (entry = map_next(&probes->processes, NULL));)
+        attach_release_process(probes, (pid_t)entry->a);
+    map_each (entry, &probes->files)
+        attach_release(probes, &((struct probed_file *)entry->value)->links);
+    return closing * PERF_CLOSE_NS;
+}
+
+void probes_free(struct probe_set *probes)
+{
+    if (!probes)
+        return;
+    vec_each (scope, &probes->scopes) {
+        vec_free(&(*scope)->sites);
+        free((*scope)->info);
+        free(*scope);
+    }
+    vec_free(&probes->scopes);
+    for (struct map_entry *entry; (entry = map_next(&probes->files, NULL));)
+        sites_free_file(probes, entry->value);
+    for (uint32_t id = 0; id < probes->site_count; id++)
+        free(probes->decode_sites[id].seen_addresses);
+    map_free(&probes->files);
+    map_free(&probes->processes);
+    map_free(&probes->functions);
+    map_free_values(&probes->specs);
+    vec_free(&probes->resuming);
+    vec_free(&probes->markers.sites);
+    vec_free(&probes->matches.found);
+    link_closer_free(probes->closer);
+    free(probes->decode_sites);
+    free(probes);
+}

@@ -1,0 +1,145 @@
+/* What the files of probes/ share. Each calls only those listed before it. */
+#pragma once
+
+#include "linux/bpf/link_closer.h"
+#include "probes/probes.h"
+
+/* What a site is to its scope. */
+enum site_part {
+    PART_ALWAYS, /* an entry, or any site of a scope that is no function */
+    PART_OWN_EXIT,
+    PART_TAIL_CALLEE,
+    PART_TAIL_JUMP,
+    PART_CALLER,
+    /* These have no scope. */
+    PART_TRIAL,
+    PART_INDIRECT_CALL,
+};
+
+struct site {
+    uint32_t id, spec_index;
+    struct plan_site plan;
+    enum site_part part;
+    struct traced_scope *scope; /* or NULL */
+    struct probed_file *file;
+    bool active, refused;
+    uint32_t counted_hits;
+    uint32_t call_cost_ns; /* PART_TRIAL */
+};
+
+struct traced_scope {
+    uint32_t id;
+    struct scope_info *info;
+    struct target_file *file; /* NULL once that is forgotten */
+    uint64_t vaddr;           /* of a function */
+    VEC(struct site *) sites;
+    struct site *entry;
+    bool is_marker, detached, paused, capped;
+    bool told_paused; /* as the stream knows it */
+    bool changed;     /* since it was last counted */
+
+    uint32_t exit_places; /* a bit for each enum exit_place in use: two while they move */
+    bool can_use_callers, can_use_jumps, warned_jumps;
+    uint32_t callers_covered;
+    size_t counts_index; /* 1 + its place in the counts that are being filled in */
+};
+
+struct link {
+    int fd;
+    const struct site *site; /* NULL if it has many */
+};
+
+/* One file's probes in one process, or in all. */
+struct link_set {
+    VEC(struct link) links;
+    uint16_t generation;
+    pid_t perf_tid; /* for perf links in one process: the thread that they are tied to */
+    bool perf;
+};
+
+/* A file that has, or has had, sites. */
+struct probed_file {
+    struct target_file *file;
+    struct binary *binary;
+    VEC(struct site *) sites;
+    uint32_t index; /* in cookies */
+    uint16_t generation;
+    bool changed; /* its links do not match its active sites */
+    bool placed;  /* it has been offered to target_claim_files() */
+    bool loaded_late, warned_late, warned_missing;
+    struct link_set links; /* for all processes, while the file is exclusive */
+};
+
+struct probed_process {
+    struct map link_sets; /* by file index */
+    bool remapped;        /* since the links were last brought in line */
+};
+
+struct probe_set {
+    struct probe_options options;
+    struct target_set *target;
+    struct link_closer *closer;
+    bool armed, long_nops;
+    uint32_t hit_ns[COST_COUNT];
+
+    struct map files;     /* by struct target_file pointer: struct probed_file */
+    struct map processes; /* by pid: struct probed_process */
+    struct map functions; /* by file and vaddr: its latest struct traced_scope */
+    struct map specs;     /* by hash */
+    VEC(struct traced_scope *) scopes;
+    VEC(struct traced_scope *) resuming; /* their slices begin once they are attached */
+    struct traced_scope markers;         /* owns the sites that all markers share */
+    struct decode_site *decode_sites;
+    struct plan_matches matches;
+    uint32_t site_count, spec_count;
+    bool file_index_used[MAX_FILES];
+    bool unfollowed_child;
+    uint64_t refreshed_ns;
+
+    uint64_t counted_ns, counted_cpu_ns, counted_batched;
+
+    _Atomic size_t scope_total, site_total, perf_links;
+    _Atomic bool has_markers;
+};
+
+/* ---- sites.c ---- */
+
+uint64_t probes_now_ns(const struct probe_set *probes);
+struct probed_file *sites_file(const struct probe_set *probes, const struct target_file *file);
+/* Active, unless its scope has no use for it now. NULL, with a warning, if a limit is reached. */
+struct site *sites_add(struct probe_set *probes, struct target_file *file,
+                       struct traced_scope *scope, const struct plan_site *plan,
+                       enum site_part part);
+void sites_set_active(struct probe_set *probes, struct site *site, bool active);
+/* After a change to the scope's state. */
+void sites_refresh(struct probe_set *probes, struct traced_scope *scope);
+/* Its links must have been released. */
+void sites_free_file(struct probe_set *probes, struct probed_file *file);
+
+/* ---- scopes.c ---- */
+
+struct traced_scope *scopes_find(struct probe_set *probes, uint32_t id);
+/* Also one that has been detached. */
+struct traced_scope *scopes_function(const struct probe_set *probes, const struct target_file *file,
+                                     uint64_t vaddr);
+bool scopes_is_named(const struct traced_scope *scope, const char *name);
+void scopes_detach(struct probe_set *probes, struct traced_scope *scope);
+struct plan_options scopes_plan_options(const struct probe_set *probes);
+/* Takes what it needs from the plan and frees it. Returns the number of new scopes. */
+size_t scopes_adopt(struct probe_set *probes, struct target_file *file, struct plan *plan,
+                    bool capped);
+int scopes_check_matches(const struct probe_set *probes, const struct selection *selection,
+                         const struct plan_matches *matches, struct error *err);
+/* Once the links are in line. */
+void scopes_announce_slices(struct probe_set *probes);
+
+/* ---- calibrate.c ---- */
+
+void calibrate(struct probe_set *probes);
+
+/* ---- attach.c ---- */
+
+struct probed_process *attach_process(struct probe_set *probes, pid_t pid);
+void attach_release(struct probe_set *probes, struct link_set *set);
+/* Returns whether it had links. */
+bool attach_release_process(struct probe_set *probes, pid_t pid);

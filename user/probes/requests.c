@@ -1,0 +1,223 @@
+/* Changes to the selection while the probes run: adding, removing, drilling down and trials. */
+#include "probes/probes_private.h"
+
+#include "base/macros.h"
+#include "plan/match.h"
+
+typedef size_t plan_taker(struct probe_set *probes, struct target_file *file, struct plan *plan);
+
+/* Plans `-f pattern` in every file, and sums what `take` returns for each plan. */
+static int plan_pattern(struct probe_set *probes, const char *pattern, plan_taker *take,
+                        size_t *sum, struct error *err)
+{
+    struct plan_options options = scopes_plan_options(probes);
+    struct selection selection = {0};
+    struct plan_matches matches = {0};
+    int result = selection_add(&selection, SELECT_FUNCTIONS, pattern, err);
+
+    map_each (entry, target_files(probes->target)) {
+        struct target_file *file = entry->value;
+        AUTO(plan_free) struct plan plan = {0};
+
+        if (!result && file->binary &&
+            !(result = plan_file(file->binary, &selection, &options, &plan, &matches, err)))
+            *sum += take(probes, file, &plan);
+    }
+    if (!result)
+        result = scopes_check_matches(probes, &selection, &matches, err);
+    vec_free(&matches.found);
+    selection_free(&selection);
+    return result;
+}
+
+static size_t adopt_uncapped(struct probe_set *probes, struct target_file *file, struct plan *plan)
+{
+    return scopes_adopt(probes, file, plan, false);
+}
+
+int probes_add_pattern(struct probe_set *probes, const char *pattern, size_t *added,
+                       struct error *err)
+{
+    return plan_pattern(probes, pattern, adopt_uncapped, added, err);
+}
+
+static size_t add_function(struct probe_set *probes, struct target_file *file, uint64_t vaddr,
+                           bool capped)
+{
+    struct plan_options options = scopes_plan_options(probes);
+    AUTO(plan_free) struct plan plan = {0};
+
+    plan_function_at(file->binary, vaddr, &options, &plan);
+    /* Nobody asked for it, so nobody needs to know why not. */
+    return capped && !plan.scopes.count ? 0 : scopes_adopt(probes, file, &plan, capped);
+}
+
+const char *probes_add_hot(struct probe_set *probes, uint64_t device, uint64_t inode,
+                           uint64_t vaddr)
+{
+    struct target_file *file = map_get(target_files(probes->target), device, inode);
+
+    if (!file || !file->binary || scopes_function(probes, file, vaddr))
+        return NULL;
+    binary_load_functions(file->binary);
+    const struct binary_function *function = binary_function_at(file->binary, vaddr);
+    if (!function || plan_is_thread_root(function->symbol) ||
+        !add_function(probes, file, vaddr, true))
+        return NULL;
+    return (*vec_last(&probes->scopes))->info->name;
+}
+
+bool probes_remove(struct probe_set *probes, const char *name)
+{
+    bool found = false;
+
+    vec_each (scope, &probes->scopes) {
+        if (scopes_is_named(*scope, name)) {
+            scopes_detach(probes, *scope);
+            found = true;
+        }
+    }
+    return found;
+}
+
+/* Under the cap, since others call it too: think of malloc. */
+static size_t add_shared(struct probe_set *probes, const char *name)
+{
+    size_t added = 0;
+
+    map_each (entry, target_files(probes->target)) {
+        struct target_file *file = entry->value;
+
+        if (!file->binary)
+            continue;
+        struct function_matches matches = match_functions(file->binary, name);
+        /* A name such as [libc.so.6], for code without a symbol, is no pattern. */
+        vec_each (function, &matches.functions)
+            if (matches.exact)
+                added += add_function(probes, file, (*function)->vaddr, true);
+        vec_free(&matches.functions);
+    }
+    return added;
+}
+
+static size_t add_callees(struct probe_set *probes, struct target_file *file, uint64_t vaddr,
+                          bool *watching)
+{
+    struct plan_callees callees = {0};
+    size_t added = 0;
+
+    plan_find_callees(file->binary, vaddr, &callees);
+    vec_each (callee, &callees.direct)
+        added += add_function(probes, file, *callee, false);
+    vec_each (symbol, &callees.imported)
+        added += add_shared(probes, *symbol);
+    vec_each (call, &callees.indirect) {
+        struct site *site = sites_add(probes, file, NULL, call, PART_INDIRECT_CALL);
+
+        if (site) {
+            probes->decode_sites[site->id].seen_addresses =
+                mem_alloc(1, sizeof(struct seen_addresses));
+            *watching = true;
+        }
+    }
+    plan_callees_free(&callees);
+    return added;
+}
+
+size_t probes_drill(struct probe_set *probes, const char *name, char *const *sampled,
+                    size_t sampled_count, bool *watching)
+{
+    size_t added = 0;
+
+    /* By index, and not past the present end: the list grows meanwhile. */
+    for (size_t i = 0, count = probes->scopes.count; i < count; i++) {
+        struct traced_scope *scope = probes->scopes.items[i];
+
+        if (!scopes_is_named(scope, name) || !scope->file || !scope->vaddr)
+            continue;
+        scope->capped = false; /* it is the user's choice now */
+        scope->changed = true;
+        added += add_callees(probes, scope->file, scope->vaddr, watching);
+    }
+    for (size_t i = 0; i < sampled_count; i++)
+        added += add_shared(probes, sampled[i]);
+    return added;
+}
+
+struct site_list {
+    struct site **items; /* a VEC */
+    size_t count, capacity;
+};
+
+static struct site_list retire_sites(struct probe_set *probes, enum site_part part)
+{
+    struct site_list retired = {0};
+
+    map_each (entry, &probes->files) {
+        vec_each (site, &((struct probed_file *)entry->value)->sites) {
+            if ((*site)->part == part && (*site)->active) {
+                sites_set_active(probes, *site, false);
+                vec_push(&retired, *site);
+            }
+        }
+    }
+    return retired;
+}
+
+size_t probes_end_drill(struct probe_set *probes)
+{
+    struct site_list calls = retire_sites(probes, PART_INDIRECT_CALL);
+    size_t added = 0;
+
+    vec_each (site, &calls) {
+        const struct seen_addresses *seen = probes->decode_sites[(*site)->id].seen_addresses;
+
+        for (uint32_t i = 0; i < seen->count; i++) {
+            uint64_t vaddr;
+            struct target_file *file = target_locate(probes->target, (pid_t)seen->items[i].pid,
+                                                     seen->items[i].address, &vaddr);
+
+            if (!file)
+                continue;
+            binary_load_functions(file->binary);
+            const struct binary_function *function = binary_function_at(file->binary, vaddr);
+            if (function && function->vaddr == vaddr)
+                added += add_function(probes, file, vaddr, false);
+        }
+    }
+    vec_free(&calls);
+    return added;
+}
+
+static size_t add_counters(struct probe_set *probes, struct target_file *file, struct plan *plan)
+{
+    AUTO_FREE uint64_t *exit_ns = mem_alloc(plan->scopes.count, sizeof *exit_ns);
+
+    vec_each (site, &plan->sites)
+        if (site->role != ROLE_ENTER && site->scope != PLAN_NO_SCOPE)
+            exit_ns[site->scope] = max_u64(exit_ns[site->scope], probes->hit_ns[site->cost]);
+    vec_each (entry, &plan->sites) {
+        if (entry->role != ROLE_ENTER)
+            continue;
+        entry->role = ROLE_NONE;
+        entry->spec = (struct probe_spec){.frame_register = entry->spec.frame_register};
+
+        struct site *site = sites_add(probes, file, NULL, entry, PART_TRIAL);
+        if (site)
+            site->call_cost_ns = probes->hit_ns[entry->cost] + (uint32_t)exit_ns[entry->scope];
+    }
+    return 0;
+}
+
+int probes_begin_trial(struct probe_set *probes, const char *pattern, struct error *err)
+{
+    probes_end_trial(probes);
+    return plan_pattern(probes, pattern, add_counters, &(size_t){0}, err);
+}
+
+void probes_end_trial(struct probe_set *probes)
+{
+    struct site_list counters = retire_sites(probes, PART_TRIAL);
+
+    vec_free(&counters);
+}

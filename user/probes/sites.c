@@ -1,0 +1,182 @@
+/* The sites of each file, as BPF and the decoder need to know them. */
+#include "probes/probes_private.h"
+
+#include "base/clock.h"
+
+struct spec_row {
+    struct probe_spec spec;
+    uint32_t index;
+};
+
+uint64_t probes_now_ns(const struct probe_set *probes)
+{
+    return clock_now_ns() - (uint64_t)probes->options.clock_offset_ns;
+}
+
+/* Most sites do the same few things, so they share rows of the BPF table. */
+static const struct spec_row *intern_spec(struct probe_set *probes, const struct probe_spec *spec)
+{
+    uint64_t hash = map_hash(MAP_HASH_START, spec, sizeof *spec);
+    struct spec_row *row = map_get(&probes->specs, hash, 0);
+
+    if (row || probes->spec_count == MAX_SPECS ||
+        programs_set_spec(probes->options.programs, probes->spec_count, spec))
+        return row;
+    row = mem_copy(&(struct spec_row){*spec, probes->spec_count++}, sizeof *row);
+    map_put(&probes->specs, hash, 0, row);
+    return row;
+}
+
+struct probed_file *sites_file(const struct probe_set *probes, const struct target_file *file)
+{
+    return map_get(&probes->files, (uintptr_t)file, 0);
+}
+
+static void announce_file(struct probe_set *probes, const struct binary *binary)
+{
+    struct queued_event queued = {
+        .event.type = EVENT_FILE,
+        .owned = {mem_strdup(binary_path(binary)), mem_strdup(binary_build_id(binary))}};
+
+    queued.event.file.path = queued.owned[0];
+    queued.event.file.build_id = queued.owned[1];
+    event_queue_post(probes->options.queue, queued);
+}
+
+/* NULL if every index is taken. */
+static struct probed_file *need_file(struct probe_set *probes, struct target_file *file)
+{
+    volatile struct switches *switches = probes->options.programs->switches;
+    struct probed_file *probed = sites_file(probes, file);
+
+    /* Index 0 is the tracer's own, for calibration. */
+    for (uint32_t index = 1; !probed && index < MAX_FILES; index++) {
+        if (probes->file_index_used[index])
+            continue;
+        probes->file_index_used[index] = true;
+        switches->outsider_seen[index] = false;
+        probed = mem_alloc(1, sizeof *probed);
+        *probed = (struct probed_file){.file = file,
+                                       .binary = file->binary,
+                                       .index = index,
+                                       .generation = switches->generation[index]};
+        map_put(&probes->files, (uintptr_t)file, 0, probed);
+        announce_file(probes, file->binary);
+    }
+    return probed;
+}
+
+/* A marker's one-byte nop is followed by a long one, which some kernels turn into a call. */
+static void use_long_nop(const struct probe_set *probes, struct plan_site *plan)
+{
+    if (plan->cost != COST_NOP)
+        return;
+    if (!probes->long_nops) {
+        plan->cost = COST_EMULATED;
+        return;
+    }
+    plan->vaddr++;
+    plan->file_offset++;
+    for (size_t i = 0; i < plan->spec.operand_count; i++)
+        plan->spec.args[i].offset -= plan->spec.args[i].base == REGISTER_SITE;
+}
+
+void sites_set_active(struct probe_set *probes, struct site *site, bool active)
+{
+    if (site->active == active)
+        return;
+    site->active = active;
+    site->file->changed = true;
+    if (active)
+        probes->site_total++;
+    else
+        probes->site_total--;
+}
+
+static bool is_wanted(const struct site *site)
+{
+    static const uint32_t places[] = {
+        [PART_ALWAYS] = UINT32_MAX,
+        [PART_OWN_EXIT] = 1 << EXITS_OWN | 1 << EXITS_AT_JUMPS,
+        [PART_TAIL_CALLEE] = 1 << EXITS_OWN,
+        [PART_TAIL_JUMP] = 1 << EXITS_AT_JUMPS,
+        [PART_CALLER] = 1 << EXITS_IN_CALLERS,
+    };
+    const struct traced_scope *scope = site->scope;
+
+    return !scope ||
+           (!scope->detached && !scope->paused && scope->exit_places & places[site->part]);
+}
+
+void sites_refresh(struct probe_set *probes, struct traced_scope *scope)
+{
+    vec_each (site, &scope->sites)
+        sites_set_active(probes, *site, !(*site)->refused && is_wanted(*site));
+}
+
+struct site *sites_add(struct probe_set *probes, struct target_file *file,
+                       struct traced_scope *scope, const struct plan_site *plan,
+                       enum site_part part)
+{
+    struct site new = {.plan = *plan, .part = part, .scope = scope};
+
+    use_long_nop(probes, &new.plan);
+    const struct spec_row *row = intern_spec(probes, &new.plan.spec);
+    if (!row || probes->site_count == MAX_SITES || !(new.file = need_file(probes, file))) {
+        event_queue_warn(
+            probes->options.queue, DIAG_TOO_MANY_PROBES,
+            "some scopes are not traced: a session takes %d probes, of %d different forms, "
+            "in %d files; select fewer",
+            MAX_SITES, MAX_SPECS, MAX_FILES - 1);
+        return NULL;
+    }
+    new.id = probes->site_count++;
+    new.spec_index = row->index;
+    new.counted_hits = probes->options.programs->site_hits[HIT_COUNTER(new.id)];
+
+    struct decode_site *decode = &probes->decode_sites[new.id];
+    decode->scope = scope ? scope->id : DECODE_HIDDEN_SCOPE;
+    decode->role = plan->role;
+    decode->event_flags = plan->flags & PLAN_GUARDED ? EVENT_GUARDED : 0;
+    decode->spec = &row->spec;
+
+    struct site *site = mem_copy(&new, sizeof new);
+    vec_push(&site->file->sites, site);
+    if (scope)
+        vec_push(&scope->sites, site);
+    sites_set_active(probes, site, is_wanted(site));
+    return site;
+}
+
+static void leave_file(struct probe_set *probes, struct traced_scope *scope,
+                       const struct probed_file *file)
+{
+    size_t kept = 0;
+
+    vec_each (site, &scope->sites)
+        if ((*site)->file != file)
+            scope->sites.items[kept++] = *site;
+    scope->sites.count = kept;
+    if (scope->file != file->file)
+        return;
+    /* A marker's id may serve the file that has replaced this one, so nothing is detached. */
+    map_remove(&probes->functions, (uintptr_t)scope->file, scope->vaddr);
+    scope->file = NULL;
+    scope->entry = NULL;
+    scope->can_use_callers = scope->can_use_jumps = false;
+}
+
+void sites_free_file(struct probe_set *probes, struct probed_file *file)
+{
+    leave_file(probes, &probes->markers, file);
+    vec_each (scope, &probes->scopes)
+        leave_file(probes, *scope, file);
+    vec_each (site, &file->sites) {
+        sites_set_active(probes, *site, false);
+        free(*site);
+    }
+    vec_free(&file->sites);
+    map_remove(&probes->files, (uintptr_t)file->file, 0);
+    probes->file_index_used[file->index] = false;
+    free(file);
+}
