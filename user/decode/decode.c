@@ -221,6 +221,8 @@ static void decode_hit(struct decoder *decoder, struct decode_thread *thread,
         return;
     struct decode_site *site = &decoder->options.sites[hit->site];
     const struct probe_spec *spec = site->spec;
+    if (!spec)
+        return;
     const uint64_t *words = (const uint64_t *)(hit + 1) + counters_size / sizeof(uint64_t);
     size_t word_count = (size - sizeof *hit - counters_size) / sizeof *words;
     struct arg args[PROBE_MAX_OPERANDS];
@@ -232,8 +234,6 @@ static void decode_hit(struct decoder *decoder, struct decode_thread *thread,
                           .time_ns = hit->head.time_ns,
                           .probe.counters = counters_size ? (const void *)(hit + 1) : NULL};
 
-    if (!spec)
-        return;
     decode_count(&site->hits, 1);
     if (hit->head.type == RECORD_MARKER) {
         decode_trapped_marker(decoder, thread, &event, hit, words, word_count);

@@ -36,7 +36,7 @@ struct decode_site {
     uint32_t scope;
     uint8_t role, event_flags;
     _Atomic uint8_t cost;
-    const struct probe_spec *spec;
+    const struct probe_spec *_Atomic spec; /* set last: it publishes the fields above */
     _Atomic uint64_t hits;
     struct seen_addresses *_Atomic seen_addresses; /* NULL until somebody wants to know */
 };
