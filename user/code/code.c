@@ -2,10 +2,12 @@
 #include "code/code.h"
 
 #include "code/exit.h"
+#include "code/patch/places.h"
 #include "code/special.h"
 
 #define MAX_TAIL_CALLEES 32
 #define MAX_TAIL_SITES 256 /* no further callee is followed once a plan has so many */
+#define MAX_CLAIMS 8 /* searches for sites that do not compete for padding */
 #define MAX_FILLER 64      /* bytes between two functions */
 
 #define NOTE_INDIRECT "ends at an indirect tail call"
@@ -154,6 +156,78 @@ static bool find_entry(struct code_graph *graph, const struct code_request *requ
     return slide_entry(graph, keep, request->exact_entry, entry);
 }
 
+/* Other tools probe a function's first instruction, so that is taken only if nothing else can be. */
+static bool slide_patched_entry(struct patch_places *places, uint64_t keep,
+                                struct entry_choice *entry)
+{
+    struct code_graph *graph = places->graph;
+
+    patch_places_prefer(places, true);
+    enum code_handling first = graph->nodes.items[0].insn.handling;
+    graph->nodes.items[0].insn.handling = HANDLING_UNSAFE;
+    bool found = slide_entry(graph, keep, false, entry);
+    graph->nodes.items[0].insn.handling = first;
+    found = found || slide_entry(graph, keep, false, entry);
+    patch_places_prefer(places, false);
+    if (!found)
+        return patch_places_borrow(places) && slide_patched_entry(places, keep, entry);
+    return patch_places_claim(places, &entry->site, 1);
+}
+
+/* As find_entry() sets `last`. The padding that this entry needs is set aside, whether or not it is
+ * wanted, so that the exits do not depend on the request either. */
+static bool reserve_patched_entry(struct patch_places *places, struct code_graph *graph,
+                                  const struct code_request *request, struct entry_choice *latest)
+{
+    if (!request->patch || request->go || graph->view->arch != ARCH_X86_64)
+        return false;
+    patch_places_find(places, graph);
+    return slide_patched_entry(places, 0, latest);
+}
+
+/* Moves the plan's entry to a place that can be patched, or else to one that no exit precedes. */
+static void patch_entry(struct patch_places *places, const struct code_request *request,
+                        const struct entry_choice *latest, struct entry_choice *entry,
+                        struct code_plan *plan)
+{
+    struct entry_choice patched;
+    bool shared = false;
+
+    vec_each (site, &plan->sites)
+        shared |= site->patch.form && site->vaddr == latest->site.vaddr;
+    if (!shared && request->keep_registers)
+        patch_places_release(places, &latest->site);
+    if (!request->uprobe_entry && !request->keep_registers)
+        *entry = *latest;
+    else if (!request->uprobe_entry &&
+             slide_patched_entry(places, request->keep_registers, &patched) &&
+             patched.node <= latest->node)
+        *entry = patched;
+    else if (entry->node > latest->node)
+        slide_entry(places->graph, request->keep_registers, true, entry);
+    plan->sites.items[0] = entry->site;
+}
+
+static const struct refusal *plan_exits(struct code_graph *graph, struct patch_places *places,
+                                        const struct code_exit_request *request,
+                                        struct code_plan *plan)
+{
+    size_t first = plan->sites.count;
+
+    for (unsigned i = 0; places && places->graph && i < MAX_CLAIMS; i++) {
+        patch_places_prefer(places, true);
+        const struct refusal *refusal = code_plan_exits(graph, request, plan);
+        patch_places_prefer(places, false);
+        if (refusal && !patch_places_borrow(places))
+            break;
+        if (!refusal &&
+            patch_places_claim(places, plan->sites.items + first, plan->sites.count - first))
+            return NULL;
+        plan->sites.count = first;
+    }
+    return code_plan_exits(graph, request, plan);
+}
+
 static const struct refusal *analyse(const struct code_view *view, uint64_t vaddr,
                                      struct code_graph *graph)
 {
@@ -186,7 +260,7 @@ static bool is_followed(const struct code_plan *plan, uint64_t vaddr)
 }
 
 static const struct refusal *plan_body(struct function_search *search, struct code_graph *graph,
-                                       uint32_t entry, bool tail_callee);
+                                       struct patch_places *places, uint32_t entry, bool tail_callee);
 
 /* Adds the exits of the function at `vaddr`, or changes nothing. */
 static bool follow(struct function_search *search, uint64_t vaddr)
@@ -195,6 +269,7 @@ static bool follow(struct function_search *search, uint64_t vaddr)
     struct code_plan *plan = search->plan, old = *plan;
     AUTO(code_graph_free) struct code_graph graph = {0};
     struct code_request request = {.vaddr = vaddr, .go = search->request->go};
+    AUTO(patch_places_free) struct patch_places places = {0};
     struct entry_choice entry;
     uint32_t last;
 
@@ -208,8 +283,10 @@ static bool follow(struct function_search *search, uint64_t vaddr)
         ++search->attempts > MAX_TAIL_CALLEES || analyse(view, vaddr, &graph))
         return false;
     find_entry(&graph, &request, &entry, &last);
+    if (reserve_patched_entry(&places, &graph, search->request, &entry))
+        last = entry.node;
     vec_push(&plan->tail_callees, vaddr);
-    if (!plan_body(search, &graph, last, true))
+    if (!plan_body(search, &graph, &places, last, true))
         return true;
     plan->sites.count = old.sites.count;
     plan->tail_callees.count = old.tail_callees.count;
@@ -234,7 +311,7 @@ static bool follow_fall(struct function_search *search, const struct code_insn *
 }
 
 static const struct refusal *plan_body(struct function_search *search, struct code_graph *graph,
-                                       uint32_t entry, bool tail_callee)
+                                       struct patch_places *places, uint32_t entry, bool tail_callee)
 {
     const struct code_view *view = search->view;
     struct code_plan *plan = search->plan;
@@ -265,7 +342,7 @@ static const struct refusal *plan_body(struct function_search *search, struct co
         }
     }
     code_graph_find_loops(graph);
-    return code_plan_exits(graph, &request, plan);
+    return plan_exits(graph, search->request->uprobe_exits ? NULL : places, &request, plan);
 }
 
 const struct refusal *code_plan_function(const struct code_view *view,
@@ -273,8 +350,9 @@ const struct refusal *code_plan_function(const struct code_view *view,
 {
     struct function_search search = {.view = view, .request = request, .plan = plan};
     AUTO(code_graph_free) struct code_graph graph = {0};
+    AUTO(patch_places_free) struct patch_places places = {0};
     const struct refusal *refusal;
-    struct entry_choice entry;
+    struct entry_choice entry, latest;
     uint32_t last;
 
     *plan = (struct code_plan){0};
@@ -287,9 +365,16 @@ const struct refusal *code_plan_function(const struct code_view *view,
         return REFUSAL(DIAG_NO_SAFE_SITE,
                        "starts with an instruction that cannot be probed safely");
     vec_push(&plan->sites, entry.site);
+    bool patchable = reserve_patched_entry(&places, &graph, request, &latest);
+    last = patchable ? latest.node : last > entry.node ? last : entry.node;
     refusal = plan_reentries(&graph, plan);
+    size_t reentries_end = plan->sites.count;
     if (!refusal)
-        refusal = plan_body(&search, &graph, last > entry.node ? last : entry.node, false);
+        refusal = plan_body(&search, &graph, &places, last, false);
+    if (!refusal && patchable)
+        patch_entry(&places, request, &latest, &entry, plan);
+    for (size_t i = 1; !refusal && places.graph && i < reentries_end; i++)
+        patch_places_claim(&places, &plan->sites.items[i], 1);
     if (refusal)
         code_plan_free(plan);
     return refusal;

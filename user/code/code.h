@@ -7,6 +7,7 @@
 #include "base/arch.h"
 #include "base/vec.h"
 #include "bpf/probe.h"
+#include "code/patch/form.h"
 #include "code/refusal.h"
 #include "stream/scope.h"
 
@@ -46,6 +47,9 @@ struct code_request {
     bool exact_entry;        /* do not slide the entry */
     bool exact_exits;        /* exits only where the return value is final */
     bool go;
+    bool patch;        /* prefer instructions that can be patched */
+    bool uprobe_entry; /* but not for the entry, whose operands only BPF can read */
+    bool uprobe_exits;
 };
 
 struct code_site {
@@ -55,6 +59,7 @@ struct code_site {
     uint8_t frame_register;
     int32_t frame_offset;
     struct condition condition;
+    struct code_patch patch;
 };
 
 struct code_plan {
