@@ -129,7 +129,7 @@ static void emit_record(struct assembler *to, const struct trampoline_site *site
 bool trampoline_takes(const struct probe_spec *spec)
 {
     for (size_t i = 0; i < spec->operand_count; i++)
-        if (!probe_reads_register(spec, i) || number_of(spec->args[i].base) < 0 ||
+        if (!operand_is_register(spec, i) || number_of(spec->args[i].base) < 0 ||
             spec->args[i].base == X86_RSP)
             return false;
     return spec->kind == PROBE_PLAIN && !(spec->flags & ~PROBE_KEYED) &&
