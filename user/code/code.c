@@ -7,7 +7,7 @@
 
 #define MAX_TAIL_CALLEES 32
 #define MAX_TAIL_SITES 256 /* no further callee is followed once a plan has so many */
-#define MAX_CLAIMS 8 /* searches for sites that do not compete for padding */
+#define MAX_CLAIMS 8       /* searches for sites that do not compete for padding */
 #define MAX_FILLER 64      /* bytes between two functions */
 
 #define NOTE_INDIRECT "ends at an indirect tail call"
@@ -156,7 +156,8 @@ static bool find_entry(struct code_graph *graph, const struct code_request *requ
     return slide_entry(graph, keep, request->exact_entry, entry);
 }
 
-/* Other tools probe a function's first instruction, so that is taken only if nothing else can be. */
+/* Other tools probe a function's first instruction, so that is taken only if nothing else can be.
+ */
 static bool slide_patched_entry(struct patch_places *places, uint64_t keep,
                                 struct entry_choice *entry)
 {
@@ -260,7 +261,8 @@ static bool is_followed(const struct code_plan *plan, uint64_t vaddr)
 }
 
 static const struct refusal *plan_body(struct function_search *search, struct code_graph *graph,
-                                       struct patch_places *places, uint32_t entry, bool tail_callee);
+                                       struct patch_places *places, uint32_t entry,
+                                       bool tail_callee);
 
 /* Adds the exits of the function at `vaddr`, or changes nothing. */
 static bool follow(struct function_search *search, uint64_t vaddr)
@@ -311,7 +313,8 @@ static bool follow_fall(struct function_search *search, const struct code_insn *
 }
 
 static const struct refusal *plan_body(struct function_search *search, struct code_graph *graph,
-                                       struct patch_places *places, uint32_t entry, bool tail_callee)
+                                       struct patch_places *places, uint32_t entry,
+                                       bool tail_callee)
 {
     const struct code_view *view = search->view;
     struct code_plan *plan = search->plan;

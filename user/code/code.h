@@ -59,6 +59,7 @@ struct code_site {
     uint8_t frame_register;
     int32_t frame_offset;
     struct condition condition;
+    bool sees_result; /* an exit at which the result's register has its final value */
     struct code_patch patch;
 };
 

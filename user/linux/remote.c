@@ -222,12 +222,24 @@ static long call(struct remote_thread *thread, enum stub_offset at, int number,
 static struct stub_frame frame_of(const struct remote_thread *thread)
 {
     const struct user_regs_struct *own = &thread->own;
-    struct stub_frame frame = {thread->signal_mask, "", own->rax, own->rbx, own->rcx, own->rdx,
-                               own->rsi, own->rdi, own->r8, own->r9, own->r10, own->r11, own->rip};
+    struct stub_frame frame = {thread->signal_mask,
+                               "",
+                               own->rax,
+                               own->rbx,
+                               own->rcx,
+                               own->rdx,
+                               own->rsi,
+                               own->rdi,
+                               own->r8,
+                               own->r9,
+                               own->r10,
+                               own->r11,
+                               own->rip};
     int64_t result = (int64_t)own->rax;
 
     if ((int64_t)own->orig_rax >= 0 &&
-        (result == RESTART_BLOCK || (result >= RESTART_IF_UNHANDLED && result <= RESTART_IF_ASKED))) {
+        (result == RESTART_BLOCK ||
+         (result >= RESTART_IF_UNHANDLED && result <= RESTART_IF_ASKED))) {
         frame.rax = result == RESTART_BLOCK ? SYS_restart_syscall : own->orig_rax;
         frame.rip -= SYSCALL_BYTES;
     }
@@ -344,10 +356,10 @@ static bool stop_thread(struct remote_thread *thread)
     AUTO_CLOSE int timer = thread->running ? signal_in_own_code(thread->tid, &wanted) : -1;
     struct thread_place place;
 
-    if (thread->running ? timer < 0
-                        : !thread_place_read(thread->tid, &place) ||
-                              !thread_place_restarts_unseen(&place) ||
-                              ptrace(PTRACE_INTERRUPT, thread->tid, NULL, NULL))
+    if (thread->running
+            ? timer < 0
+            : !thread_place_read(thread->tid, &place) || !thread_place_restarts_unseen(&place) ||
+                  ptrace(PTRACE_INTERRUPT, thread->tid, NULL, NULL))
         return false;
     for (uint64_t now_ns; (now_ns = clock_now_ns()) < end_ns;) {
         stop = await_stop(thread->tid, end_ns - now_ns);
@@ -359,7 +371,8 @@ static bool stop_thread(struct remote_thread *thread)
     if (stop != wanted || ptrace(PTRACE_GETREGS, thread->tid, NULL, &thread->own))
         return false;
     /* Some calls give up at any stop, though no handler has run. */
-    if (!thread->running && (int64_t)thread->own.orig_rax >= 0 && (int64_t)thread->own.rax == -EINTR) {
+    if (!thread->running && (int64_t)thread->own.orig_rax >= 0 &&
+        (int64_t)thread->own.rax == -EINTR) {
         thread->own.rax = (uint64_t)RESTART_IF_UNHANDLED;
         ptrace(PTRACE_SETREGS, thread->tid, NULL, &thread->own);
     }
@@ -393,10 +406,16 @@ static int try_thread(struct remote_thread thread, pid_t tid, bool running)
     return thread.result;
 }
 
-int remote_borrow(pid_t pid, int (*work)(struct remote_thread *thread, void *context), void *context)
+int remote_borrow(pid_t pid, int (*work)(struct remote_thread *thread, void *context),
+                  void *context)
 {
-    struct remote_thread thread = {.pid = pid, .tid = pid, .work = work, .context = context,
-                                   .result = -EAGAIN, .memory = -1, .fd = -1};
+    struct remote_thread thread = {.pid = pid,
+                                   .tid = pid,
+                                   .work = work,
+                                   .context = context,
+                                   .result = -EAGAIN,
+                                   .memory = -1,
+                                   .fd = -1};
     struct pids threads = {0}, running = {0};
     struct thread_place place;
     int result = -EAGAIN;
@@ -447,7 +466,8 @@ long remote_memory_file(struct remote_thread *thread, const char *name)
     if (thread->lost || size > sizeof(struct stub_frame){0}.scratch ||
         !remote_write(thread->memory, scratch_of(thread), name, size))
         return -EAGAIN;
-    long fd = call(thread, STUB_OPEN, SYS_memfd_create, (uint64_t[6]){scratch_of(thread), MFD_CLOEXEC});
+    long fd =
+        call(thread, STUB_OPEN, SYS_memfd_create, (uint64_t[6]){scratch_of(thread), MFD_CLOEXEC});
     thread->fd = fd < 0 ? -1 : (int)fd;
     return fd;
 }
@@ -471,12 +491,14 @@ long remote_reads_cycles(struct remote_thread *thread)
 
     if (result < 0)
         return result;
-    return remote_read(thread->memory, scratch_of(thread), &mode, sizeof mode) && mode == PR_TSC_ENABLE;
+    return remote_read(thread->memory, scratch_of(thread), &mode, sizeof mode) &&
+           mode == PR_TSC_ENABLE;
 }
 
 #else
 
-int remote_borrow(pid_t pid, int (*work)(struct remote_thread *thread, void *context), void *context)
+int remote_borrow(pid_t pid, int (*work)(struct remote_thread *thread, void *context),
+                  void *context)
 {
     (void)pid, (void)work, (void)context;
     return -EOPNOTSUPP;

@@ -77,7 +77,8 @@ const struct area_header *area_header(const struct area *area)
 
 static bool set_lock(const struct area *area, short type, uint32_t byte)
 {
-    return !fcntl(area->fd, F_OFD_SETLK, &(struct flock){.l_type = type, .l_start = byte, .l_len = 1});
+    return !fcntl(area->fd, F_OFD_SETLK,
+                  &(struct flock){.l_type = type, .l_start = byte, .l_len = 1});
 }
 
 static uint64_t log_offset(size_t entry)
@@ -147,8 +148,8 @@ uint32_t area_add(struct area *area, uint64_t key, struct trampoline_request req
         !patch_encode(request.patch, request.address, request.at, &bytes))
         return AREA_NO_ENTRY;
 
-    struct area_entry entry = {key, request.address, (uint32_t)offset,
-                               (uint32_t)trampoline.code.count, request.patch, 0};
+    struct area_entry entry = {
+        key, request.address, (uint32_t)offset, (uint32_t)trampoline.code.count, request.patch, 0};
     if (!put(area->fd, trampoline.code.items, entry.code_size, offset) ||
         !put(area->fd, trampoline.depths.items, entry.code_size, AREA_DEPTHS + offset) ||
         !put(area->fd, &entry, sizeof entry, log_offset(area->entries.count)))
@@ -159,7 +160,8 @@ uint32_t area_add(struct area *area, uint64_t key, struct trampoline_request req
 
 bool area_patch(const struct area *area, const struct area_entry *entry, struct patch_bytes *out)
 {
-    return patch_encode(entry->patch, entry->address, area->header.address + entry->code_offset, out);
+    return patch_encode(entry->patch, entry->address, area->header.address + entry->code_offset,
+                        out);
 }
 
 void area_hold(struct area *area, uint32_t entry, bool held)

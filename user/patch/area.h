@@ -1,4 +1,5 @@
-/* The file of an area (patch/layout.h): its trampolines, and the log of the patches that lead there.
+/* The file of an area (patch/layout.h): its trampolines, and the log of the patches that lead
+ * there.
  *
  * A patch is logged before it is made, so any later run can undo it. Both only ever grow: a thread
  * or a signal's frame may point into a trampoline at any time. A tracer holds a lock on each entry

@@ -9,7 +9,7 @@
 #define AREA_MAGIC UINT64_C(0x3168637461707473) /* "stpatch1" */
 
 /* Mapped. The gate is a uprobe's semaphore, on a private page; the rest is code. */
-#define AREA_GATE 0
+#define AREA_GATE 8
 #define AREA_HEADER 0x1000
 #define AREA_RUNTIME 0x1040
 #define AREA_TRAMPOLINES 0x2000

@@ -13,7 +13,8 @@
 _Static_assert(offsetof(struct area_header, pool) == 24, "the routine reads it");
 _Static_assert(sizeof(struct area_header) <= AREA_RUNTIME - AREA_HEADER, "it precedes the routine");
 _Static_assert(offsetof(struct scopetop_buffer_, words) == 48, "the routine knows its fields");
-_Static_assert(SCOPETOP_HEAD_WORDS_ + PROBE_MAX_OPERANDS < 16, "a length fits in the tag's low byte");
+_Static_assert(SCOPETOP_HEAD_WORDS_ + PROBE_MAX_OPERANDS < 16,
+               "a length fits in the tag's low byte");
 
 /* It follows scopetop_batch_() of usdt/scopetop.h, and is data here. */
 extern const uint8_t runtime_start[], runtime_flush[], runtime_event[], runtime_end[];

@@ -23,7 +23,8 @@ static void emit(struct assembler *to, const void *bytes, size_t size)
     }
 }
 
-#define EMIT(to, ...) emit(to, (const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}))
+#define EMIT(to, ...)                                                                              \
+    emit(to, (const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}))
 
 static void emit_reference(struct assembler *to, uint64_t target)
 {

@@ -140,16 +140,15 @@ static void borrow_from(struct patch_places *places, struct code_range neighbour
     AUTO(code_graph_free) struct code_graph graph = {0};
     AUTO(patch_places_free) struct patch_places theirs = {0};
 
-    if (neighbour.size > MAX_NEIGHBOUR_BYTES ||
-        code_graph_piece(places->graph, neighbour.vaddr) ||
+    if (neighbour.size > MAX_NEIGHBOUR_BYTES || code_graph_piece(places->graph, neighbour.vaddr) ||
         code_is_fragment(places->graph->view, neighbour.vaddr) ||
         code_graph_build(&graph, places->graph->view, neighbour.vaddr) ||
         code_graph_analyse(&graph))
         return;
     patch_places_find(&theirs, &graph);
     vec_each (gap, &theirs.gaps)
-        for (uint64_t at = gap->start;
-             gap->end - at >= JUMP_BYTES && gap->start - neighbour.vaddr <= neighbour.size + JUMP_BYTES;
+        for (uint64_t at = gap->start; gap->end - at >= JUMP_BYTES &&
+                                       gap->start - neighbour.vaddr <= neighbour.size + JUMP_BYTES;
              at += JUMP_BYTES)
             vec_push(&places->gaps, (struct patch_gap){at, at + JUMP_BYTES});
 }
