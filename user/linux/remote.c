@@ -4,7 +4,7 @@
 #include "base/thread.h"
 #include "linux/bpf/links.h"
 #include "linux/proc.h"
-#include "linux/seccomp.h"
+#include "linux/syscall_filter.h"
 #include "linux/thread_place.h"
 
 #include <errno.h>
@@ -182,7 +182,7 @@ static bool allows(const struct remote_thread *thread, enum stub_offset at, int 
     struct seccomp_data call = {number, AUDIT_ARCH_X86_64, thread->stub + at + SYSCALL_BYTES, {0}};
 
     memcpy(call.args, args, sizeof call.args);
-    return !thread->filtered || seccomp_allows(thread->tid, &call);
+    return !thread->filtered || syscall_filters_allow(thread->tid, &call);
 }
 
 static bool go_to(const struct remote_thread *thread, enum stub_offset at, int number,

@@ -1,4 +1,4 @@
-#include "linux/seccomp.h"
+#include "linux/syscall_filter.h"
 
 #include "base/mem.h"
 
@@ -22,7 +22,7 @@ static bool jump_is_taken(uint16_t code, uint32_t value, uint32_t operand)
 }
 
 /* The instructions that libseccomp and filters written by hand are made of. */
-bool seccomp_filter_allows(const struct sock_filter *program, size_t count,
+bool syscall_filter_allows(const struct sock_filter *program, size_t count,
                            const struct seccomp_data *call)
 {
     uint32_t value = 0;
@@ -58,7 +58,7 @@ bool seccomp_filter_allows(const struct sock_filter *program, size_t count,
     return false;
 }
 
-bool seccomp_allows(pid_t tid, const struct seccomp_data *call)
+bool syscall_filters_allow(pid_t tid, const struct seccomp_data *call)
 {
     AUTO_FREE struct sock_filter *program = mem_alloc(BPF_MAXINSNS, sizeof *program);
 
@@ -67,7 +67,7 @@ bool seccomp_allows(pid_t tid, const struct seccomp_data *call)
 
         if (count < 0)
             return errno == ENOENT && index;
-        if (!seccomp_filter_allows(program, (size_t)count, call))
+        if (!syscall_filter_allows(program, (size_t)count, call))
             return false;
     }
 }
