@@ -43,6 +43,7 @@ struct settings {
     __u32 page_bytes;
     __u32 counter_count;
     __u8 counter_kinds[MAX_COUNTERS];
+    __u8 stacks; /* the most that may be asked for, as an enum stack_mode */
     __u8 follow_children, thread_states, batch;
 };
 
@@ -52,15 +53,9 @@ enum phase {
     PHASE_DRAINING, /* only what marker buffers still hold is sent */
 };
 
-enum sampling {
-    SAMPLE_NOTHING,
-    SAMPLE_ADDRESS,
-    SAMPLE_STACK,
-};
-
 /* Shared memory. */
 struct switches {
-    __u32 phase, sampling;
+    __u32 phase;
     __u32 target_epoch; /* changes when a live process leaves the target */
     __u32 notices_lost;
     __u32 gaps_ended;
@@ -96,7 +91,7 @@ enum record_type {
     RECORD_BATCH,
     RECORD_MERGE, /* the RECORD_PART batches before it are complete */
     RECORD_OFF_CPU,
-    RECORD_SAMPLE,
+    RECORD_STACK_TAKEN, /* only a head */
     RECORD_LOSS,
     RECORD_THREAD,
     RECORD_THREAD_END,
@@ -140,19 +135,6 @@ struct batch_record {
 struct off_cpu_record {
     struct record_head head;
     __u64 blocked_ns, runqueue_ns;
-};
-
-#define SAMPLE_STACK_WORDS 256
-
-struct sampled_stack {
-    __u64 sp, fp;
-    __u64 words[SAMPLE_STACK_WORDS]; /* from sp up */
-};
-
-/* With SAMPLE_STACK, followed by a struct sampled_stack if that could be read. */
-struct sample_record {
-    struct record_head head;
-    __u64 address;
 };
 
 struct loss_record {

@@ -95,6 +95,20 @@ static __always_inline bool announce(struct thread *thread, struct task_struct *
     return true;
 }
 
+static __always_inline bool send_stack_taken(struct thread *thread, bool before_batch)
+{
+    struct record_head record = {RECORD_STACK_TAKEN, 0, thread->tid, thread->stack_ns};
+    bool too_early = before_batch && thread->stack_unsettled;
+
+    thread->stack_unsettled = false;
+    if (!record.time_ns || too_early)
+        return true;
+    if (!send(thread, &record, sizeof record))
+        return false;
+    thread->stack_ns = 0;
+    return true;
+}
+
 /* Sends what must precede the current thread's next record. Global, to be verified only once. */
 __noinline int send_preamble(struct thread *thread, int before_batch)
 {
@@ -114,7 +128,8 @@ __noinline int send_preamble(struct thread *thread, int before_batch)
         thread->gap = (struct gap){0};
         bpf_map_delete_elem(&gaps, &record.head.tid);
     }
-    return send_off_cpu(thread, before_batch ? &thread->settled : &thread->off);
+    return send_off_cpu(thread, before_batch ? &thread->settled : &thread->off) &&
+           send_stack_taken(thread, before_batch);
 }
 
 static __always_inline bool catch_up(struct thread *thread, bool before_batch)
@@ -122,7 +137,7 @@ static __always_inline bool catch_up(struct thread *thread, bool before_batch)
     __u64 signal_stack = bpf_get_current_task_btf()->sas_ss_sp;
 
     return (thread->announced && !thread->gap.open && thread->off.time_ns == thread->sent.time_ns &&
-            signal_stack == thread->signal_stack) ||
+            signal_stack == thread->signal_stack && !(settings.stacks && thread->stack_ns)) ||
            send_preamble(thread, before_batch);
 }
 

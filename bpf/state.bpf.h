@@ -24,6 +24,14 @@ struct off_cpu {
     __u64 blocked_ns, runqueue_ns, time_ns;
 };
 
+/* A thread's last wait, and the choice of those whose stacks are taken (bpf/sample.bpf.h). */
+struct wait {
+    __u64 out_ns, ready_ns, in_ns;
+    __u64 blocked_ns, runqueue_ns;  /* what each part stands for; 0 if there is nothing to take */
+    __u64 chosen_for_ns, chosen_ns; /* the waker's choice, for the wait that began then */
+    __u32 blocked_phase, runqueue_phase;
+};
+
 struct thread {
     __u32 pid, tid, target_epoch;
     /* A uprobe program can be preempted or interrupted; the programs that then run keep out. */
@@ -47,6 +55,10 @@ struct thread {
     struct off_cpu off;
     struct off_cpu settled; /* the part of `off` that precedes all undrained marker records */
     struct off_cpu sent;
+
+    __u64 stack_ns;       /* when its stack was last taken, if it has yet to say so */
+    bool stack_unsettled; /* its marker buffers were not drained then */
+    struct wait wait;
 
     __u32 unchecked_bytes; /* sent since it last looked at how full its ring is */
     __u32 cursor_count;

@@ -2,6 +2,7 @@
  * is left to user space. */
 #include "bpf/guard.bpf.h"
 #include "bpf/hit.bpf.h"
+#include "bpf/sample.bpf.h"
 
 /* BPF_PROG() adds a parameter. */
 #pragma clang diagnostic ignored "-Wunused-parameter"
@@ -58,6 +59,7 @@ static __always_inline void switch_in(struct thread *thread, __u64 now_ns)
                                                          : now_ns;
     if (ready_ns > now_ns)
         ready_ns = now_ns;
+    end_wait(thread, ready_ns, now_ns);
     thread->off.blocked_ns += ready_ns - thread->out_ns;
     thread->off.runqueue_ns += now_ns - ready_ns;
     thread->off.time_ns = now_ns;
@@ -103,48 +105,69 @@ int BPF_PROG(on_wakeup, struct task_struct *task)
     return 0;
 }
 
+/* Unlike sched_wakeup, it always fires in the waker. */
+SEC("tp_btf/sched_waking")
+int on_waking(__u64 *arguments)
+{
+    sample_waker(arguments, (struct task_struct *)arguments[0]);
+    return 0;
+}
+
+SEC("tp_btf/sched_exit_tp")
+int on_resume(void *context)
+{
+    sample_wait(context);
+    return 0;
+}
+
+/* For kernels without that tracepoint. */
+SEC("kprobe")
+int on_resume_probe(void *context)
+{
+    sample_wait(context);
+    return 0;
+}
+
+SEC("iter/task")
+int list_threads(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+
+    if (task)
+        list_thread(context->meta->seq, task);
+    return 0;
+}
+
 /* ---- The timer: drains a thread that neither flushes nor is switched out, and takes samples. ----
  */
 
-static __always_inline void send_sample(struct thread *thread, struct task_struct *task)
-{
-    /* The user's registers, even if the kernel was running. */
-    __u64 registers = as_number((void *)bpf_task_pt_regs(task));
-    struct sample_record record = {{RECORD_SAMPLE, 0, thread->tid, bpf_ktime_get_ns()},
-                                   read_register(registers, WORD_IP)};
-    struct sample_record *with_stack = switches.sampling == SAMPLE_STACK ? scratch_get() : NULL;
-
-    if (!catch_up(thread, false))
-        return;
-    if (with_stack) {
-        struct sampled_stack *stack = (void *)(with_stack + 1);
-
-        *with_stack = record;
-        stack->sp = read_register(registers, WORD_SP);
-        stack->fp = read_register(registers, WORD_FP);
-        if (!bpf_probe_read_user(stack->words, sizeof stack->words, (void *)stack->sp)) {
-            send(thread, with_stack, sizeof record + sizeof *stack);
-            return;
-        }
-    }
-    send(thread, &record, sizeof record);
-}
-
-SEC("perf_event")
-int on_timer(void *context __attribute__((unused)))
+static __always_inline int handle_timer(void *context, bool sampling)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    bool outsider, sampling = switches.sampling && switches.phase == PHASE_ARMED;
+    bool outsider;
 
     if (task->flags & PF_EXITING)
         return 0;
     struct thread *thread = sampling ? current_thread(false, &outsider, true) : thread_find(task);
-    if (!thread || thread->busy || thread->own)
+    if (!thread || thread->own)
         return 0;
-    drain(thread, false);
+    if (!thread->busy)
+        drain(thread, false);
     if (sampling)
-        send_sample(thread, task);
+        sample_running(context, thread);
     return 0;
+}
+
+SEC("perf_event")
+int on_timer(void *context)
+{
+    return handle_timer(context, false);
+}
+
+SEC("perf_event")
+int on_sampling_timer(void *context)
+{
+    return handle_timer(context, true);
 }
 
 /* ---- Processes. ---- */
@@ -188,6 +211,8 @@ int BPF_PROG(on_fork, struct task_struct *child, __u64 flags)
         if (target)
             notify(NOTICE_FORK, pid, 0);
     }
+    if (settings.stacks && sampler.on && followed)
+        follow_thread(child, pid);
     if (!settings.batch || !target)
         return 0;
     if ((flags & (CLONE_VM | CLONE_SETTLS)) == CLONE_VM)
@@ -251,6 +276,8 @@ int BPF_PROG(on_exec, struct task_struct *task, int former_pid)
     if (!target)
         return 0;
     *target = (struct target){0};
+    if (settings.stacks && sampler.on)
+        follow_thread(task, pid);
     /* Another thread has taken the main thread's place. */
     if (former_pid != task->pid)
         notify(NOTICE_UNANCHORED, pid, 0);

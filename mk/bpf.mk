@@ -18,6 +18,7 @@ $(BUILD)/gen/tracer.skel.h: $(BUILD)/gen/tracer.bpf.o
 	$(Q)$(BPFTOOL) gen skeleton $(@D)/tracer.linked.o name tracer_bpf >$@
 
 # -MMD leaves out what comes through -isystem.
-$(BUILD)/obj/user/linux/bpf/programs.o $(BUILD)/asan/user/linux/bpf/programs.o: $(BUILD)/gen/tracer.skel.h
+$(foreach kind,obj asan,$(foreach name,programs sampler,$(BUILD)/$(kind)/user/linux/bpf/$(name).o)): \
+	$(BUILD)/gen/tracer.skel.h
 
 -include $(BUILD)/gen/tracer.bpf.d

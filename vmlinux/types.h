@@ -43,6 +43,7 @@ struct thread_struct {
 };
 
 struct mm_struct {
+    unsigned long start_stack;
     unsigned long start_code;
     unsigned long end_code;
 };
@@ -63,7 +64,13 @@ struct seccomp {
     int mode;
 };
 
+struct uprobe_task {
+    unsigned long vaddr, xol_vaddr;
+    struct uprobe *active_uprobe;
+};
+
 struct task_struct {
+    struct uprobe_task *utask;
     unsigned int __state;
     unsigned int flags;
     unsigned int ptrace;
@@ -82,6 +89,15 @@ struct task_struct {
     unsigned long sas_ss_sp;
     unsigned long sas_ss_size;
     struct thread_struct thread;
+};
+
+struct bpf_iter_meta {
+    struct seq_file *seq;
+};
+
+struct bpf_iter__task {
+    struct bpf_iter_meta *meta;
+    struct task_struct *task;
 };
 
 #pragma clang attribute pop

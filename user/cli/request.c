@@ -65,7 +65,14 @@ const struct option_spec measure_options[] = {
      "Count these in each scope, by their perf names. 'default' gives IPC and the branch and cache "
      "miss rates. Repeatable.",
      FIELD(counters_type, counters)},
-    {"sample", 0, "HZ", "Sample that often, to name the hot functions inside each scope.",
+    {"stacks", 0, NULL,
+     "Find where threads run and wait, as call stacks. The default in top, and in stat and record "
+     "when there is nothing else to trace.",
+     FIELD(option_flag, stacks)},
+    {"no-stacks", 0, NULL, "Take no stacks.", FIELD(option_flag, no_stacks)},
+    {"sample", 0, "HZ",
+     "Take the stacks of running threads that often, rather than at up to 499 Hz. They also name "
+     "the hot functions inside each scope.",
      FIELD(option_rate, sample_hz)},
     {"max-overhead", 0, "PERCENT",
      "Detach the costliest probes once they take more than that of the target's time, as in 5%.",
@@ -148,7 +155,11 @@ int request_finish(struct trace_request *request, const struct command *command,
     if (request->sample_hz > MAX_SAMPLE_HZ)
         return message_usage(command, "--sample: at most %d Hz; 997 suits most programs",
                              MAX_SAMPLE_HZ);
+    if (request->stacks && request->no_stacks)
+        return message_usage(command, "give one of --stacks and --no-stacks");
 
+    if (request->stacks || request->no_stacks)
+        session->stacks = request->stacks ? STACKS_WANTED : STACKS_REFUSED;
     request->command_line = join_command_line(arguments->argv);
     session->pids = request->processes.ids.items;
     session->pid_count = request->processes.ids.count;

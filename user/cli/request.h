@@ -17,6 +17,7 @@ struct trace_request {
     struct selection selection;
     char *counters, *command_line;
     uint64_t sample_hz;
+    bool stacks, no_stacks;
     int returns;
 
     bool preset_by_default; /* the command's to set */

@@ -97,8 +97,11 @@ static void announce(const struct run *run)
 
     if (run->request->preset.name)
         message_note("using the preset '%s'", run->request->preset.name);
-    message_note("tracing %s scope%s in %s%s", text_count(status.scopes).text,
-                 status.scopes == 1 ? "" : "s", run->target ? run->target : "the target", until);
+    AUTO_FREE char *scopes =
+        mem_printf("%s scope%s%s", text_count(status.scopes).text, status.scopes == 1 ? "" : "s",
+                   status.stacks ? " and stacks" : "");
+    message_note("tracing %s in %s%s", status.stacks && !status.scopes ? "stacks" : scopes,
+                 run->target ? run->target : "the target", until);
 }
 
 static void explain_silence(const struct run *run)

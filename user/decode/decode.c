@@ -270,18 +270,6 @@ static void decode_hit(struct decoder *decoder, struct decode_thread *thread,
     decode_deliver(decoder, thread, &event);
 }
 
-static void decode_sample(struct decoder *decoder, struct decode_thread *thread,
-                          const struct sample_record *sample, size_t size)
-{
-    struct event event = {.type = EVENT_SAMPLE, .time_ns = sample->head.time_ns};
-    bool has_stack = size >= sizeof *sample + sizeof(struct sampled_stack);
-
-    event.text = decoder->options.sample(decoder->options.context, thread->pid, sample->address,
-                                         has_stack ? (const void *)(sample + 1) : NULL);
-    if (event.text)
-        decode_deliver(decoder, thread, &event);
-}
-
 void decode_record(struct decoder *decoder, const void *record, size_t size)
 {
     static const size_t least_size[] = {
@@ -290,7 +278,7 @@ void decode_record(struct decoder *decoder, const void *record, size_t size)
         [RECORD_BATCH] = sizeof(struct batch_record),
         [RECORD_MERGE] = sizeof(struct record_head),
         [RECORD_OFF_CPU] = sizeof(struct off_cpu_record),
-        [RECORD_SAMPLE] = sizeof(struct sample_record),
+        [RECORD_STACK_TAKEN] = sizeof(struct record_head),
         [RECORD_LOSS] = sizeof(struct loss_record),
         [RECORD_THREAD] = sizeof(struct thread_record),
         [RECORD_THREAD_END] = sizeof(struct record_head),
@@ -323,8 +311,9 @@ void decode_record(struct decoder *decoder, const void *record, size_t size)
                        &(struct event){.type = EVENT_OFF_CPU,
                                        .time_ns = head->time_ns,
                                        .off_cpu = {off->blocked_ns, off->runqueue_ns}});
-    } else if (head->type == RECORD_SAMPLE) {
-        decode_sample(decoder, thread, record, size);
+    } else if (head->type == RECORD_STACK_TAKEN) {
+        decode_deliver(decoder, thread,
+                       &(struct event){.type = EVENT_STACK_TAKEN, .time_ns = head->time_ns});
     } else if (head->type == RECORD_THREAD_END) {
         end_thread(decoder, thread, head->time_ns, head->flags & RECORD_LAST);
     }

@@ -46,11 +46,6 @@ struct decode_options {
     _Atomic uint64_t *batched_hits;
     const struct tick_clock *clock;
     uint32_t counter_count;
-    /* Names the function at a sample's address, or returns NULL to drop the sample. `stack` may be
-     * NULL. */
-    const char *(*sample)(void *context, uint32_t pid, uint64_t address,
-                          const struct sampled_stack *stack);
-    void *context;
 };
 
 struct decoder;

@@ -190,6 +190,7 @@ void binary_free(struct binary *binary)
         return;
     if (binary->cfi)
         dwarf_cfi_end(binary->cfi);
+    dwarf_end(binary->frame_dwarf);
     elf_end(binary->mini_elf);
     elf_end(binary->debug_elf);
     elf_end(binary->elf);
@@ -225,6 +226,11 @@ const char *binary_path(const struct binary *binary)
 enum arch binary_arch(const struct binary *binary)
 {
     return binary->arch;
+}
+
+const struct go_table *binary_go_table(const struct binary *binary)
+{
+    return &binary->go;
 }
 
 const char *binary_build_id(const struct binary *binary)

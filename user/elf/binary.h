@@ -14,6 +14,7 @@
 #include <sys/stat.h>
 
 struct binary;
+struct go_table;
 
 enum function_flag {
     FUNCTION_IFUNC = 1 << 0,       /* the address is its resolver's */
@@ -68,6 +69,8 @@ void binary_drop_pages(const struct binary *binary);
 void binary_load_functions(struct binary *binary);
 /* Why the file shows fewer functions than it has, or NULL. The caller frees it. */
 char *binary_stripped_advice(const struct binary *binary);
+/* All zeroes unless this is a Go program whose functions are loaded. */
+const struct go_table *binary_go_table(const struct binary *binary);
 /* The named function that holds `vaddr`, or NULL. */
 const struct binary_function *binary_function_at(const struct binary *binary, uint64_t vaddr);
 /* The name that its scope would have, and that -f matches. The caller frees it. */

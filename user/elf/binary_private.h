@@ -65,6 +65,8 @@ struct binary {
     /* unwind_table.c */
     bool unwind_loaded;
     Dwarf_CFI *cfi;
+    bool frame_dwarf_tried;
+    Dwarf *frame_dwarf;                     /* for .debug_frame */
     VEC(struct unwind_range) unwind_ranges; /* by address */
 };
 

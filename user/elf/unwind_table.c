@@ -172,6 +172,24 @@ uint8_t unwind_table_register(enum arch arch, uint64_t dwarf_number)
     return dwarf_number < ARRAY_LEN(x86) ? x86[dwarf_number] : REGISTER_NONE;
 }
 
+Dwarf_CFI *unwind_table_eh_frame(struct binary *binary)
+{
+    if (!binary->cfi)
+        binary->cfi = dwarf_getcfi_elf(binary->elf);
+    return binary->cfi;
+}
+
+Dwarf_CFI *unwind_table_debug_frame(struct binary *binary)
+{
+    bool own = file_section(binary->elf, ".debug_frame", NULL);
+
+    if (!binary->frame_dwarf_tried &&
+        (own || file_section(binary->debug_elf, ".debug_frame", NULL)))
+        binary->frame_dwarf = dwarf_begin(own ? binary->fd : binary->debug_fd, DWARF_C_READ);
+    binary->frame_dwarf_tried = true;
+    return dwarf_getcfi(binary->frame_dwarf);
+}
+
 bool unwind_table_frame(struct binary *binary, uint64_t vaddr, uint8_t *reg, int64_t *offset)
 {
     AUTO_FREE Dwarf_Frame *frame = NULL;
@@ -180,9 +198,7 @@ bool unwind_table_frame(struct binary *binary, uint64_t vaddr, uint8_t *reg, int
 
     if (go_frame(binary, vaddr, reg, offset))
         return true;
-    if (!binary->cfi)
-        binary->cfi = dwarf_getcfi_elf(binary->elf);
-    if (!binary->cfi || dwarf_cfi_addrframe(binary->cfi, vaddr, &frame) ||
+    if (!unwind_table_eh_frame(binary) || dwarf_cfi_addrframe(binary->cfi, vaddr, &frame) ||
         dwarf_frame_cfa(frame, &ops, &count) || count != 1 || ops->atom != DW_OP_bregx)
         return false;
     *reg = unwind_table_register(binary->arch, ops->number);

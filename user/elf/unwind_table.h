@@ -4,6 +4,8 @@
 
 #include "elf/binary.h"
 
+#include <elfutils/libdw.h>
+
 struct unwind_range {
     uint64_t vaddr;
     uint32_t size;
@@ -16,6 +18,10 @@ const struct unwind_range *unwind_table_range(struct binary *binary, uint64_t va
 /* At `vaddr` the canonical frame address is register + offset. Registers are numbered as in
  * bpf/probe.h. Go's table is used only once the file's functions are loaded. */
 bool unwind_table_frame(struct binary *binary, uint64_t vaddr, uint8_t *reg, int64_t *offset);
+
+/* libdw's handles, or NULL. Code built without .eh_frame may still have .debug_frame. */
+Dwarf_CFI *unwind_table_eh_frame(struct binary *binary);
+Dwarf_CFI *unwind_table_debug_frame(struct binary *binary);
 
 /* The general register that DWARF knows by this number, or REGISTER_NONE. */
 uint8_t unwind_table_register(enum arch arch, uint64_t dwarf_number);

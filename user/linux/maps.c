@@ -9,9 +9,19 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-static void parse_line(char *line, struct maps *maps)
+char *maps_copy_path(const char *path)
 {
     static const char deleted[] = " (deleted)";
+    char *copy = mem_strdup(path);
+    size_t length = strlen(copy);
+
+    if (length > strlen(deleted) && !strcmp(copy + length - strlen(deleted), deleted))
+        copy[length - strlen(deleted)] = '\0';
+    return copy;
+}
+
+static void parse_line(char *line, struct maps *maps)
+{
     struct mapping mapping = {0};
     unsigned major_number, minor_number;
     char permissions[5] = "";
@@ -23,18 +33,15 @@ static void parse_line(char *line, struct maps *maps)
         return;
     if (permissions[2] != 'x' || mapping.start >= mapping.end)
         return;
-    if (line[path_at] == '[') {
+    if (line[path_at] == '[' || !line[path_at]) {
         mapping.path = mem_strdup(line + path_at);
         vec_push(&maps->special, mapping);
     }
     if (!mapping.inode || line[path_at] != '/')
         return;
 
-    size_t length = strlen(line + path_at);
-    if (length > strlen(deleted) && !strcmp(line + path_at + length - strlen(deleted), deleted))
-        line[path_at + length - strlen(deleted)] = '\0';
     mapping.device = makedev(major_number, minor_number);
-    mapping.path = mem_strdup(line + path_at);
+    mapping.path = maps_copy_path(line + path_at);
     vec_push(&maps->mappings, mapping);
 }
 
@@ -102,25 +109,12 @@ void maps_free(struct maps *maps)
     vec_free(&maps->special);
 }
 
-static const struct mapping *find_holder(const struct mapping *mappings, size_t count,
-                                         uint64_t address)
-{
-    for (size_t i = 0; i < count; i++)
-        if (address >= mappings[i].start && address < mappings[i].end)
-            return &mappings[i];
-    return NULL;
-}
-
 const struct mapping *maps_find_address(const struct maps *maps, uint64_t address)
 {
-    return find_holder(maps->mappings.items, maps->mappings.count, address);
-}
-
-const char *maps_special_at(const struct maps *maps, uint64_t address)
-{
-    const struct mapping *mapping = find_holder(maps->special.items, maps->special.count, address);
-
-    return mapping ? mapping->path : NULL;
+    vec_each (mapping, &maps->mappings)
+        if (address >= mapping->start && address < mapping->end)
+            return mapping;
+    return NULL;
 }
 
 const struct mapping *maps_find_file(const struct maps *maps, uint64_t device, uint64_t inode)
@@ -142,7 +136,7 @@ uint64_t maps_address_of(const struct maps *maps, uint64_t device, uint64_t inod
 }
 
 /* Only the inode is compared: overlayfs and btrfs report different devices in different places. */
-static int open_if_same(const char *path, const struct mapping *mapping)
+int maps_open_if_same(const char *path, const struct mapping *mapping)
 {
     struct stat status;
 
@@ -160,9 +154,9 @@ int maps_open_file(const struct maps *maps, const struct mapping *mapping, struc
     int fd = open(exact, O_RDONLY | O_CLOEXEC), cause = errno;
 
     if (fd < 0)
-        fd = open_if_same(by_path, mapping);
+        fd = maps_open_if_same(by_path, mapping);
     if (fd < 0)
-        fd = open_if_same(program, mapping);
+        fd = maps_open_if_same(program, mapping);
     if (fd >= 0)
         return fd;
     /* CAP_PERFMON shows another user's maps, but not the files behind them. */

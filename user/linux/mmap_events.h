@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/vec.h"
+#include "linux/perf_records.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -14,8 +15,7 @@ struct new_mapping {
 };
 
 struct mmap_events {
-    struct perf_buffer *buffer;
-    int map_fd;
+    struct perf_records records;
     /* Filled by mmap_events_read(); the caller empties them. */
     VEC(struct new_mapping) seen;
     bool overflowed;

@@ -64,9 +64,7 @@ int reader_open(struct reader *reader, const struct reader_options *options, str
                                  .batched_hits = &reader->batched_hits,
                                  .clock = &reader->clock,
                                  .counter_count =
-                                     loaded->counters ? counters_count(loaded->counters) : 0,
-                                 .sample = names_of_sample,
-                                 .context = options->names},
+                                     loaded->counters ? counters_count(loaded->counters) : 0},
         sink);
     if (options->batch)
         observe_clocks(reader);

@@ -3,15 +3,15 @@
 #pragma once
 
 #include "decode/decode.h"
+#include "linux/bpf/programs.h"
 #include "linux/bpf/rings.h"
-#include "target/symbolize.h"
+#include "stream/event_queue.h"
 
 struct reader_options {
     struct programs *programs;
     const struct program_options *loaded;
     struct event_queue *queue;
     struct decode_site *sites;
-    struct names *names;
     int64_t clock_offset_ns;
     bool batch;
 };

@@ -6,6 +6,8 @@
 #include "session/control.h"
 #include "session/reader.h"
 #include "session/startup.h"
+#include "stacks/stacks.h"
+#include "target/search.h"
 
 #include <errno.h>
 #include <string.h>
@@ -15,8 +17,6 @@
 #define LAST_DRAIN_HZ 1000
 #define LAST_DRAIN_NS (25 * NS_PER_MS)
 #define IN_FLIGHT_NS (2 * NS_PER_MS)
-#define PICK_HZ 1499
-#define PICK_SAMPLES 900
 
 struct session {
     const struct session_options *options;
@@ -32,7 +32,8 @@ struct session {
     struct event_queue queue;
     struct target_set *target;
     struct probe_set *probes;
-    struct names names;
+    enum stack_mode stack_mode;
+    struct stacks *stacks; /* NULL if none are taken */
     struct reader reader;
     struct control *control; /* while it runs */
 };
@@ -79,8 +80,7 @@ static int load(struct session *session, struct error *err)
                          "--markers batch cannot work: this kernel needs kprobes to drain a thread "
                          "that exits; run as root, or use --markers trap");
     session->batch = session->loaded.settings.batch && session->programs.drains_at_exit;
-    session->timer =
-        (struct timer){&session->programs, options->sample_hz, .batch = session->batch};
+    session->timer = (struct timer){&session->programs, .batch = session->batch};
     return 0;
 }
 
@@ -108,13 +108,11 @@ static int open_parts(struct session *session, struct event_sink sink, struct er
     if (result)
         return result;
     probes_set_target(session->probes, session->target);
-    session->names = (struct names){session->target, .wanted = options->sample_hz};
     return reader_open(&session->reader,
                        &(struct reader_options){.programs = &session->programs,
                                                 .loaded = &session->loaded,
                                                 .queue = &session->queue,
                                                 .sites = probes_decode_sites(session->probes),
-                                                .names = &session->names,
                                                 .clock_offset_ns = session->clock_offset_ns,
                                                 .batch = session->batch},
                        sink, err);
@@ -125,14 +123,39 @@ static bool has_markers(const struct session *session)
     return probes_status(session->probes).has_markers;
 }
 
+static bool picks_functions(const struct session *session)
+{
+    const struct session_options *options = session->options;
+
+    return options->pick_hot && !options->selection->selectors.count && !has_markers(session);
+}
+
+static int open_stacks(struct session *session, struct error *err)
+{
+    const struct session_options *options = session->options;
+    struct stacks_options stacks = {.mode = startup_stack_mode(options, has_markers(session)),
+                                    .timer_hz = options->sample_hz ?: STACKS_DEFAULT_HZ,
+                                    .keep_rate = options->sample_hz,
+                                    .count_functions = picks_functions(session),
+                                    .clock_offset_ns = session->clock_offset_ns};
+
+    session->stack_mode = stacks.mode;
+    if (stacks.mode == STACKS_NONE)
+        return 0;
+    /* A library may yet bring batched markers, and the rate must not change then. */
+    if (session->batch && stacks.timer_hz < TIMER_DRAIN_HZ)
+        stacks.timer_hz = TIMER_DRAIN_HZ;
+    session->timer.wanted_hz = stacks.timer_hz;
+    return programs_load_sampler(&session->programs, stacks.mode, err)
+               ?: stacks_open(&session->programs.sampler, &stacks, &session->stacks, err);
+}
+
 static int attach(struct session *session, struct error *err)
 {
     struct startup startup = {session->options, session->target, session->probes, &session->queue};
 
     target_poll(session->target, session_now_ns(session));
-    int result = startup_plan(&startup, err);
-    if (!result && session->options->sample_hz)
-        target_load_names(session->target);
+    int result = startup_plan(&startup, err) ?: open_stacks(session, err);
     if (!result)
         result = probes_plant(session->probes, err)
                      ?: timer_update(&session->timer, has_markers(session), err);
@@ -158,7 +181,7 @@ static void announce_start(struct session *session, uint64_t start_ns)
         .command_line = session->options->command_line ? session->options->command_line : "",
         .target = target,
         .epoch_ns = clock_read_ns(CLOCK_REALTIME) - (session_now_ns(session) - start_ns),
-        .sample_hz = session->options->sample_hz ? session->timer.hz : 0,
+        .sample_hz = session->timer.wanted_hz,
         .counter_count = session->counters ? counters_count(session->counters) : 0};
     for (uint32_t i = 0; i < run.counter_count; i++)
         run.counters[i] = counters_info(session->counters, i);
@@ -168,44 +191,40 @@ static void announce_start(struct session *session, uint64_t start_ns)
 
 static void sample_hot_functions(void *context, struct hot_functions *hot)
 {
-    struct session *session = context;
-    uint32_t usual_hz = session->options->sample_hz;
-
-    names_hot_functions(&session->names, hot);
-    bool more = hot->samples < PICK_SAMPLES;
-    session->timer.wanted_hz = more ? PICK_HZ : usual_hz;
-    session->programs.switches->sampling = more       ? SAMPLE_STACK
-                                           : usual_hz ? SAMPLE_ADDRESS
-                                                      : SAMPLE_NOTHING;
+    stacks_hot_functions(((struct session *)context)->stacks, hot);
 }
 
 static int arm(struct session *session, struct error *err)
 {
     const struct session_options *options = session->options;
     volatile struct switches *switches = session->programs.switches;
-    bool pick = options->pick_hot && !options->selection->selectors.count && !has_markers(session);
+    bool pick = picks_functions(session);
 
     reader_prepare(&session->reader);
     target_arm(session->target);
     probes_arm(session->probes);
-    switches->sampling = options->sample_hz ? SAMPLE_ADDRESS : SAMPLE_NOTHING;
+    stacks_prepare(session->stacks);
     switches->phase = PHASE_ARMED;
     atomic_thread_fence(memory_order_seq_cst);
 
     uint64_t start_ns = session_now_ns(session);
     announce_start(session, start_ns);
+
+    int result = stacks_start(session->stacks, start_ns, &session->reader.sink, err);
+    if (result)
+        return result;
     if (pick)
         event_queue_notice(&session->queue, "no markers: sampling to find the hot functions");
     reader_start(&session->reader, start_ns);
 
-    int result =
+    result =
         control_start(&(struct control_options){.target = session->target,
                                                 .probes = session->probes,
                                                 .queue = &session->queue,
                                                 .timer = &session->timer,
                                                 .clock_offset_ns = session->clock_offset_ns,
                                                 .max_overhead = options->max_overhead,
-                                                .load_names = pick || options->sample_hz,
+                                                .load_names = pick,
                                                 .hot_functions = pick ? sample_hot_functions : NULL,
                                                 .context = session},
                       &session->control, err);
@@ -240,6 +259,7 @@ int session_fd(const struct session *session)
 bool session_drain(struct session *session)
 {
     reader_step(&session->reader);
+    stacks_deliver(session->stacks, session->reader.ticked_ns, &session->reader.sink);
     return !target_ended_ns(session->target);
 }
 
@@ -252,6 +272,7 @@ void session_stop(struct session *session)
     if (!session->control)
         return;
     reader_stop(reader, stop_ns);
+    stacks_stop(session->stacks, stop_ns);
     session->programs.switches->phase = PHASE_DRAINING;
     control_free(session->control);
     session->control = NULL;
@@ -269,6 +290,7 @@ void session_stop(struct session *session)
     /* The target is relieved now; only the wait comes after the report. */
     session->detach_ns = probes_release(session->probes);
     reader_finish(reader);
+    stacks_finish(session->stacks, &reader->sink);
     event_put(&reader->sink, &(struct event){.type = EVENT_STOP, .time_ns = stop_ns});
 }
 
@@ -279,6 +301,7 @@ struct session_status session_status(struct session *session)
     return (struct session_status){.scopes = probes.scopes,
                                    .sites = probes.sites,
                                    .processes = target_process_count(session->target),
+                                   .stacks = session->stack_mode == STACKS_WHOLE,
                                    .batched = session->batch && probes.has_markers,
                                    .detach_ns =
                                        session->control ? probes.detach_ns : session->detach_ns,
@@ -345,7 +368,7 @@ void session_free(struct session *session)
     if (session->probes)
         probes_release(session->probes);
     reader_close(&session->reader);
-    names_free(&session->names);
+    stacks_free(session->stacks);
     /* While the links close. */
     programs_free(&session->programs);
     counters_free(session->counters);

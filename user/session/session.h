@@ -17,6 +17,13 @@ enum marker_mode {
     MARKERS_TRAP,
 };
 
+enum stacks_choice {
+    STACKS_IF_SAMPLING, /* if `sample_hz` is given */
+    STACKS_IF_ALONE,    /* also if there are no selectors and no markers */
+    STACKS_WANTED,
+    STACKS_REFUSED, /* `sample_hz` then finds only the function that is running */
+};
+
 /* Must outlive the session. Zeroes are the defaults. */
 struct session_options {
     /* Exactly one of these three. */
@@ -31,7 +38,8 @@ struct session_options {
 
     const struct selection *selection;
     const char *counters; /* the lists of -e, joined with commas */
-    uint32_t sample_hz;
+    enum stacks_choice stacks;
+    uint32_t sample_hz; /* 0 for the default */
     enum marker_mode markers;
     bool fast_returns;
     uint64_t buffer_bytes;
@@ -60,6 +68,7 @@ void session_stop(struct session *session);
 
 struct session_status {
     size_t scopes, sites, processes;
+    bool stacks;
     bool batched;       /* markers */
     uint64_t detach_ns; /* about how long session_free() will take */
     pid_t command_pid;  /* the caller reaps it */

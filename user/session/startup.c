@@ -41,6 +41,18 @@ static void choose_rings(uint64_t total_bytes, long cpus_a_ring, struct program_
         options->ring_bytes < (4 << 20) ? options->ring_bytes / 8 : 512 << 10;
 }
 
+enum stack_mode startup_stack_mode(const struct session_options *options, bool has_markers)
+{
+    bool alone = !options->selection->selectors.count && !has_markers;
+
+    if (options->stacks == STACKS_REFUSED)
+        return options->sample_hz ? STACKS_INNERMOST : STACKS_NONE;
+    if (options->stacks == STACKS_WANTED || options->sample_hz ||
+        (options->stacks == STACKS_IF_ALONE && alone))
+        return STACKS_WHOLE;
+    return STACKS_NONE;
+}
+
 int startup_choose(const struct session_options *wanted, struct program_options *options,
                    struct error *err)
 {
@@ -55,6 +67,7 @@ int startup_choose(const struct session_options *wanted, struct program_options 
     bool batch =
         wanted->markers != MARKERS_TRAP && !obstacle && selection_has_markers(wanted->selection);
     options->settings.batch = batch;
+    options->settings.stacks = startup_stack_mode(wanted, false);
     options->settings.follow_children = !wanted->no_children;
     options->settings.thread_states = wanted->thread_states;
     /* A batch takes its ring's lock once for hundreds of events, and a burst needs the room. */
@@ -152,7 +165,7 @@ int startup_plan(const struct startup *startup, struct error *err)
         return 0;
     }
     if (!selection->selectors.count && !probes_status(startup->probes).has_markers &&
-        !options->pick_hot)
+        startup_stack_mode(options, false) == STACKS_NONE)
         event_queue_warn(
             startup->queue, DIAG_NO_MARKERS,
             "the target has no markers so far; trace its functions with -f PATTERN or its "

@@ -20,3 +20,5 @@ int startup_plan(const struct startup *startup, struct error *err);
 
 /* For a heading. The caller frees it. */
 char *startup_describe_target(const struct session_options *options, pid_t command_pid);
+
+enum stack_mode startup_stack_mode(const struct session_options *options, bool has_markers);

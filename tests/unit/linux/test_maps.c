@@ -25,8 +25,7 @@ static void only_code_of_files_is_kept(void **state)
     assert_int_equal(maps.mappings.count, 2);
     assert_string_equal(maps_find_address(&maps, 0x404fff)->path, "/opt/my app/server");
     assert_null(maps_find_address(&maps, 0x405000));
-    assert_string_equal(maps_special_at(&maps, 0x7ffc00001fff), "[vdso]");
-    assert_null(maps_special_at(&maps, 0x7f0000000000));
+    assert_string_equal(vec_last(&maps.special)->path, "[vdso]");
     assert_string_equal(maps_find_file(&maps, makedev(0x103, 0x1a), 9)->path, "/lib/cut");
     assert_int_equal(maps_address_of(&maps, makedev(0xfe, 1), 77, 0x1234), 0x401234);
     assert_int_equal(maps_address_of(&maps, makedev(0xfe, 1), 77, 0x234), 0);

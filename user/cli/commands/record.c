@@ -251,7 +251,7 @@ static int record(struct settings *settings)
 
 static int run(int argc, char **argv)
 {
-    struct settings settings = {0};
+    struct settings settings = {.trace.session.stacks = STACKS_IF_ALONE};
     AUTO(options_free) struct arguments arguments = {0};
     int status = options_parse(&record_command, argc, argv, &settings, &arguments);
 

@@ -50,7 +50,7 @@ static int write_summary(void *context, struct error *err)
 
 static int run_stat(int argc, char **argv)
 {
-    AUTO(stat_free) struct stat_run run = {0};
+    AUTO(stat_free) struct stat_run run = {.trace.session.stacks = STACKS_IF_ALONE};
     AUTO(options_free) struct arguments arguments = {0};
     int status = options_parse(&stat_command, argc, argv, &run, &arguments);
     struct error err;

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "linux/bpf/links.h"
+#include "linux/bpf/skeleton.h"
 #include "linux/features.h"
 
 #include <bpf/bpf.h>
@@ -11,13 +12,6 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
-
-#ifdef __clang_analyzer__
-/* It takes a system header's functions to free nothing, and so sees a leak in the skeleton. */
-void destroy_skeleton(struct bpf_object_skeleton *skeleton);
-#define bpf_object__destroy_skeleton destroy_skeleton
-#endif
-#include <tracer.skel.h>
 
 #define FIRST_PID_NAMESPACE 0xeffffffcU
 
@@ -149,6 +143,8 @@ int programs_load(struct programs *programs, const struct program_options *optio
     bpf_program__set_expected_attach_type(multi[sleepable], LINK_ATTACH_UPROBE_MULTI);
     choose_hooks(skeleton, settings.batch);
 
+    sampler_leave_out(skeleton);
+
     struct bpf_map *rings[MAX_RINGS] = {
         skeleton->maps.ring0, skeleton->maps.ring1, skeleton->maps.ring2, skeleton->maps.ring3,
         skeleton->maps.ring4, skeleton->maps.ring5, skeleton->maps.ring6, skeleton->maps.ring7};
@@ -181,6 +177,15 @@ int programs_load(struct programs *programs, const struct program_options *optio
     return attach_tracepoints(programs, err);
 }
 
+int programs_load_sampler(struct programs *programs, enum stack_mode mode, struct error *err)
+{
+    struct btf *btf = btf__load_vmlinux_btf();
+    bool has_resume_tracepoint = tracepoint_arguments(btf, "sched_exit_tp");
+
+    btf__free(btf);
+    return sampler_load(&programs->sampler, programs->skeleton, mode, has_resume_tracepoint, err);
+}
+
 static void stop_timer(struct programs *programs)
 {
     vec_each (fd, &programs->timer_fds)
@@ -191,6 +196,7 @@ static void stop_timer(struct programs *programs)
 void programs_free(struct programs *programs)
 {
     stop_timer(programs);
+    sampler_free(&programs->sampler);
     vec_each (link, &programs->links)
         bpf_link__destroy(*link);
     vec_free(&programs->links);
@@ -207,7 +213,8 @@ int programs_set_timer(struct programs *programs, uint32_t hz, struct error *err
                                    .config = PERF_COUNT_SW_CPU_CLOCK,
                                    .sample_period = hz ? NS_PER_S / hz : 0,
                                    .exclude_idle = 1};
-    int program_fd = bpf_program__fd(programs->skeleton->progs.on_timer);
+    int program_fd =
+        programs->sampler.timer_program_fd ?: bpf_program__fd(programs->skeleton->progs.on_timer);
 
     stop_timer(programs);
     for (int cpu = 0; hz && cpu < libbpf_num_possible_cpus(); cpu++) {

@@ -5,6 +5,7 @@
 #include "base/vec.h"
 #include "bpf/events.h"
 #include "bpf/probe.h"
+#include "linux/bpf/sampler.h"
 #include "linux/counters/counters.h"
 #include "linux/proc.h"
 
@@ -23,12 +24,15 @@ struct programs {
     int ring_fds[MAX_RINGS], notices_fd;
     size_t notices_bytes;
     bool drains_at_exit; /* else batched markers would be lost there */
+    struct sampler sampler;
     VEC(struct bpf_link *) links;
     VEC(int) timer_fds;
 };
 
 int programs_load(struct programs *programs, const struct program_options *options,
                   struct error *err);
+/* Before the timer is first set. `settings.stacks` must have allowed it. */
+int programs_load_sampler(struct programs *programs, enum stack_mode mode, struct error *err);
 /* Safe on all zeroes. */
 void programs_free(struct programs *programs);
 

@@ -1,7 +1,5 @@
 #include "linux/bpf/rings.h"
 
-#include "bpf/events.h"
-
 #include <errno.h>
 #include <linux/bpf.h>
 #include <stdatomic.h>
@@ -11,14 +9,15 @@
 /* The kernel repeats the data after its end, so a record that wraps can be read in one piece. */
 static size_t mapped_size(const struct ring *ring)
 {
-    size_t repeated = MAX_RECORD_BYTES + ring->page_size;
+    size_t repeated = ring->largest_record + ring->page_size;
 
     return ring->page_size + ring->size + (repeated < ring->size ? repeated : ring->size);
 }
 
-int ring_open(struct ring *ring, int map_fd, size_t size)
+int ring_open_for(struct ring *ring, int map_fd, size_t size, size_t largest_record)
 {
-    *ring = (struct ring){.size = size, .page_size = (size_t)getpagesize()};
+    *ring = (struct ring){
+        .size = size, .largest_record = largest_record, .page_size = (size_t)getpagesize()};
 
     void *consumer = mmap(NULL, ring->page_size, PROT_READ | PROT_WRITE, MAP_SHARED, map_fd, 0);
     if (consumer == MAP_FAILED)

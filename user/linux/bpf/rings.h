@@ -4,16 +4,24 @@
  * twice, which counts twice against our memory. */
 #pragma once
 
+#include "bpf/events.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 struct ring {
     void *consumer_page, *producer_page;
-    size_t size, page_size;
+    size_t size, page_size, largest_record;
 };
 
-int ring_open(struct ring *ring, int map_fd, size_t size);
+int ring_open_for(struct ring *ring, int map_fd, size_t size, size_t largest_record);
+
+static inline int ring_open(struct ring *ring, int map_fd, size_t size)
+{
+    return ring_open_for(ring, map_fd, size, MAX_RECORD_BYTES);
+}
+
 /* Safe on a ring that is all zeroes. */
 void ring_close(struct ring *ring);
 
