@@ -9,6 +9,7 @@
 struct exit_frame {
     uint8_t reg;
     int32_t offset;
+    bool has_result; /* the exit is a return, and the result's register is as it will be there */
 };
 
 struct choice {
@@ -41,6 +42,7 @@ static bool choose(struct exit_search *search, uint32_t index, struct exit_frame
         (frame.reg != graph->machine->stack_pointer && frame.reg != graph->machine->frame_pointer))
         return false;
     choice.site.condition = condition;
+    choice.site.sees_result = frame.has_result;
     vec_push(&search->choices, choice);
     return true;
 }
@@ -65,9 +67,12 @@ static bool cover_edge(struct exit_search *search, const struct code_edge *edge,
 {
     const struct code_node *from = &search->graph->nodes.items[edge->from];
     const struct code_insn *insn = &from->insn;
+    bool sets_result = insn->writes & search->graph->machine->results;
 
+    frame.has_result &= !sets_result;
+    /* A store may fill in what the result points at. */
     if (!from->stack.is_code || edge->kind == EDGE_TABLE || insn->flags & INSN_SLOW ||
-        (search->request->exact && insn->writes & search->graph->machine->results) ||
+        (search->request->exact && (sets_result || insn->store_base != REGISTER_NONE)) ||
         !step_back(insn, &frame))
         return false;
     if (insn->flow != FLOW_BRANCH)
@@ -153,7 +158,8 @@ static bool cover_exit(struct exit_search *search, uint32_t index)
 {
     const struct code_graph *graph = search->graph;
     const struct code_node *node = &graph->nodes.items[index];
-    struct exit_frame frame = {graph->machine->stack_pointer, graph->machine->return_address_size};
+    struct exit_frame frame = {graph->machine->stack_pointer, graph->machine->return_address_size,
+                               node->exit == EXIT_RETURN};
     struct condition condition = code_branch_condition(&node->insn, true);
 
     search->exit = index;
@@ -246,6 +252,7 @@ static void emit(struct exit_search *search, struct code_plan *plan)
             choice[1].site.frame_register == choice->site.frame_register &&
             choice[1].site.frame_offset == choice->site.frame_offset) {
             choice->site.condition = (struct condition){.kind = CONDITION_ALWAYS};
+            choice->site.sees_result &= choice[1].site.sees_result;
             i++;
         }
         vec_push(&plan->sites, choice->site);

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <lzma.h>
 #include <string.h>
 
@@ -63,18 +64,32 @@ static void try_build_id(struct binary *binary, const char *root, const char *di
                                     binary->build_id, binary->build_id + 2));
 }
 
-static void try_debug_link(struct binary *binary, const char *extra_directory)
+static void try_beside(struct binary *binary, const char *root, const char *path, const char *name)
 {
-    GElf_Word crc;
-    const char *name = dwelf_elf_gnu_debuglink(binary->elf, &crc);
-    const char *root = binary->root, *path = binary->path;
-    int length = (int)(binary_name(binary) - path);
+    const char *slash = strrchr(path, '/');
+    int length = slash ? (int)(slash + 1 - path) : 0;
 
-    if (!name || strchr(name, '/'))
-        return;
     try_path(binary, mem_printf("%s%.*s%s", root, length, path, name));
     try_path(binary, mem_printf("%s%.*s.debug/%s", root, length, path, name));
     try_path(binary, mem_printf("%s" DEBUG_DIRECTORY "%.*s%s", root, length, path, name));
+}
+
+/* The kernel gives a mapped file's path from our root if it can be reached from there. So after a
+ * chroot the path either lies outside the process's root, or starts with it. */
+static void try_debug_link(struct binary *binary, const char *extra_directory)
+{
+    GElf_Word crc;
+    const char *name = dwelf_elf_gnu_debuglink(binary->elf, &crc), *path = binary->path;
+    char jail[PATH_MAX];
+
+    if (!name || strchr(name, '/'))
+        return;
+    try_beside(binary, binary->root, path, name);
+    ssize_t length = readlink(binary->root, jail, sizeof jail);
+    if (length > 1 && strncmp(path, jail, length) == 0 && path[length] == '/')
+        try_beside(binary, binary->root, path + length, name);
+    if (length > 1)
+        try_beside(binary, "", path, name);
     if (extra_directory)
         try_path(binary, mem_printf("%s/%s", extra_directory, name));
 }

@@ -76,14 +76,66 @@ static void append(const char *piece, size_t size, void *context)
     out->text.items[out->text.count] = '\0';
 }
 
+/* Reads one of $LT$, $u20ac$ and so on. Returns its length, or 0 if there is none. */
+static size_t read_rust_escape(const char *text, uint32_t *character)
+{
+    static const char *const named[] = {"@$SP$", "*$BP$", "&$RF$", "<$LT$",
+                                        ">$GT$", "($LP$", ")$RP$", ",$C$"};
+
+    for (size_t i = 0; i < ARRAY_LEN(named); i++) {
+        *character = (uint8_t)named[i][0];
+        if (strncmp(text, named[i] + 1, strlen(named[i] + 1)) == 0)
+            return strlen(named[i] + 1);
+    }
+    size_t digits = strncmp(text, "$u", 2) == 0 ? strspn(text + 2, "0123456789abcdef") : 0;
+    if (!digits || digits > 6 || text[2 + digits] != '$')
+        return 0;
+    *character = (uint32_t)strtoul(text + 2, NULL, 16);
+    bool control = *character < 0x20 || (*character >= 0x7f && *character < 0xa0);
+    return control || *character > 0x10ffff || *character >> 11 == 0xd800 >> 11 ? 0 : digits + 3;
+}
+
+static char *put_utf8(char *to, uint32_t character)
+{
+    int more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
+
+    *to++ = (char)(more ? 0xff80 >> more | character >> 6 * more : character);
+    while (more--)
+        *to++ = (char)(0x80 | (character >> 6 * more & 0x3f));
+    return to;
+}
+
+/* In Rust's older mangling, libiberty stops decoding a name at its first escape beyond ASCII. No
+ * escape is shorter than what it stands for. */
+static void finish_rust_escapes(char *name)
+{
+    char *to = strstr(name, "$u");
+
+    for (const char *from = to; from && (*to = *from);) {
+        uint32_t character;
+        size_t length = read_rust_escape(from, &character);
+
+        if (length)
+            to = put_utf8(to, character);
+        else if (from[0] == '.' && from[1] == '.')
+            to = mempcpy(to, "::", length = 2);
+        else
+            to++;
+        from += length ? length : 1;
+    }
+}
+
 /* The demanglers that take a callback hold no memory, so jumping out of them loses none. */
 static bool demangle_into(const char *symbol, bool parameters, struct demangled *out)
 {
     if (setjmp(out->too_long))
         return false;
     /* Rust's older mangling is also valid C++, so Rust goes first. */
-    if (rust_demangle_callback(symbol, 0, append, out))
+    if (rust_demangle_callback(symbol, 0, append, out)) {
+        if (out->text.count)
+            finish_rust_escapes(out->text.items);
         return true;
+    }
     out->text.count = 0;
     /* Without DMGL_NO_RECURSE_LIMIT, a symbol of over 1,024 bytes is refused. */
     return cplus_demangle_v3_callback(
@@ -114,6 +166,37 @@ static void drop_impl_brackets(char *name)
             return;
         }
     }
+}
+
+char *name_of_go(const char *symbol)
+{
+    char *name = mem_strdup(symbol), *to = name;
+
+    for (; *symbol; symbol++) {
+        bool escape = symbol[0] == '%' && strspn(symbol + 1, "0123456789abcdef") >= 2 &&
+                      strncmp(symbol, "%00", 3) != 0;
+
+        *to++ = (char)(escape ? strtol((char[]){symbol[1], symbol[2], 0}, NULL, 16) : *symbol);
+        symbol += escape ? 2 : 0;
+    }
+    *to = '\0';
+    return name;
+}
+
+bool name_drop_go_generics(char *name)
+{
+    char *to = name;
+    size_t depth = 0;
+    const char *from = name;
+
+    for (; *from; from++) {
+        depth += *from == '[';
+        if (!depth)
+            *to++ = *from;
+        depth -= depth && *from == ']';
+    }
+    *to = '\0';
+    return to != from;
 }
 
 char *name_demangle(const char *symbol, bool parameters)

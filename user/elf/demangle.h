@@ -15,6 +15,12 @@ uint32_t name_clone_flags(const char *symbol);
 /* Demangled, without clone endings, return type, ABI tags or Rust's hash. The caller frees it. */
 char *name_demangle(const char *symbol, bool parameters);
 
+/* With the escapes in its package's path decoded: yaml%2ev3.Load is yaml.v3.Load. The caller frees
+ * it. */
+char *name_of_go(const char *symbol);
+/* Turns main.(*Box[...]).Get into main.(*Box).Get, in place. Returns whether it changed. */
+bool name_drop_go_generics(char *name);
+
 /* Turns Box<int>::get<char> into Box::get, in place. Returns whether it changed. */
 bool name_drop_templates(char *name);
 

@@ -117,7 +117,7 @@ char *binary_function_name(const struct binary *binary, const struct binary_func
     bool old = function->flags & FUNCTION_OLD_VERSION;
 
     if (function->flags & FUNCTION_GO)
-        return mem_strdup(function->symbol);
+        return name_of_go(function->symbol);
     AUTO_FREE char *name = is_cxx(function->symbol) ? cxx_name(binary, function->symbol)
                                                     : name_demangle(function->symbol, false);
     return mem_printf("%s%s%s%s", name, (function->flags & split_part) == split_part ? ".part" : "",

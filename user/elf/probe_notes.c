@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+static const char nop10[] = "\x66\x2e\x0f\x1f\x84\0\0\0\0\0";
+
 static bool has_code(const struct binary *binary, uint64_t vaddr, const char *code, size_t size)
 {
     size_t room;
@@ -12,14 +14,22 @@ static bool has_code(const struct binary *binary, uint64_t vaddr, const char *co
     return binary_is_code(binary, vaddr) && room >= size && memcmp(bytes, code, size) == 0;
 }
 
+bool binary_is_on_long_nop(const struct binary *binary, const struct usdt_note *note)
+{
+    return binary->arch == ARCH_X86_64 && (has_code(binary, note->vaddr, "\x0f\x1f\x44\0\0", 5) ||
+                                           has_code(binary, note->vaddr, nop10, sizeof nop10 - 1));
+}
+
 /* A note whose function the linker dropped is left with its offset in that function, which may
  * fall in a segment that holds both the file's headers and its code. */
-static bool is_live(const struct binary *binary, uint64_t vaddr)
+static bool is_live(const struct binary *binary, const struct usdt_note *note)
 {
+    uint64_t vaddr = note->vaddr;
     GElf_Shdr header;
 
-    if (binary->arch == ARCH_X86_64 ? !has_code(binary, vaddr, "\x90", 1)
-                                    : vaddr % 4 || !has_code(binary, vaddr, "\x1f\x20\x03\xd5", 4))
+    if (binary->arch == ARCH_X86_64
+            ? !has_code(binary, vaddr, "\x90", 1) && !binary_is_on_long_nop(binary, note)
+            : vaddr % 4 || !has_code(binary, vaddr, "\x1f\x20\x03\xd5", 4))
         return false;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));)
         if (gelf_getshdr(section, &header) && (header.sh_flags & SHF_EXECINSTR) &&
@@ -42,7 +52,7 @@ const struct usdt_notes *binary_usdt_notes(struct binary *binary)
     if (data)
         usdt_parse_notes(data->d_buf, data->d_size, base_vaddr, notes);
     vec_each (note, &notes->all)
-        if (is_live(binary, note->vaddr))
+        if (is_live(binary, note))
             notes->all.items[kept++] = *note;
     notes->all.count = kept;
     return notes;
@@ -50,10 +60,8 @@ const struct usdt_notes *binary_usdt_notes(struct binary *binary)
 
 bool binary_has_long_nop(const struct binary *binary, const struct usdt_note *note)
 {
-    static const char long_nop[] = "\x66\x2e\x0f\x1f\x84\0\0\0\0\0";
-
     return binary->arch == ARCH_X86_64 &&
-           has_code(binary, note->vaddr + 1, long_nop, sizeof long_nop - 1);
+           has_code(binary, note->vaddr + 1, nop10, sizeof nop10 - 1);
 }
 
 bool binary_semaphore_offset(const struct binary *binary, const struct usdt_note *note,

@@ -8,6 +8,9 @@
 /* Those that are at a nop in the file's code. Valid as long as the binary. */
 const struct usdt_notes *binary_usdt_notes(struct binary *binary);
 
+/* Whether the note is itself at a nop of 5 or 10 bytes, which is not always safe to probe. */
+bool binary_is_on_long_nop(const struct binary *binary, const struct usdt_note *note);
+
 /* Whether a 10-byte nop follows the note's own. Newer kernels turn a probe there into a call. */
 bool binary_has_long_nop(const struct binary *binary, const struct usdt_note *note);
 

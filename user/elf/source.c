@@ -2,11 +2,12 @@
 
 #include "base/map.h"
 #include "elf/binary_private.h"
+#include "elf/dwarf/sections.h"
+#include "elf/dwarf/types.h"
 
 #include <dwarf.h>
 
 #define MAX_DEPTH 200
-#define MAX_ORIGINS 8
 /* What libdw touches and allocates for one large C++ file. */
 #define UNIT_COST_BYTES (2u << 20)
 
@@ -17,8 +18,9 @@ struct unit_range {
 
 struct source {
     struct binary *binary;
-    Dwarf *dwarf;
+    struct dwarf_sections sections;
     VEC(struct unit_range) ranges; /* by address */
+    struct map typed; /* the walked units that describe types, which those of -g1 do not */
     struct map walked;             /* by unit */
     /* Of the units walked so far. A function is known by the entry that its copies refer to. */
     struct map bodies;  /* address: Dwarf_Die */
@@ -62,8 +64,8 @@ static void index_units(struct source *source)
 {
     struct unit_range range;
 
-    for (Dwarf_CU *unit = NULL;
-         dwarf_get_units(source->dwarf, unit, &unit, NULL, NULL, &range.unit, NULL) == 0;) {
+    for (Dwarf_CU *unit = NULL; dwarf_get_units(source->sections.dwarf, unit, &unit, NULL, NULL,
+                                                &range.unit, NULL) == 0;) {
         Dwarf_Addr base;
 
         for (ptrdiff_t at = 0;
@@ -79,7 +81,8 @@ static void index_units(struct source *source)
 struct source *source_open(struct binary *binary, size_t function_count, uint64_t budget_bytes)
 {
     struct source *source = mem_alloc(1, sizeof *source);
-    bool own = file_section(binary->elf, ".debug_info", NULL);
+    bool own = file_section(binary->elf, ".debug_info", NULL) ||
+               file_section(binary->elf, ".zdebug_info", NULL);
 
     source->binary = binary;
     if (!own)
@@ -87,40 +90,29 @@ struct source *source_open(struct binary *binary, size_t function_count, uint64_
     Elf *elf = own ? binary->elf : binary->debug_elf;
     /* A handle of its own, so that closing it frees all that was unpacked. */
     if (elf && reading_cost(elf, function_count) <= budget_bytes)
-        source->dwarf = dwarf_begin(own ? binary->fd : binary->debug_fd, DWARF_C_READ);
-    if (source->dwarf)
+        source->sections = dwarf_sections_open(own ? binary->fd : binary->debug_fd);
+    if (source->sections.dwarf)
         index_units(source);
     return source;
 }
 
 bool source_has_debug_info(const struct source *source)
 {
-    return source->dwarf;
+    return source->sections.dwarf;
 }
 
 void source_close(struct source *source)
 {
     if (!source)
         return;
-    dwarf_end(source->dwarf);
+    dwarf_sections_close(&source->sections);
     vec_free(&source->ranges);
     map_free(&source->walked);
+    map_free(&source->typed);
     map_free(&source->present);
     map_free_values(&source->bodies);
     map_free_values(&source->inlined);
     free(source);
-}
-
-static Dwarf_Die origin_of(Dwarf_Die die)
-{
-    Dwarf_Attribute attribute;
-    Dwarf_Die origin;
-
-    for (int i = 0; i < MAX_ORIGINS && dwarf_attr(&die, DW_AT_abstract_origin, &attribute) &&
-                    dwarf_formref_die(&attribute, &origin);
-         i++)
-        die = origin;
-    return die;
 }
 
 static void remember(struct map *map, uint64_t key, const Dwarf_Die *die)
@@ -129,21 +121,20 @@ static void remember(struct map *map, uint64_t key, const Dwarf_Die *die)
         map_put(map, key, 0, mem_copy(die, sizeof *die));
 }
 
-static void note_entry(struct source *source, Dwarf_Die *die)
+static void note_entry(struct source *source, Dwarf_Die *die, int tag)
 {
-    int tag = dwarf_tag(die);
     Dwarf_Addr base, start, end;
 
     if (tag != DW_TAG_inlined_subroutine && tag != DW_TAG_subprogram)
         return;
-    Dwarf_Die origin = origin_of(*die);
+    Dwarf_Die origin = entry_origin(*die);
     if (tag == DW_TAG_inlined_subroutine) {
         remember(&source->inlined, key_of(&origin), &origin);
         return;
     }
     for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
         if (start && binary_is_code(source->binary, start)) {
-            remember(&source->bodies, start, &origin);
+            remember(&source->bodies, start, die);
             map_put(&source->present, key_of(&origin), 0, source);
         }
     }
@@ -153,6 +144,7 @@ static void walk_unit(struct source *source, Dwarf_Die unit)
 {
     Dwarf_Die path[MAX_DEPTH];
     size_t depth = 0;
+    bool typed = false;
 
     if (map_get(&source->walked, key_of(&unit), 0))
         return;
@@ -160,7 +152,11 @@ static void walk_unit(struct source *source, Dwarf_Die unit)
     if (dwarf_child(&unit, &path[0]) != 0)
         return;
     for (;;) {
-        note_entry(source, &path[depth]);
+        int tag = dwarf_tag(&path[depth]);
+
+        if (!typed && (typed = tag == DW_TAG_formal_parameter || tag == DW_TAG_base_type || tag == DW_TAG_imported_unit))
+            map_put(&source->typed, (uintptr_t)unit.cu, 0, source);
+        note_entry(source, &path[depth], tag);
         if (depth + 1 < MAX_DEPTH && dwarf_child(&path[depth], &path[depth + 1]) == 0) {
             depth++;
             continue;
@@ -228,10 +224,23 @@ bool source_unit_at(struct source *source, uint64_t vaddr, Dwarf_Die *unit)
     return range;
 }
 
+static bool find_body(struct source *source, uint64_t vaddr, Dwarf_Die *entry)
+{
+    const struct unit_range *range = range_at(source, vaddr);
+
+    if (range)
+        walk_unit(source, whole_unit(range));
+    const Dwarf_Die *found = map_get(&source->bodies, vaddr, 0);
+    if (found)
+        *entry = *found;
+    return found;
+}
+
 struct source_place source_find(struct source *source, uint64_t vaddr)
 {
     struct source_place place = {0};
     struct go_function go;
+    Dwarf_Die function;
     int line;
 
     if (go_function_find(&source->binary->go, vaddr, &go) && go.vaddr == vaddr)
@@ -239,12 +248,12 @@ struct source_place source_find(struct source *source, uint64_t vaddr)
     struct unit_range *range = range_at(source, vaddr);
     if (!range)
         return place;
-    walk_unit(source, whole_unit(range));
-
-    Dwarf_Die *function = map_get(&source->bodies, vaddr, 0);
-    place.inlined = function && map_get(&source->inlined, key_of(function), 0);
-    if (function && !place.file)
-        place = place_of(function, place.inlined);
+    if (find_body(source, vaddr, &function)) {
+        function = entry_origin(function);
+        place.inlined = map_get(&source->inlined, key_of(&function), 0);
+        if (!place.file)
+            place = place_of(&function, place.inlined);
+    }
     /* Assembly, and a unit whose .dwo is missing, have only the table of lines. */
     Dwarf_Line *row = place.file ? NULL : dwarf_getsrc_die(&range->unit, vaddr);
     if (row && dwarf_lineno(row, &line) == 0) {
@@ -254,57 +263,9 @@ struct source_place source_find(struct source *source, uint64_t vaddr)
     return place;
 }
 
-/* Of a parameter, or of a function's result. Fails for anything but one number or pointer. */
-static bool scalar_type(Dwarf_Die *die, struct operand *operand)
+bool source_function_entry(struct source *source, uint64_t vaddr, Dwarf_Die *entry)
 {
-    Dwarf_Attribute attribute;
-    Dwarf_Die type;
-    Dwarf_Word encoding = DW_ATE_signed;
-
-    if (!dwarf_formref_die(dwarf_attr_integrate(die, DW_AT_type, &attribute), &type) ||
-        dwarf_peel_type(&type, &type) != 0)
-        return false;
-    int tag = dwarf_tag(&type), size = dwarf_bytesize(&type);
-    if (tag == DW_TAG_pointer_type || tag == DW_TAG_reference_type ||
-        tag == DW_TAG_rvalue_reference_type) {
-        *operand = (struct operand){.format = OPERAND_POINTER, .size = 8};
-        return true;
-    }
-    dwarf_formudata(dwarf_attr(&type, DW_AT_encoding, &attribute), &encoding);
-    operand->size = (uint8_t)size;
-    if (encoding == DW_ATE_float || encoding == DW_ATE_complex_float)
-        operand->format = OPERAND_FLOAT;
-    else if (encoding == DW_ATE_signed || encoding == DW_ATE_signed_char)
-        operand->format = OPERAND_SIGNED;
-    else
-        operand->format = OPERAND_UNSIGNED;
-    return (tag == DW_TAG_base_type || tag == DW_TAG_enumeration_type) &&
-           (size == 1 || size == 2 || size == 4 || size == 8);
-}
-
-void source_type_parameter(struct source *source, uint64_t vaddr, size_t nth,
-                           struct operand *operand)
-{
-    Dwarf_Die *function, child;
-    struct operand type;
-
-    source_find(source, vaddr);
-    function = map_get(&source->bodies, vaddr, 0);
-    /* A structure may be returned through a hidden first argument. */
-    if (!function ||
-        (dwarf_hasattr_integrate(function, DW_AT_type) && !scalar_type(function, &type)))
-        return;
-    for (int end = dwarf_child(function, &child); !end; end = dwarf_siblingof(&child, &child)) {
-        if (dwarf_tag(&child) != DW_TAG_formal_parameter)
-            continue;
-        if (!scalar_type(&child, &type))
-            return;
-        if (type.format != OPERAND_FLOAT && nth-- == 0) {
-            operand->format = type.format;
-            operand->size = type.size;
-            return;
-        }
-    }
+    return find_body(source, vaddr, entry) && map_get(&source->typed, (uintptr_t)entry->cu, 0);
 }
 
 void source_each_inlined(struct source *source,

@@ -1,7 +1,6 @@
 /* What debug information says of a function: its file and line, and whether it is inlined. */
 #pragma once
 
-#include "bpf/probe.h"
 #include "elf/binary.h"
 
 #include <elfutils/libdw.h>
@@ -25,10 +24,9 @@ bool source_unit_at(struct source *source, uint64_t vaddr, Dwarf_Die *unit);
 /* The text is valid until source_close(). */
 struct source_place source_find(struct source *source, uint64_t vaddr);
 
-/* Sets the size and format of the function's nth integer or pointer parameter, if they are known
- * and no structure makes it unsure which register holds which. */
-void source_type_parameter(struct source *source, uint64_t vaddr, size_t nth,
-                           struct operand *operand);
+/* The entry of the function that starts at `vaddr`, for elf/dwarf/signature.h. False unless it has
+ * its parameters and their types. */
+bool source_function_entry(struct source *source, uint64_t vaddr, Dwarf_Die *entry);
 
 /* Visits the functions that exist only inlined into others, some of them more than once. */
 void source_each_inlined(struct source *source,

@@ -22,11 +22,14 @@ void pair_warn(struct pairer *pairer, enum limit limit)
             "oldest are counted as untimed; check that each end carries its begin's key",
         [LIMIT_QUEUE] = ("async or goroutine events came too fast to be put in order, so some "
             "calls are counted as untimed; trace fewer such scopes"),
+        [LIMIT_RESULT] = "over " NUMBER(PAIR_MAX_WAITING) " events came inside calls whose retval was "
+            "awaited, so it is taken to be null for some; trace less inside them",
     };
     /* clang-format on */
     static const enum diagnostic codes[] = {[LIMIT_DEPTH] = DIAG_TOO_MANY_OPEN_CALLS,
                                             [LIMIT_ASYNC] = DIAG_TOO_MANY_ASYNC_CALLS,
-                                            [LIMIT_QUEUE] = DIAG_REORDER_OVERFLOW};
+                                            [LIMIT_QUEUE] = DIAG_REORDER_OVERFLOW,
+ [LIMIT_RESULT] = DIAG_RESULT_TOO_LATE};
 
     if (!(pairer->warned & (1U << limit)))
         pair_tell(
@@ -108,10 +111,22 @@ struct frame *frame_new(struct pairer *pairer, const struct hit *hit)
     frame->block = hit->role == ROLE_BLOCK_BEGIN;
     frame->uncovered = hit->flags & EVENT_UNCOVERED;
     frame->reentering = frame->revivable = frame->displaced = false;
+    frame->excluded = hit->excluded;
     frame->arg_count = hit->arg_count;
     if (hit->arg_count)
         args_keep(&frame->args, &frame->args_size, hit->args, hit->arg_count);
     return frame;
+}
+
+void frame_add_results(struct frame *frame, const struct hit *end)
+{
+    AUTO_FREE struct arg *own = frame->args;
+    struct arg all[SCOPE_MAX_ARGS];
+
+    frame->arg_count = scope_join_args(frame->scope->info, own, frame->arg_count, end->args,
+                                       end->arg_count, all);
+    frame->args = NULL;
+    args_keep(&frame->args, &frame->args_size, all, frame->arg_count);
 }
 
 void frame_free(struct pairer *pairer, struct frame *frame)
@@ -125,7 +140,7 @@ void frame_free(struct pairer *pairer, struct frame *frame)
 void frame_describe(const struct frame *frame, struct call *call, enum outcome outcome,
                     uint64_t end_ns)
 {
-    call->label = frame->label;
+    call->label = frame->excluded ? NULL : frame->label;
     call->info = frame->scope->info;
     call->thread = &frame->thread->info;
     call->begin_ns = frame_begin_ns(frame);
@@ -142,8 +157,8 @@ void frame_describe(const struct frame *frame, struct call *call, enum outcome o
 
 void report_begin(struct pairer *pairer, struct frame *frame, uintptr_t parent_token)
 {
-    frame->token = 0;
-    if (!pairer->observer.begin)
+    frame->token = parent_token;
+    if (!pairer->observer.begin || frame->excluded)
         return;
     frame_describe(frame, &pairer->call, CALL_OPEN, 0);
     frame->token = pairer->observer.begin(pairer->observer.context, &pairer->call, parent_token);
@@ -151,7 +166,7 @@ void report_begin(struct pairer *pairer, struct frame *frame, uintptr_t parent_t
 
 void report_end(struct pairer *pairer)
 {
-    if (pairer->observer.end)
+    if (pairer->observer.end && pairer->call.label)
         pairer->observer.end(pairer->observer.context, &pairer->call);
 }
 
@@ -174,7 +189,7 @@ void report_point(struct pairer *pairer, const struct hit *hit, uint32_t depth)
     call->depth = depth;
     call->args = hit->args;
     call->arg_count = hit->arg_count;
-    if (pairer->observer.point)
+    if (pairer->observer.point && !hit->excluded)
         pairer->observer.point(pairer->observer.context, call);
 }
 

@@ -15,30 +15,6 @@ static void read_counters(struct stack *stack, const struct counter_reading *rea
      ROLE_BIT(ROLE_PAIR_BEGIN) | ROLE_BIT(ROLE_ASYNC_BEGIN) | ROLE_BIT(ROLE_INSTANT) |             \
      ROLE_BIT(ROLE_VALUE) | ROLE_BIT(ROLE_DURATION))
 
-const struct label *hit_resolve_label(struct pairer *pairer, const struct scope *scope,
-                                      const struct event *event)
-{
-    bool overflowed = false;
-    const struct label *label = labels_resolve(&pairer->labels, scope, event, &overflowed);
-
-    if (overflowed) {
-        bool dynamic = scope->info->flags & SCOPE_DYNAMIC;
-        const char *name =
-            dynamic && label->category ? label->category : scope->identity->label->name;
-        AUTO_FREE char *text = mem_printf(
-            "'%s' has too many %s (the limit is %d a scope and %d in all), so the rest are in one "
-            "%s row; use a value that repeats",
-            name, dynamic ? "run-time names" : "groups", PAIR_MAX_LABELS_PER_SCOPE, PAIR_MAX_LABELS,
-            PAIR_OTHER);
-
-        pair_tell(
-            pairer,
-            &(struct event){.type = EVENT_WARNING, .code = DIAG_TOO_MANY_LABELS, .text = text},
-            NULL);
-    }
-    return label;
-}
-
 static struct hit hit_of(const struct event *event, struct pair_thread *thread, struct scope *scope)
 {
     return (struct hit){
@@ -81,14 +57,15 @@ void hit_put(struct pairer *pairer, const struct event *event)
     } else if ((hit.role == ROLE_ARM || thread->arms.count || (hit.flags & EVENT_GUARDED)) &&
                !roles_admit(&hit)) {
         return;
-    } else if (!hit.label && (ROLE_BIT(hit.role) & NAMED_ROLES)) {
-        hit.label = hit_resolve_label(pairer, scope, event);
+    } else if (!hit.label && (ROLE_BIT(hit.role) & NAMED_ROLES) &&
+ !(scope->waits_for_result && hit.role == ROLE_ENTER)) {
+        conditions_classify(pairer, &hit, event->probe.name);
     }
 
     if (ROLE_BIT(hit.role) & ASYNC_ROLES)
         reorder_add(pairer, QUEUED_ASYNC, &hit, 0);
     else if (event->probe.goroutine)
         reorder_add(pairer, QUEUED_GOROUTINE, &hit, event->probe.goroutine);
-    else if (roles_apply(pairer, thread->stack, &hit))
+    else if (conditions_apply(pairer, thread->stack, &hit))
         reorder_add(pairer, QUEUED_STRAY, &hit, 0);
 }

@@ -53,7 +53,7 @@ static NEVER_INLINE const struct label *find_label(struct pairer *pairer, struct
                                                    const struct scope *scope,
                                                    const struct event *hit)
 {
-    if (scope->hidden || scope->detached ||
+    if (scope->hidden || scope->detached || scope->filters || scope->waits_for_result ||
         (scope->paused_ns && slices_ignore(scope, hit->time_ns)))
         return NULL;
     if (scope->label)
@@ -164,6 +164,7 @@ static NEVER_INLINE void find_calls(struct pairer *pairer, struct nesting *nesti
             struct hit_time total = {last_ns - top->total.wall_ns, probe_ns - top->total.probe_ns};
 
             top->total = total;
+            top->end = hit;
             if (unlikely(top->same_outer))
                 add_time(&top->same_outer->covered, total);
             top = top->outer;
@@ -198,7 +199,7 @@ static bool fits(const struct pairer *pairer, const struct pair_thread *thread,
     const struct stack *stack = thread->stack;
     const struct frame *top = stack->top_by_rule[MATCH_ORDERED];
 
-    if (stack->width != WORD_COUNTERS || thread->in_gap || thread->arms.count ||
+    if (stack->width != WORD_COUNTERS || stack->wait || thread->in_gap || thread->arms.count ||
         thread->reenter_address || calls->items->begin->time_ns < stack->now[WORD_WALL] ||
         pairer->open_count + calls->count > PAIR_MAX_OPEN ||
         stack->frames.count + calls->count > PAIR_MAX_DEPTH)

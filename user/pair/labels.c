@@ -58,6 +58,20 @@ static const struct label *intern(struct labels *labels, const struct scope_info
     return label;
 }
 
+static void read_conditions(struct scope *scope)
+{
+    const struct scope_info *info = scope->info;
+    uint32_t first_result = info->result_count ? info->arg_count - info->result_count : UINT32_MAX;
+
+    scope->waits_for_result = info->group_arg > first_result;
+    if (info->filter_count)
+        scope->filters = mem_alloc(info->filter_count, sizeof *scope->filters);
+    for (uint32_t i = 0; i < info->filter_count; i++) {
+        scope->filters[i] = filter_compile(&info->filters[i]);
+        scope->waits_for_result |= info->filters[i].arg >= first_result;
+    }
+}
+
 void labels_describe(struct labels *labels, uint32_t id, const struct scope_info *info)
 {
     if (id != labels->by_id.count)
@@ -65,11 +79,12 @@ void labels_describe(struct labels *labels, uint32_t id, const struct scope_info
     struct scope *scope = mem_alloc(1, sizeof *scope);
     scope->info = scope_info_copy(info);
     scope->hidden = info->flags & SCOPE_HIDDEN;
+    read_conditions(scope);
     vec_push(&labels->by_id, scope);
     vec_push(&labels->all, scope);
 
     const struct label *label = intern(labels, scope->info, or_unknown(info->name), NULL, true);
-    if (!(info->flags & SCOPE_DYNAMIC) && !info->group_arg)
+    if (!(info->flags & SCOPE_DYNAMIC) && !info->group_arg && !info->filter_count)
         scope->label = label;
     scope->usual_label = scope->hidden ? NULL : scope->label;
     scope->identity = map_get(&labels->identities, label->id, 0);
@@ -82,8 +97,10 @@ void labels_describe(struct labels *labels, uint32_t id, const struct scope_info
 
 static const char *group_text(const struct scope_info *info, const struct event *event, char *room)
 {
+    const char *missing = info->flags & SCOPE_GROUP_NULL ? "null" : UNKNOWN;
+
     if (info->group_arg > event->probe.arg_count)
-        return UNKNOWN;
+        return missing;
     const struct arg *arg = &event->probe.args[info->group_arg - 1];
 
     switch (arg->type) {
@@ -105,7 +122,7 @@ static const char *group_text(const struct scope_info *info, const struct event 
         sql_normalise(arg->text, room, MAX_GROUP_SIZE);
         return room;
     default:
-        return UNKNOWN;
+        return missing;
     }
 }
 
@@ -140,6 +157,7 @@ void labels_free(struct labels *labels)
 {
     vec_each (scope, &labels->all) {
         free((*scope)->info);
+        free((*scope)->filters);
         vec_free(&(*scope)->edges_ns);
         free(*scope);
     }

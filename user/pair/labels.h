@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "base/vec.h"
 #include "pair/pair.h"
+#include "stream/filter.h"
 
 /* All scopes with one kind, category and name. Ends match begins by this. */
 struct identity {
@@ -21,6 +22,8 @@ struct scope {
     /* The same, but also NULL if there is any more to know of a begin than that. */
     const struct label *usual_label;
     bool hidden, moved, detached;
+    bool waits_for_result; /* its label, or whether a call counts, depends on that */
+    struct filter *filters; /* those of `info`, or NULL */
 
     /* If it is probed in slices. */
     bool paused;            /* by its latest edge */

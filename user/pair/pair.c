@@ -33,7 +33,7 @@ static void stop(struct pairer *pairer, uint64_t time_ns)
         struct pair_thread *thread = entry->value;
 
         stack_stamp(pairer, thread->stack, time_ns, COST_SHARED);
-        stack_abandon_all(pairer, thread->stack, NULL, CALL_OPEN);
+        conditions_abandon_all(pairer, thread->stack, NULL, CALL_OPEN);
         thread_release(pairer, thread);
     }
     map_free(&pairer->threads);
@@ -60,7 +60,7 @@ static void detach(struct pairer *pairer, struct scope *scope)
         for (struct frame *frame = stack->top_by_rule[MATCH_BEGIN]; frame;
              frame = frame->rule_outer)
             frame->hidden_below += frame->scope == scope;
-        stack_abandon_all(pairer, stack, scope, CALL_UNTIMED);
+        conditions_abandon_all(pairer, stack, scope, CALL_UNTIMED);
         time_ns = max_u64(time_ns, stack->now[WORD_WALL]);
     }
     reorder_add(pairer, QUEUED_DETACH, &(struct hit){.scope = scope, .time_ns = time_ns}, 0);
@@ -71,6 +71,8 @@ static void put_sample(struct pairer *pairer, const struct event *event)
     struct pair_thread *thread = thread_find(pairer, event->tid);
     const struct frame *top = thread->stack->frames.newest;
 
+    while (top && top->excluded)
+        top = top->outer;
     if (pairer->observer.sample)
         pairer->observer.sample(pairer->observer.context, top ? top->label : NULL, &thread->info,
                                 event->text);
@@ -222,7 +224,7 @@ static void visit_frames(const struct pairer *pairer, const struct frame_list *f
         struct call call = {0};
 
         frame_describe(frame, &call, CALL_OPEN, pairer->tick_ns);
-        if (!frame_is_blind(frame))
+        if (call.label && !frame_is_blind(frame))
             visit(context, &call);
     }
 }

@@ -12,6 +12,7 @@
 #define PAIR_MAX_ASYNC 65536           /* open at once; then the oldest becomes untimed */
 #define PAIR_MAX_REVIVABLE 32768       /* unwound calls that can still be revived; no warning */
 #define PAIR_MAX_QUEUED 262144         /* events that wait for an EVENT_TICK to be put in order */
+#define PAIR_MAX_WAITING 262144 /* hits that wait for a result; then a call goes without it */
 
 #define PAIR_OTHER "(other)"
 
@@ -84,7 +85,11 @@ struct nested_call {
         uintptr_t token;                /* for the observer to set, if it likes */
         struct nested_call *same_outer; /* this and the rest are the pairer's own */
     };
-    uint64_t place, labels;
+    union {
+        uint64_t place;
+        const struct event *end; /* once it has ended; it may bring results */
+    };
+    uint64_t labels;
 };
 
 /* Such calls in the order of their begins. */

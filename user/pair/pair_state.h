@@ -5,6 +5,7 @@
  *   stack.c          the arithmetic of a stack: total, self and recursion
  *   revivable.c      calls that were given up, in case their end still comes
  *   roles.c          which open call a hit begins, ends or shows to be gone
+ *   conditions.c     calls that are filed, or left out, by their arguments or their result
  *   reorder_queue.c  what crosses threads, and so must be put in time order first
  *   threads.c        threads and processes: their lives and their losses
  *   slices.c         scopes that are probed only part of the time
@@ -48,6 +49,7 @@ struct frame {
     uint32_t hidden_below; /* unselected SCOPETOP_BEGINs between this one and the next outer */
     enum match_rule rule;
     bool block, uncovered, counted, reentering;
+    bool excluded; /* by a filter: it pairs as any other, but is never reported */
 
     bool revivable, displaced; /* displaced: by a begin of its own scope */
     enum outcome outcome;
@@ -81,6 +83,7 @@ struct stack {
     struct frame *buckets[STACK_BUCKETS]; /* the innermost frame of each label, by its id */
     uint32_t hidden;                      /* unselected SCOPETOP_BEGINs above the innermost one */
     uint32_t width;                       /* words in use */
+    struct result_wait *wait; /* hits that wait for a result, or NULL */
     bool of_thread, counted;              /* counted: the latest hit brought counters */
     uint64_t owed_ns, cpu_at_hit_ns;      /* probe cost that follows the latest hit's stamp */
     uint64_t now[];                       /* running totals, as in a struct call_measures */
@@ -125,6 +128,7 @@ struct hit {
     const struct arg *args;
     uint32_t arg_count;
     uint8_t role, cost, flags;
+    bool excluded;
 };
 
 enum queued_kind {
@@ -155,6 +159,7 @@ enum limit {
     LIMIT_DEPTH,
     LIMIT_ASYNC,
     LIMIT_QUEUE,
+    LIMIT_RESULT,
 };
 
 struct pairer {
@@ -172,6 +177,7 @@ struct pairer {
 
     struct frame *spare_frames;
     size_t open_count;
+    size_t waiting_hit_count; /* for a result, on all stacks */
 
     struct map revivable; /* the newest of each key */
     struct frame_list waiting, expired;
@@ -272,6 +278,9 @@ void args_keep(struct arg **block, size_t *size, const struct arg *args, uint32_
 struct frame *frame_new(struct pairer *pairer, const struct hit *hit);
 /* A frame on no stack, whose begin has been reported. */
 struct frame *frame_begin_detached(struct pairer *pairer, const struct hit *hit);
+/* Adds what a function's end has brought to the arguments of its begin. */
+void frame_add_results(struct frame *frame, const struct hit *end);
+/* The call of an excluded frame has no label, and is not passed on. */
 void frame_describe(const struct frame *frame, struct call *call, enum outcome outcome,
                     uint64_t end_ns);
 void frame_free(struct pairer *pairer, struct frame *frame);
@@ -322,6 +331,18 @@ bool roles_apply(struct pairer *pairer, struct stack *stack, const struct hit *h
 /* Keeps track of ROLE_ARM. False for a guarded hit that does not count. */
 bool roles_admit(const struct hit *hit);
 
+/* conditions.c */
+/* For a scope without a fixed label. */
+const struct label *hit_resolve_label(struct pairer *pairer, const struct scope *scope,
+                                      const struct event *event);
+/* The same for a begin or a point, which a filter may also exclude. `name` is a run-time one. */
+void conditions_classify(struct pairer *pairer, struct hit *hit, const char *name);
+/* As roles_apply(), but a call that is filed by its result waits for it, as does all inside it. */
+bool conditions_apply(struct pairer *pairer, struct stack *stack, const struct hit *hit);
+/* As stack_abandon_all(), for the calls that wait too. They go without their results. */
+void conditions_abandon_all(struct pairer *pairer, struct stack *stack, const struct scope *scope,
+                            enum outcome outcome);
+
 /* reorder_queue.c */
 void reorder_add(struct pairer *pairer, enum queued_kind kind, const struct hit *hit,
                  uint64_t goroutine);
@@ -355,9 +376,6 @@ static inline bool slices_due(const struct pairer *pairer, const struct pair_thr
 }
 
 /* hit.c */
-/* For a scope without a fixed label. */
-const struct label *hit_resolve_label(struct pairer *pairer, const struct scope *scope,
-                                      const struct event *event);
 void hit_put(struct pairer *pairer, const struct event *event);
 
 /* hits.c */

@@ -146,6 +146,8 @@ static bool revive(struct pairer *pairer, struct frame *frame, const struct hit 
         (frame->outcome == CALL_UNTIMED && hit->role == ROLE_RETURNED))
         return false;
 
+    if (hit->arg_count && frame->scope->info->result_count)
+        frame_add_results(frame, hit);
     frame_describe(frame, call, CALL_ENDED, stack ? stack->now[WORD_WALL] : hit->time_ns);
     call->revived = true;
     call->revived_from = frame->outcome;
@@ -155,7 +157,8 @@ static bool revive(struct pairer *pairer, struct frame *frame, const struct hit 
     total[WORD_WALL] = call->end_ns - call->begin_ns;
     words_reduce(words_of(&call->self), total, frame->words + FRAME_CHILDREN * width, width);
     words_reduce(words_of(&call->fresh), total, frame->words + FRAME_COVERED * width, width);
-    correct_outer(pairer, frame);
+    if (!frame->excluded)
+        correct_outer(pairer, frame);
     frame->scope->identity->nests |= frame->displaced;
     report_end(pairer);
     forget(pairer, frame);
@@ -169,7 +172,7 @@ bool revivable_revive_here(struct pairer *pairer, const struct hit *hit)
     if (!frame || frame->expired_ns || frame->thread != hit->thread ||
         !revive(pairer, frame, hit, hit->thread->stack))
         return false;
-    if (hit->role == ROLE_PAIR_END)
+    if (hit->role == ROLE_PAIR_END && pairer->call.label)
         revivable_credit(pairer, hit, 0);
     return true;
 }

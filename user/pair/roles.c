@@ -112,6 +112,8 @@ static bool leave_function(struct pairer *pairer, struct stack *stack, const str
             unwind_below(pairer, stack, hit->address, false);
         return end_stray(pairer, stack, hit);
     }
+    if (hit->arg_count)
+        frame_add_results(frame, hit);
     if (!hit->address) {
         unwind_above(pairer, stack, frame);
         stack_end(pairer, stack, frame);
@@ -227,7 +229,7 @@ static void end_pair(struct pairer *pairer, struct stack *stack, const struct hi
 
     uint64_t outer_serial = frame->rule_outer ? frame->rule_outer->serial : 0;
     stack_end(pairer, stack, frame);
-    if (hit->scope->identity->revivable_count && stack->of_thread)
+    if (hit->scope->identity->revivable_count && stack->of_thread && pairer->call.label)
         revivable_credit(pairer, hit, outer_serial);
 }
 

@@ -36,7 +36,7 @@ void slices_put_edge(struct pairer *pairer, struct scope *scope, uint64_t time_n
 static void pause_thread(struct pairer *pairer, struct pair_thread *thread,
                          const struct scope *scope)
 {
-    stack_abandon_all(pairer, thread->stack, scope, CALL_UNTIMED);
+    conditions_abandon_all(pairer, thread->stack, scope, CALL_UNTIMED);
     thread->reenter_address = 0;
     /* Markers pause together, so the ends of the hidden ones go unseen too. */
     if (scope->info->kind == SCOPE_MARKER)
@@ -45,7 +45,7 @@ static void pause_thread(struct pairer *pairer, struct pair_thread *thread,
 
 void slices_take_up(struct pairer *pairer, struct pair_thread *thread, uint64_t time_ns)
 {
-    if (!thread->stack->frames.count && !thread->stack->hidden && pairer->edges.count &&
+    if (!thread->stack->frames.count && !thread->stack->wait && !thread->stack->hidden && pairer->edges.count &&
         vec_last(&pairer->edges)->time_ns <= time_ns)
         thread->next_edge = pairer->edges.count;
     while (slices_due(pairer, thread, time_ns)) {

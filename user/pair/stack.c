@@ -70,7 +70,8 @@ void stack_push(struct pairer *pairer, struct stack *stack, const struct hit *hi
 
     start_measures(stack, frame, width);
     frame->rule = rule;
-    frame->depth = parent ? parent->depth + 1 : 0;
+    /* What is inside an excluded call is no deeper for it. */
+    frame->depth = (parent ? parent->depth + 1 : 0) - frame->excluded;
     frame->counted = width > WORD_COUNTERS && stack->counted;
     if (rule == MATCH_BEGIN) {
         frame->hidden_below = stack->hidden;
@@ -133,6 +134,10 @@ void stack_end(struct pairer *pairer, struct stack *stack, struct frame *frame)
     uint32_t width = stack->width;
     struct call *call = &pairer->call;
 
+    if (unlikely(frame->excluded)) {
+        frame_free(pairer, stack_drop(pairer, stack, frame, CALL_ENDED));
+        return;
+    }
     finish_measures(call, stack, frame, width);
     unlink_frame(pairer, stack, frame);
     frame_describe(frame, call, CALL_ENDED, stack->now[WORD_WALL]);

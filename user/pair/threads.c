@@ -61,7 +61,7 @@ void thread_close_gap(struct pairer *pairer, struct pair_thread *thread, uint64_
 /* The missing events may have ended any call that crosses threads, and begun another like it. */
 void thread_open_gap(struct pairer *pairer, struct pair_thread *thread)
 {
-    stack_abandon_all(pairer, thread->stack, NULL, CALL_UNTIMED);
+    conditions_abandon_all(pairer, thread->stack, NULL, CALL_UNTIMED);
     thread->arms.count = 0;
     thread->closed_address = thread->reenter_address = 0;
     thread->process->losses++;
@@ -76,7 +76,7 @@ void thread_end(struct pairer *pairer, struct pair_thread *thread, uint64_t time
 
     thread_close_gap(pairer, thread, time_ns);
     stack_stamp(pairer, thread->stack, time_ns, COST_SHARED);
-    stack_abandon_all(pairer, thread->stack, NULL, CALL_UNWOUND);
+    conditions_abandon_all(pairer, thread->stack, NULL, CALL_UNWOUND);
     thread->ended_ns = max_u64(thread->stack->now[WORD_WALL], 1);
     pairer->last_end_ns = max_u64(pairer->last_end_ns, thread->ended_ns);
     map_remove(&pairer->threads, thread->info.tid, 0);

@@ -81,6 +81,16 @@ static enum fit fit_demangled(const struct matcher *matcher, const struct binary
     return fit;
 }
 
+static enum fit fit_go(const struct matcher *matcher, const char *symbol)
+{
+    if (!strpbrk(symbol, "%["))
+        return FIT_NONE;
+    AUTO_FREE char *name = name_of_go(symbol);
+    enum fit fit = fit_of(matcher, name);
+
+    return name_drop_go_generics(name) ? better(fit, fit_of(matcher, name)) : fit;
+}
+
 static enum fit fit_function(const struct matcher *matcher, const struct binary *binary,
                              const struct binary_function *function)
 {
@@ -92,7 +102,9 @@ static enum fit fit_function(const struct matcher *matcher, const struct binary 
         return FIT_GLOB;
     if (!mangled || matcher->mangled)
         fit = fit_versioned(matcher, function, symbol);
-    if (fit == FIT_EXACT || (function->flags & FUNCTION_GO) || (!mangled && !strchr(symbol, '.')) ||
+    if (function->flags & FUNCTION_GO)
+        return better(fit, fit_go(matcher, symbol));
+    if (fit == FIT_EXACT || (!mangled && !strchr(symbol, '.')) ||
         (matcher->word && !strstr(symbol, matcher->word)))
         return fit;
 
@@ -151,6 +163,23 @@ struct function_matches match_functions(struct binary *binary, const char *patte
     }
     free(matcher.word);
     return matches;
+}
+
+void match_remove(struct binary *binary, const char *pattern, struct function_matches *matches)
+{
+    if (!matches->functions.count)
+        return;
+    struct function_matches named = match_functions(binary, pattern);
+    size_t kept = 0, at = 0;
+
+    vec_each (function, &matches->functions) {
+        while (at < named.functions.count && named.functions.items[at]->vaddr < (*function)->vaddr)
+            at++;
+        if (at == named.functions.count || named.functions.items[at]->vaddr != (*function)->vaddr)
+            matches->functions.items[kept++] = *function;
+    }
+    matches->functions.count = kept;
+    vec_free(&named.functions);
 }
 
 static bool is_same_file(const struct binary *binary, const char *root, const char *file)

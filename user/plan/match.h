@@ -12,5 +12,8 @@ struct function_matches {
  * need no quoting. Free with vec_free(&matches.functions). */
 struct function_matches match_functions(struct binary *binary, const char *pattern);
 
+/* Takes out those that `pattern` names, under any alias. */
+void match_remove(struct binary *binary, const char *pattern, struct function_matches *matches);
+
 /* Whether the FILE of FILE:PATTERN means this one. NULL means every file. */
 bool match_file(const struct binary *binary, const char *file);

@@ -5,7 +5,8 @@ static int plan_selector(struct planner *planner, const struct selector *selecto
 {
     switch (selector->kind) {
     case SELECT_FUNCTIONS:
-        return plan_functions(planner, selector, found, err);
+        plan_functions(planner, selector, found);
+        return 0;
     case SELECT_USDT:
         return plan_usdt(planner, selector, found, err);
     case SELECT_SPAN:
@@ -34,6 +35,7 @@ int plan_file(struct binary *binary, const struct selection *selection,
     size_t count = selection->selectors.count;
     int status = 0;
 
+    planner.only_asked_values |= selection->only_asked_values;
     vec_reserve(&matches->found, count);
     if (matches->found.count < count)
         matches->found.count = count;

@@ -45,6 +45,7 @@ struct plan {
 struct plan_options {
     bool batch_markers;
     bool fast_returns;
+    bool only_asked_values; /* else functions also show the parameters that cost no dearer site */
     /* Where an IFUNC leads in the target, as an address in this file. May be NULL or fail. */
     bool (*resolve_ifunc)(void *context, struct binary *binary, uint64_t resolver_vaddr,
                           uint64_t *vaddr);

@@ -1,16 +1,20 @@
 /* Plans -f: from a symbol to its scope and its entry and exit sites. */
 #include "code/special.h"
+#include "elf/demangle.h"
 #include "elf/unwind_table.h"
+#include "plan/call_values.h"
 #include "plan/code_view.h"
 #include "plan/match.h"
-#include "plan/planner.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
-/* Files and lines are left out where reading them would take more memory than this. */
-#define SOURCE_BUDGET_BYTES (24u << 20)
+/* For one function that the live view adds, debug information is read up to this size. */
+#define SOURCE_BUDGET_BYTES (6u << 20)
+/* Functions show their parameters unasked only if a selector matches no more than so many in a
+ * file: each set of parameters is a form of probe, and a session has room for only so many. */
+#define MOST_WITH_PARAMETERS 256
+#define MOST_SHARERS_NAMED 3
 /* After this many functions, the pages read so far are given back. */
 #define FUNCTIONS_PER_DROP 64
 
@@ -65,75 +69,6 @@ const struct refusal *planner_decode(struct planner *planner,
     return code_plan_function(&view, &request, &out->code);
 }
 
-/* ---- Arguments, by the calling conventions ---- */
-
-struct call_site {
-    enum arch arch;
-    const struct probe_spec *spec;
-};
-
-static int read_call_arg(void *context, size_t index, struct operand *out, struct error *err)
-{
-    static const uint8_t c_registers[] = {X86_RDI, X86_RSI, X86_RDX, X86_RCX, X86_R8, X86_R9};
-    static const uint8_t go_registers[] = {X86_RAX, X86_RBX, X86_RCX, X86_RDI, X86_RSI,
-                                           X86_R8,  X86_R9,  X86_R10, X86_R11};
-    const struct call_site *site = context;
-    bool go = site->spec->flags & PROBE_GO, x86 = site->arch == ARCH_X86_64;
-    size_t x86_count = go ? ARRAY_LEN(go_registers) : ARRAY_LEN(c_registers);
-    size_t in_registers = x86 ? x86_count : go ? 16 : 8;
-
-    *out =
-        (struct operand){.index = REGISTER_NONE, .scale = 1, .size = 8, .format = OPERAND_SIGNED};
-    if (index == SIZE_MAX) {
-        out->base = x86 ? X86_RAX : 0;
-    } else if (index < in_registers) {
-        out->base = x86 ? (go ? go_registers : c_registers)[index] : (uint8_t)index;
-    } else if (go) {
-        return error_set(err, -EINVAL, "Go passes only arg0 to arg%zu in registers",
-                         in_registers - 1);
-    } else {
-        out->base = site->spec->frame_register;
-        out->offset = site->spec->frame_offset + 8 * (int64_t)(index - in_registers);
-        out->in_memory = true;
-    }
-    return 0;
-}
-
-int planner_function_args(const struct planner *planner, struct plan_site *site,
-                          const struct selector_arg *key, const struct selector *selector,
-                          struct error *err)
-{
-    struct call_site call = {binary_arch(planner->binary), &site->spec};
-    struct arg_reader reader = {&call, read_call_arg, site->spec.flags & PROBE_GO};
-
-    return planner_add_args(&site->spec, key, selector, &reader, err);
-}
-
-static int try_args(const struct planner *planner, const struct binary_function *function,
-                    const struct selector_arg *key, const struct selector *selector,
-                    uint64_t *registers, struct error *err)
-{
-    struct plan_site site = {.spec.flags = function->flags & FUNCTION_GO ? PROBE_GO : 0};
-    int status = planner_function_args(planner, &site, key, selector, err);
-
-    *registers = 0;
-    for (size_t i = 0; i < site.spec.operand_count; i++)
-        if (!site.spec.args[i].in_memory)
-            *registers |= UINT64_C(1) << site.spec.args[i].base;
-    return status;
-}
-
-uint64_t planner_arg_registers(const struct planner *planner,
-                               const struct binary_function *function,
-                               const struct selector_arg *key, const struct selector *selector)
-{
-    struct error unused;
-    uint64_t registers;
-
-    try_args(planner, function, key, selector, &registers, &unused);
-    return registers;
-}
-
 /* ---- Scopes ---- */
 
 /* Two files may have a function at one address. */
@@ -166,21 +101,60 @@ char *planner_skipped_name(const struct binary *binary, const struct binary_func
     return mem_printf("%s%s", name, function->flags & FUNCTION_COLD ? ".cold" : "");
 }
 
-static bool may_have_other_parameters(const struct binary_function *function)
+/* Libraries give one function several names on purpose: read and __libc_read, open and open64. */
+static bool is_alias(const char *own, const char *other)
 {
-    static const char *const endings[] = {".isra.", ".constprop.", ".part.", ".argprom",
-                                          ".argelim"};
+    size_t length = strlen(own);
 
-    for (size_t i = 0; !(function->flags & FUNCTION_GO) && i < ARRAY_LEN(endings); i++)
-        if (function->symbol && strstr(function->symbol, endings[i]))
+    return (other[0] == '_' && strstr(other, own + strspn(own, "_"))) ||
+           (strncmp(other, own, length) == 0 && (!other[length] || !strcmp(other + length, "64")));
+}
+
+/* A linker or compiler may fold functions with the same code into one. The caller frees it. */
+static char *sharers_note(const struct binary *binary, const struct binary_function *function)
+{
+    size_t total, count = 0;
+    const struct binary_function *all = binary_functions(binary, &total);
+    const struct binary_function *first = binary_function_at(binary, function->vaddr);
+    AUTO_FREE char *own = NULL, *names = NULL;
+
+    for (const struct binary_function *other = first;
+         function->symbol && other && other < all + total && other->vaddr == function->vaddr;
+         other++) {
+        if (other->symbol == function->symbol ||
+            ((other->flags | function->flags) & (FUNCTION_IFUNC | FUNCTION_CANDIDATE)))
+            continue;
+        own = own ? own : name_demangle(function->symbol, true);
+        AUTO_FREE char *name =
+            count < MOST_SHARERS_NAMED ? name_demangle(other->symbol, true) : NULL;
+        if (name && (is_alias(own, name) || is_alias(name, own)))
+            continue;
+        if (name) {
+            AUTO_FREE char *before = names;
+            names = mem_printf("%s%s%.200s", before ? before : "", before ? ", " : "", name);
+        }
+        count++;
+    }
+    if (!count)
+        return NULL;
+    return mem_printf("shares its code with %s%s, whose calls count here too", names,
+                      count > MOST_SHARERS_NAMED ? " and others" : "");
+}
+
+static bool misses_results(const struct decoded_function *decoded)
+{
+    vec_each (site, &decoded->code.sites)
+        if ((site->role == ROLE_LEAVE || site->role == ROLE_RETURNED) && !site->sees_result)
             return true;
     return false;
 }
 
-static char *note_of(const struct binary_function *function, const struct decoded_function *decoded,
-                     bool inlined, bool reads_args)
+static char *note_of(const struct call_values *values, const struct decoded_function *decoded,
+                     bool inlined)
 {
-    const char *own = NULL, *code = decoded->code.note;
+    const struct binary_function *function = values->function;
+    const char *own = NULL;
+    char *note = sharers_note(values->binary, function);
 
     if (function->flags & FUNCTION_CANDIDATE)
         own = "an IFUNC that was not bound yet: counts every call of the implementations that its "
@@ -188,25 +162,27 @@ static char *note_of(const struct binary_function *function, const struct decode
     else if ((function->flags & (FUNCTION_PART | FUNCTION_SPLIT)) == FUNCTION_PART)
         own = "exists only as .part: its first lines are inlined, and calls that end there are "
               "not seen";
-    else if (reads_args && may_have_other_parameters(function))
-        own = "a clone: the compiler may have dropped or changed its arguments";
     else if ((function->flags & (FUNCTION_PART | FUNCTION_SPLIT)) == FUNCTION_SPLIT)
         own = "partly inlined: calls that go straight to its .part are not seen";
     else if (inlined && !(function->flags & FUNCTION_PART))
         own = "inlined in places: those calls are not seen";
     else if (function->flags & FUNCTION_IFUNC)
         own = "an IFUNC: counts its implementation, which other names may share";
-    return own && code ? mem_printf("%s; %s", own, code) : mem_strdup(own ? own : code);
+    planner_add_note(&note, own);
+    planner_add_note(&note, values->note);
+    planner_add_note(&note, decoded->code.note);
+    if (values->needs_result && misses_results(decoded))
+        planner_add_note(&note, "a call that ends there has no result yet, so its retval is null");
+    return note;
 }
 
-static uint32_t add_scope(struct planner *planner, const struct binary_function *function,
+static uint32_t add_scope(struct planner *planner, const struct call_values *values,
                           const struct decoded_function *decoded, const struct selector *selector,
                           struct source *source)
 {
     struct source_place place = source_find(source, decoded->vaddr);
-    AUTO_FREE char *name = name_of(planner->binary, function, selector);
-    AUTO_FREE char *note =
-        note_of(function, decoded, place.inlined, selector && selector->args.count);
+    AUTO_FREE char *name = name_of(planner->binary, values->function, selector);
+    AUTO_FREE char *note = note_of(values, decoded, place.inlined);
     size_t tail_count = decoded->code.tail_callees.count;
     AUTO_FREE uint64_t *tails = mem_alloc(tail_count + 1, sizeof *tails);
 
@@ -220,6 +196,7 @@ static uint32_t add_scope(struct planner *planner, const struct binary_function 
                               .code = code_of(planner->binary, decoded->vaddr),
                               .tail_codes = tail_count ? tails : NULL,
                               .tail_count = (uint32_t)tail_count};
+    call_values_describe(values, &info);
     uint32_t scope = planner_add_scope(planner, &info, selector);
     vec_last(&planner->plan->scopes)->vaddr = decoded->vaddr;
     return scope;
@@ -234,62 +211,62 @@ static bool takes_return_probe(const struct decoded_function *decoded)
     return !decoded->go && decoded->code.sites.items[0].vaddr == decoded->vaddr;
 }
 
-static void add_entry(struct planner *planner, const struct binary_function *function,
-                      const struct decoded_function *decoded, uint32_t scope,
-                      const struct selector *selector, struct source *source)
+static void add_sites(struct planner *planner, const struct call_values *values,
+                      const struct decoded_function *decoded, uint32_t scope)
 {
-    struct plan_site entry = planner_code_site(decoded->code.sites.items, scope, decoded->go);
-    struct operand *operand = entry.spec.args;
-    struct error checked_before;
+    bool return_probe = planner->options->fast_returns && takes_return_probe(decoded);
 
-    planner_function_args(planner, &entry, NULL, selector, &checked_before);
-    /* The upper half of an int's register is not part of it. */
-    if (selector && !decoded->go && !may_have_other_parameters(function)) {
-        vec_each (arg, &selector->args) {
-            if (!arg->cast)
-                source_type_parameter(source, decoded->vaddr, arg->index, operand);
-            operand += operand->format == OPERAND_SIZED_STRING ? 2 : 1;
-        }
+    vec_each (code, &decoded->code.sites) {
+        struct plan_site site = planner_code_site(code, scope, decoded->go);
+
+        if (code->role == ROLE_ENTER)
+            call_values_apply(&values->entry, &site);
+        else if (return_probe)
+            continue;
+        else if (code->sees_result)
+            call_values_apply(&values->exit, &site);
+        planner_add_site(planner, site);
     }
-    planner_add_site(planner, entry);
-}
-
-static void add_exits(struct planner *planner, const struct decoded_function *decoded,
-                      uint32_t scope)
-{
-    const struct code_site *sites = decoded->code.sites.items;
-
-    if (planner->options->fast_returns && takes_return_probe(decoded)) {
+    if (return_probe) {
         uint8_t sp = binary_arch(planner->binary) == ARCH_X86_64 ? X86_RSP : ARM64_SP;
+        struct plan_site site = {.vaddr = decoded->vaddr,
+                                 .scope = scope,
+                                 .role = ROLE_LEAVE,
+                                 .cost = COST_EMULATED,
+                                 .flags = PLAN_RETURN_PROBE,
+                                 .spec.frame_register = sp};
 
-        planner_add_site(planner, (struct plan_site){.vaddr = decoded->vaddr,
-                                                     .scope = scope,
-                                                     .role = ROLE_LEAVE,
-                                                     .cost = COST_EMULATED,
-                                                     .flags = PLAN_RETURN_PROBE,
-                                                     .spec.frame_register = sp});
-        return;
+        call_values_apply(&values->exit, &site);
+        planner_add_site(planner, site);
     }
-    for (size_t i = 1; i < decoded->code.sites.count; i++)
-        planner_add_site(planner, planner_code_site(&sites[i], scope, decoded->go));
 }
 
 const struct refusal *planner_add_function(struct planner *planner,
                                            const struct binary_function *function,
                                            const struct selector *selector, struct source *source)
 {
-    struct code_request request = {
-        .keep_registers = planner_arg_registers(planner, function, NULL, selector),
-        .exact_entry = planner->options->fast_returns && !(function->flags & FUNCTION_GO)};
+    bool asks = selector && selector->args.count;
+    AUTO(call_values_close)
+    struct call_values values =
+        call_values_open(planner->binary, function, asks || planner->offers_values ? source : NULL);
+
+    if (asks && call_values_ask(&values, selector, &planner->failure)) {
+        planner->refusal = (struct refusal){DIAG_UNREADABLE_ARGUMENT, planner->failure.text};
+        return &planner->refusal;
+    }
+    struct code_request request = {.keep_registers = call_values_registers(&values.entry),
+                                   .exact_entry = planner->options->fast_returns &&
+                                                  !(function->flags & FUNCTION_GO),
+                                   .exact_exits = values.needs_result};
     struct decoded_function decoded;
     const struct refusal *reason = planner_decode(planner, function, request, &decoded);
 
     if (!reason && !map_get(&planner->planned, decoded.vaddr, 0)) {
-        uint32_t scope = add_scope(planner, function, &decoded, selector, source);
-
+        if (planner->offers_values)
+            call_values_offer(&values, &decoded);
         map_put(&planner->planned, decoded.vaddr, 0, planner->plan);
-        add_entry(planner, function, &decoded, scope, selector, source);
-        add_exits(planner, &decoded, scope);
+        add_sites(planner, &values, &decoded,
+                  add_scope(planner, &values, &decoded, selector, source));
     }
     code_plan_free(&decoded.code);
     return reason;
@@ -329,15 +306,15 @@ static bool add_unbound(struct planner *planner, const struct binary_function *f
     return any;
 }
 
-int plan_functions(struct planner *planner, const struct selector *selector, uint32_t *found,
-                   struct error *err)
+void plan_functions(struct planner *planner, const struct selector *selector, uint32_t *found)
 {
     struct binary *binary = planner->binary;
-    int status = 0;
 
     if (!match_file(binary, selector->file))
-        return 0;
+        return;
     struct function_matches matches = match_functions(binary, selector->pattern);
+    vec_each (pattern, &selector->exceptions)
+        match_remove(binary, *pattern, &matches);
     if (matches.functions.count && !selector->file && binary_is_dynamic_linker(binary)) {
         if (!matches.exact)
             planner_skip(
@@ -346,25 +323,20 @@ int plan_functions(struct planner *planner, const struct selector *selector, uin
                         "the dynamic linker is traced only when named, as in -f 'ld-linux:NAME'"));
         matches.functions.count = 0;
     }
-    struct source *source = matches.functions.count
-                                ? source_open(binary, matches.functions.count, SOURCE_BUDGET_BYTES)
-                                : NULL;
-    for (size_t i = 0; !status && i < matches.functions.count; i++) {
+    size_t count = matches.functions.count;
+    struct source *source = count ? call_values_source(binary, selector, count) : NULL;
+    planner->offers_values = !planner->only_asked_values && count <= MOST_WITH_PARAMETERS;
+    for (size_t i = 0; i < count; i++) {
         const struct binary_function *function = matches.functions.items[i];
-        uint64_t registers;
 
         if (i % FUNCTIONS_PER_DROP == 0)
             binary_drop_pages(binary);
-        status = try_args(planner, function, NULL, selector, &registers, err);
-        if (status)
-            error_set(err, status, "-f '%s': %s", selector->text, err->text);
-        else if ((matches.exact && add_unbound(planner, function, selector, source)) ||
-                 add_or_skip(planner, function, selector, source))
+        if ((matches.exact && add_unbound(planner, function, selector, source)) ||
+            add_or_skip(planner, function, selector, source))
             *found |= FOUND_ANY;
     }
     source_close(source);
     vec_free(&matches.functions);
-    return status;
 }
 
 void plan_function_at(struct binary *binary, uint64_t vaddr, const struct plan_options *options,
@@ -375,7 +347,8 @@ void plan_function_at(struct binary *binary, uint64_t vaddr, const struct plan_o
 
     binary_load_functions(binary);
     const struct binary_function *function = binary_function_at(binary, vaddr);
-    struct source *source = source_open(binary, 1, SOURCE_BUDGET_BYTES / 4);
+    struct source *source = source_open(binary, 1, SOURCE_BUDGET_BYTES);
+    planner.offers_values = !planner.only_asked_values;
     add_or_skip(&planner, function && function->vaddr == vaddr ? function : &unnamed, NULL, source);
     source_close(source);
 }

@@ -45,9 +45,11 @@ static bool selects(const struct selector *selector, const struct scopetop_site_
 static uint32_t find_key(const struct scope_info *info, const struct selector_arg *arg)
 {
     for (uint32_t i = 0; i < info->arg_count; i++)
-        if (strcmp(info->arg_names[i], arg->key) == 0)
+        if (strcmp(info->arg_names[i], arg->value.name) == 0)
             return i + 1;
-    return arg->source == ARG_NUMBERED && arg->index < info->arg_count ? arg->index + 1u : 0;
+    return arg->value.source == ARG_NUMBERED && arg->value.index < info->arg_count
+               ? arg->value.index + 1u
+               : 0;
 }
 
 static void apply_args(const struct selector *selector, struct scope_info *info, uint32_t *found)
@@ -62,6 +64,34 @@ static void apply_args(const struct selector *selector, struct scope_info *info,
             info->flags |= selector->args.items[i].sql ? SCOPE_GROUP_SQL : 0;
         }
     }
+}
+
+/* The filters of one marker, from every selector that names it. */
+struct marker_filters {
+    struct scope_filter all[SCOPE_MAX_FILTERS];
+    char *note;
+};
+
+/* Returns false if the marker lacks a key, so that no call of it can meet the conditions. */
+static bool apply_filters(const struct selector *selector, struct scope_info *info,
+                          struct marker_filters *filters)
+{
+    vec_each (filter, &selector->filters)
+        if (!find_key(info, &selector->args.items[filter->arg]))
+            return false;
+    vec_each (filter, &selector->filters) {
+        AUTO_FREE char *words = mem_printf("only calls where %s", filter->text);
+
+        if (info->filter_count == SCOPE_MAX_FILTERS)
+            break;
+        filters->all[info->filter_count++] =
+            (struct scope_filter){find_key(info, &selector->args.items[filter->arg]) - 1,
+                                  filter->comparison, filter->value};
+        planner_add_note(&filters->note, words);
+    }
+    info->filters = filters->all;
+    info->note = filters->note;
+    return true;
 }
 
 static struct scope_info describe(const struct scopetop_site_ *site)
@@ -90,6 +120,7 @@ static void add_marker(struct planner *planner, const struct selection *selectio
                        const struct scopetop_site_ *site, uint32_t *found)
 {
     struct scope_info info = describe(site);
+    struct marker_filters filters = {0};
     bool narrowed = false, selected = false;
 
     for (size_t i = 0; i < selection->selectors.count; i++) {
@@ -97,15 +128,17 @@ static void add_marker(struct planner *planner, const struct selection *selectio
 
         narrowed |= selector->kind == SELECT_MARKERS;
         if (selects(selector, site)) {
-            selected = true;
             found[i] |= FOUND_ANY;
             apply_args(selector, &info, &found[i]);
+            selected |=
+                site->op == SCOPETOP_OP_ASYNC_END_ || apply_filters(selector, &info, &filters);
         }
     }
-    if (narrowed && !selected)
-        return;
-    planner_add_scope(planner, &info, NULL);
-    vec_last(&planner->plan->scopes)->marker_id = site->id;
+    if (selected || !narrowed) {
+        planner_add_scope(planner, &info, NULL);
+        vec_last(&planner->plan->scopes)->marker_id = site->id;
+    }
+    free(filters.note);
 }
 
 void plan_markers(struct planner *planner, const struct selection *selection, uint32_t *found)

@@ -1,7 +1,7 @@
 /* Plans --span: the points of one span that lie in this file. */
 #include "elf/demangle.h"
+#include "plan/call_values.h"
 #include "plan/match.h"
-#include "plan/planner.h"
 
 #include <string.h>
 
@@ -10,6 +10,7 @@ struct span {
     const struct selector *selector;
     VEC(struct plan_site) sites;
     const char *note;
+    char *doubts; /* about its values */
 };
 
 static enum role role_of(const struct span_point *point)
@@ -56,8 +57,8 @@ static int add_probes(struct span *span, const struct span_point *point, bool *f
     return 0;
 }
 
-static int add_decoded(struct span *span, const struct span_point *point,
-                       const struct decoded_function *decoded, struct error *err)
+static void add_decoded(struct span *span, const struct span_point *point,
+                        const struct decoded_function *decoded, const struct probe_spec *operands)
 {
     bool borrows = false;
 
@@ -77,29 +78,33 @@ static int add_decoded(struct span *span, const struct span_point *point,
             continue;
         site.role = role_of(point);
         site.flags = code->role == ROLE_RETURNED ? PLAN_GUARDED : 0;
-        int status = planner_function_args(span->planner, &site, &point->key,
-                                           point->ends ? NULL : span->selector, err);
-        if (status)
-            return status;
+        call_values_apply(operands, &site);
         add_site(span, &site);
     }
     if (point->at_return && decoded->code.note)
         span->note = decoded->code.note;
-    return 0;
 }
 
 static int add_function(struct span *span, const struct span_point *point,
                         const struct binary_function *function, bool *found, struct error *err)
 {
+    struct binary *binary = span->planner->binary;
     const struct selector *with_args = point->ends ? NULL : span->selector;
-    struct code_request request = {.exact_exits = point->at_return};
-    bool needs_result = point->key.text || (with_args && with_args->args.count);
+    bool typed = (with_args && with_args->args.count) || expression_needs_types(&point->key);
+    struct source *source = typed ? source_open(binary, 1, UINT64_MAX) : NULL;
+    AUTO(call_values_close) struct call_values values = call_values_open(binary, function, source);
+    int status = call_values_ask_point(&values, &point->key, with_args, err);
+    bool needs_result = values.entry.operand_count;
+    struct code_request request = {.exact_exits = point->at_return,
+                                   .keep_registers =
+                                       point->at_return ? 0 : call_values_registers(&values.entry)};
     struct decoded_function decoded;
-    int status = 0;
 
-    if (!point->at_return)
-        request.keep_registers =
-            planner_arg_registers(span->planner, function, &point->key, with_args);
+    source_close(source);
+    if (status)
+        return status;
+    if (values.note && !(span->doubts && strstr(span->doubts, values.note)))
+        planner_add_note(&span->doubts, values.note);
     const struct refusal *reason = planner_decode(span->planner, function, request, &decoded);
     if (reason && point->at_return && !needs_result) {
         code_plan_free(&decoded.code);
@@ -109,11 +114,11 @@ static int add_function(struct span *span, const struct span_point *point,
         AUTO_FREE char *name = planner_skipped_name(span->planner->binary, function);
         planner_skip(span->planner, name, reason);
     } else {
-        status = add_decoded(span, point, &decoded, err);
+        add_decoded(span, point, &decoded, &values.entry);
         *found = true;
     }
     code_plan_free(&decoded.code);
-    return status;
+    return 0;
 }
 
 static int add_point(struct span *span, const struct span_point *point, bool *found,
@@ -150,7 +155,9 @@ int plan_span(struct planner *planner, const struct selector *selector, uint32_t
         *found |= (uint32_t)here << i;
     }
     if (!status && span.sites.count) {
-        struct scope_info info = {.kind = SCOPE_SPAN, .name = selector->pattern, .note = span.note};
+        planner_add_note(&span.doubts, span.note);
+        struct scope_info info = {
+            .kind = SCOPE_SPAN, .name = selector->pattern, .note = span.doubts};
         uint32_t scope = planner_add_scope(planner, &info, selector);
 
         vec_each (site, &span.sites) {
@@ -159,5 +166,6 @@ int plan_span(struct planner *planner, const struct selector *selector, uint32_t
         }
     }
     vec_free(&span.sites);
+    free(span.doubts);
     return status;
 }

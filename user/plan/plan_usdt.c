@@ -1,9 +1,12 @@
 /* Plans -u and --enable: other programs' USDT probes. */
+#include "code/long_nop.h"
 #include "elf/demangle.h"
 #include "elf/operand.h"
 #include "elf/unwind_table.h"
+#include "plan/code_view.h"
 #include "plan/planner.h"
 
+#include <errno.h>
 #include <string.h>
 
 const struct refusal *planner_note_site(const struct planner *planner, const struct usdt_note *note,
@@ -18,6 +21,18 @@ const struct refusal *planner_note_site(const struct planner *planner, const str
                                .spec.frame_register = x86 ? X86_RSP : ARM64_SP};
     if (binary_has_long_nop(binary, note))
         site->cost = COST_NOP;
+    if (binary_is_on_long_nop(binary, note)) {
+        struct code_view view = code_view_of(planner->binary);
+        struct code_site safe;
+
+        if (!code_plan_long_nop(&view, note->vaddr, &safe))
+            return REFUSAL(
+                DIAG_NO_SAFE_SITE,
+                "it is at a long nop, which some kernels turn into a call that could overwrite "
+                "the function's data, and no instruction beside it can stand in");
+        site->vaddr = safe.vaddr;
+        site->cost = safe.cost;
+    }
     if (note->semaphore_vaddr && !binary_semaphore_offset(binary, note, &site->semaphore_offset))
         return REFUSAL(
             DIAG_BAD_SEMAPHORE,
@@ -33,22 +48,28 @@ static bool find_symbol(void *context, const char *name, uint64_t *value)
 struct note_site {
     struct binary *binary;
     const struct usdt_note *note;
+    uint64_t vaddr;
 };
 
-static int read_note_arg(void *context, size_t index, struct operand *out, struct error *err)
+static int read_note_arg(void *context, const struct selector_value *value, enum access_wish wish,
+                         struct value_access *out, struct error *err)
 {
     const struct note_site *site = context;
-    struct operand_context place = {binary_arch(site->binary), site->note->vaddr,
+    struct operand_context place = {binary_arch(site->binary), site->vaddr,
                                     binary_tls_size(site->binary), site->binary, find_symbol};
 
-    return operand_parse(site->note->operands, index, &place, out, err);
+    (void)wish;
+    *out = (struct value_access){0};
+    if (value->source != ARG_NUMBERED || *value->steps)
+        return error_set(err, -EINVAL, "its arguments have no names or fields; use argN");
+    return operand_parse(site->note->operands, value->index, &place, &out->value.operand, err);
 }
 
 int planner_note_args(struct planner *planner, const struct usdt_note *note, struct plan_site *site,
                       const struct selector_arg *key, const struct selector *selector,
                       struct error *err)
 {
-    struct note_site context = {planner->binary, note};
+    struct note_site context = {planner->binary, note, site->vaddr};
     struct arg_reader reader = {&context, read_note_arg, strcmp(note->provider, "hotspot") == 0};
 
     return planner_add_args(&site->spec, key, selector, &reader, err);

@@ -3,6 +3,7 @@
 
 #include "base/map.h"
 #include "code/code.h"
+#include "elf/dwarf/access.h"
 #include "elf/probe_notes.h"
 #include "elf/source.h"
 #include "plan/plan.h"
@@ -18,7 +19,12 @@ struct planner {
     const struct plan_options *options;
     struct plan *plan;
     struct map planned; /* functions by address, and USDT scopes by name */
+    bool only_asked_values;
+    bool offers_values; /* functions get parameters that were not asked for */
     size_t skips, unlisted_skips;
+    struct error
+        failure; /* the text of `refusal`, which lasts until the next function is planned */
+    struct refusal refusal;
 };
 
 /* `options` may be NULL. */
@@ -26,24 +32,36 @@ struct planner planner_open(struct binary *binary, const struct plan_options *op
                             struct plan *plan);
 void planner_close(struct planner *planner);
 
-/* Copies `info`, with the names of the selector's arguments if there is one. Returns its index. */
-uint32_t planner_add_scope(struct planner *planner, struct scope_info *info,
+/* Copies `info`, with the group and the filters of `selector`, which may be NULL. If `info` names
+ * no arguments, they are the selector's. Returns its index. */
+uint32_t planner_add_scope(struct planner *planner, const struct scope_info *info,
                            const struct selector *selector);
 /* Fills in the file offset. */
 void planner_add_site(struct planner *planner, struct plan_site site);
 void planner_skip(struct planner *planner, const char *name, const struct refusal *reason);
 
-/* Reads argument `index`, wherever the site keeps it. */
+/* Finds a value, wherever the site keeps it. */
 struct arg_reader {
     void *context;
-    int (*read)(void *context, size_t index, struct operand *out, struct error *err);
-    bool sized_strings; /* text is a pointer and then its length */
+    int (*read)(void *context, const struct selector_value *value, enum access_wish wish,
+                struct value_access *out, struct error *err);
+    bool sized_strings; /* text is a numbered pointer, and the next one is its length */
 };
 
-/* Adds to `spec` the key and the selector's arguments. Either may be NULL. */
+/* Appends one or two operands, or fails and changes nothing. */
+int planner_add_access(struct probe_spec *spec, const struct value_access *access,
+                       struct error *err);
+/* The same for one of the selector's arguments, which must suit its filters, or for a key. */
+int planner_add_arg(struct probe_spec *spec, const struct selector *selector,
+                    const struct selector_arg *arg, const struct arg_reader *reader,
+                    struct error *err);
+/* Adds the key and all of the selector's arguments. Either may be NULL. */
 int planner_add_args(struct probe_spec *spec, const struct selector_arg *key,
                      const struct selector *selector, const struct arg_reader *reader,
                      struct error *err);
+
+/* Adds to a note, which is NULL or from malloc(). `more` may be NULL. */
+void planner_add_note(char **note, const char *more);
 
 /* ---- Functions ---- */
 
@@ -59,14 +77,6 @@ const struct refusal *planner_decode(struct planner *planner,
                                      const struct binary_function *function,
                                      struct code_request request, struct decoded_function *out);
 struct plan_site planner_code_site(const struct code_site *site, uint32_t scope, bool go);
-/* The registers that hold these arguments at the entry, for code_request.keep_registers. */
-uint64_t planner_arg_registers(const struct planner *planner,
-                               const struct binary_function *function,
-                               const struct selector_arg *key, const struct selector *selector);
-/* As planner_add_args(), at a function's entry or exit. */
-int planner_function_args(const struct planner *planner, struct plan_site *site,
-                          const struct selector_arg *key, const struct selector *selector,
-                          struct error *err);
 /* Plans one function, unless it is planned already. `selector` may be NULL. Returns NULL, or why it
  * cannot be probed. */
 const struct refusal *planner_add_function(struct planner *planner,
@@ -89,8 +99,7 @@ int planner_note_args(struct planner *planner, const struct usdt_note *note, str
 
 /* ---- One selector each. They add to `*found`. ---- */
 
-int plan_functions(struct planner *planner, const struct selector *selector, uint32_t *found,
-                   struct error *err);
+void plan_functions(struct planner *planner, const struct selector *selector, uint32_t *found);
 int plan_usdt(struct planner *planner, const struct selector *selector, uint32_t *found,
               struct error *err);
 int plan_enable(struct planner *planner, const struct selector *selector, uint32_t *found,

@@ -3,7 +3,6 @@
 #include "bpf/probe.h"
 #include "stream/scope.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <string.h>
 
@@ -18,15 +17,6 @@ const char *selector_option(enum selector_kind kind)
                                           [SELECT_ENABLE] = "--enable"};
 
     return options[kind];
-}
-
-static char *copy_trimmed(const char *start, const char *end)
-{
-    while (start < end && isspace((unsigned char)*start))
-        start++;
-    while (end > start && isspace((unsigned char)end[-1]))
-        end--;
-    return mem_printf("%.*s", (int)(end - start), start);
 }
 
 static const char *end_of(const char *text)
@@ -67,119 +57,39 @@ static const char *find_colon(const char *text)
 static void split_at(const char *text, const char *colon, char **prefix, char **name)
 {
     if (colon)
-        *prefix = copy_trimmed(text, colon);
-    *name = copy_trimmed(colon ? colon + 1 : text, end_of(text));
+        *prefix = expression_trim(text, colon);
+    *name = expression_trim(colon ? colon + 1 : text, end_of(text));
 }
 
 /* ---- Arguments ---- */
 
-static void free_arg(struct selector_arg *arg)
+/* Why the selector cannot supply `value`, or NULL. */
+static const char *value_misfit(const struct selector *selector, const struct selector_value *value)
 {
-    free(arg->text);
-    free(arg->key);
-    *arg = (struct selector_arg){0};
-}
+    bool returns = selector->kind == SELECT_FUNCTIONS || selector->points.count;
 
-/* The N of argN, or -1. */
-static long arg_number(const char *text)
-{
-    if (strncasecmp(text, "arg", 3) != 0 || !text[3] || text[3 + strspn(text + 3, "0123456789")])
-        return -1;
-    return strtol(text + 3, NULL, 10);
-}
-
-/* Reads NAME(...) and returns what is inside, or NULL if NAME is none of ours. */
-static char *parse_cast(const char *text, struct selector_arg *arg)
-{
-    static const struct {
-        const char *name;
-        uint8_t format, size;
-    } casts[] = {
-        {"str(", OPERAND_STRING, 8},  {"sql(", OPERAND_STRING, 8},
-        {"int(", OPERAND_SIGNED, 4},  {"uint(", OPERAND_UNSIGNED, 4},
-        {"long(", OPERAND_SIGNED, 8}, {"ulong(", OPERAND_UNSIGNED, 8},
-        {"hex(", OPERAND_POINTER, 8},
-    };
-
-    for (size_t i = 0; i < ARRAY_LEN(casts); i++) {
-        size_t length = strlen(casts[i].name);
-
-        if (strncasecmp(text, casts[i].name, length) == 0 && end_of(text)[-1] == ')') {
-            arg->cast = true;
-            arg->format = casts[i].format;
-            arg->size = casts[i].size;
-            arg->sql = strcmp(casts[i].name, "sql(") == 0;
-            return copy_trimmed(text + length, end_of(text) - 1);
-        }
+    if (selector->kind == SELECT_USDT && (value->source != ARG_NUMBERED || *value->steps))
+        return "the arguments of a USDT probe have no names or fields; use arg0 to arg15";
+    vec_each (point, &selector->points) {
+        if (!point->ends && point->at_return && value->source != ARG_RETVAL)
+            return "arguments are gone when a function returns; use retval";
+        returns &= point->ends || point->at_return;
     }
+    if (value->source == ARG_RETVAL && !returns)
+        return "a span's values are read where it begins, before there is a result; use -f, or "
+               "begin at FUNCTION%return";
     return NULL;
 }
 
-static char *copy_without_blanks(const char *text)
-{
-    char *copy = mem_strdup(text), *to = copy;
-
-    for (; *text; text++)
-        if (!isspace((unsigned char)*text))
-            *to++ = *text;
-    *to = '\0';
-    return copy;
-}
-
-/* Anything but a marker's key. Returns false, with `arg` empty, if the text is something else. */
-static bool parse_operand_arg(const char *text, struct selector_arg *arg)
-{
-    *arg = (struct selector_arg){.text = copy_without_blanks(text)};
-    AUTO_FREE char *inside = parse_cast(arg->text, arg);
-    char *comma = inside ? strchr(inside, ',') : NULL;
-    long length_index = 0;
-
-    if (comma) {
-        *comma = '\0';
-        length_index = arg->format == OPERAND_STRING ? arg_number(comma + 1) : -1;
-        arg->format = OPERAND_SIZED_STRING;
-    }
-    const char *word = inside ? inside : arg->text;
-    arg->source = strcasecmp(word, "retval") == 0 ? ARG_RETVAL : ARG_NUMBERED;
-    long index = arg->source == ARG_RETVAL ? 0 : arg_number(word);
-    if (index < 0 || index > SELECTOR_MAX_ARG_INDEX || length_index < 0 ||
-        length_index > SELECTOR_MAX_ARG_INDEX) {
-        free_arg(arg);
-        return false;
-    }
-    arg->index = (uint8_t)index;
-    arg->length_index = (uint8_t)length_index;
-    return true;
-}
-
-/* A marker's key may be spelt like a number, so the planner tries it as a key first. */
-static void parse_marker_arg(const char *text, struct selector_arg *arg)
-{
-    *arg = (struct selector_arg){.text = copy_trimmed(text, end_of(text)), .source = ARG_KEY};
-    arg->key = parse_cast(arg->text, arg);
-    if (!arg->key)
-        arg->key = mem_strdup(arg->text);
-
-    long index = arg_number(arg->key);
-    if (index >= 0 && index <= SELECTOR_MAX_ARG_INDEX) {
-        arg->source = ARG_NUMBERED;
-        arg->index = (uint8_t)index;
-    }
-}
-
-/* Why the selector's begin points cannot supply `arg`, or NULL. */
 static const char *arg_misfit(const struct selector *selector, const struct selector_arg *arg)
 {
-    vec_each (point, &selector->points)
-        if (!point->ends && point->at_return && arg->source != ARG_RETVAL)
-            return "arguments are gone when a function returns; use retval";
-    bool returns = selector->points.count;
-    vec_each (point, &selector->points)
-        returns &= point->ends || point->at_return;
-    if (arg->source == ARG_RETVAL && !returns)
-        return "values are read where a scope begins, before there is a result; use argN, or a "
-               "--span that begins at FUNCTION%return";
-    return NULL;
+    const char *misfit = value_misfit(selector, &arg->value);
+
+    if (misfit || !arg->length.name)
+        return misfit;
+    if ((arg->value.source == ARG_RETVAL) != (arg->length.source == ARG_RETVAL))
+        return "text and its length are read at one moment, so only both can come from retval";
+    return value_misfit(selector, &arg->length);
 }
 
 static size_t operands_used(const struct selector *selector)
@@ -187,48 +97,116 @@ static size_t operands_used(const struct selector *selector)
     size_t count = selector->points.count && selector->points.items[0].key.text;
 
     vec_each (arg, &selector->args)
-        count += arg->format == OPERAND_SIZED_STRING ? 2 : 1;
+        count += arg->length.name ? 2 : 1;
     return count;
+}
+
+static int find_qualified(struct selection *selection, const char *option, const char *text,
+                          struct selector **selector, struct error *err)
+{
+    *selector = selection->selectors.count ? vec_last(&selection->selectors) : NULL;
+    if (!*selector || (*selector)->kind == SELECT_ENABLE)
+        return error_set(err, -EINVAL,
+                         "%s applies to the -m, -f, -u or --span before it; put one there, such "
+                         "as -m '*' for all markers",
+                         option);
+    if (strlen(text) > SELECTOR_MAX_TEXT || !text[strspn(text, " \t")])
+        return error_set(err, -EINVAL,
+                         "%s needs a value: a parameter's name, retval, argN or a marker's key",
+                         option);
+    return 0;
+}
+
+/* Returns the argument's index. An expression that is given twice is read once. */
+static int add_expression(struct selector *selector, const char *option, const char *expression,
+                          struct error *err)
+{
+    struct selector_arg arg;
+
+    if (selector->kind == SELECT_MARKERS)
+        expression_parse_key(expression, &arg);
+    else if (!expression_parse(expression, &arg))
+        return error_set(err, -EINVAL,
+                         "%s '%.200s' is not understood after %s; use a parameter's name, retval "
+                         "or arg0 to arg%d, with any .field, ->field or [N], or one of these "
+                         "inside str(), sql(), int(), uint(), long(), ulong() or hex()",
+                         option, expression, selector_option(selector->kind),
+                         SELECTOR_MAX_ARG_INDEX);
+    vec_each (known, &selector->args) {
+        if (strcmp(known->text, arg.text) == 0) {
+            expression_free(&arg);
+            return (int)(known - selector->args.items);
+        }
+    }
+
+    const char *misfit = arg_misfit(selector, &arg);
+    vec_push(&selector->args, arg);
+    if (!misfit && operands_used(selector) <= PROBE_MAX_OPERANDS)
+        return (int)selector->args.count - 1;
+    expression_free(&selector->args.items[--selector->args.count]);
+    if (misfit)
+        return error_set(err, -EINVAL, "%s '%.200s': %s", option, expression, misfit);
+    return error_set(err, -E2BIG, "%s '%.200s': a probe reads at most %d values; drop one", option,
+                     expression, PROBE_MAX_OPERANDS);
 }
 
 int selection_add_arg(struct selection *selection, const char *expression, bool group,
                       struct error *err)
 {
     const char *option = group ? "--by" : "--arg";
-    struct selector *selector = selection->selectors.count ? vec_last(&selection->selectors) : NULL;
-    struct selector_arg arg;
+    struct selector *selector;
+    int status = find_qualified(selection, option, expression, &selector, err);
 
-    if (!selector || selector->kind == SELECT_ENABLE)
-        return error_set(err, -EINVAL,
-                         "%s applies to the -m, -f, -u or --span before it; put one there, such "
-                         "as -m '*' for all markers",
-                         option);
+    if (status)
+        return status;
     if (group && selector->group_arg)
         return error_set(err, -EINVAL, "%s '%.200s' already has a --by; use --arg for more values",
                          selector_option(selector->kind), selector->text);
-    if (strlen(expression) > SELECTOR_MAX_TEXT || !expression[strspn(expression, " \t")])
-        return error_set(err, -EINVAL, "%s needs a value: argN, str(argN) or a marker's key",
-                         option);
-    if (selector->kind == SELECT_MARKERS)
-        parse_marker_arg(expression, &arg);
-    else if (!parse_operand_arg(expression, &arg))
-        return error_set(err, -EINVAL,
-                         "%s '%.200s' is not understood after %s; use arg0 to arg%d, or one inside "
-                         "str(), sql(), int(), uint(), long(), ulong() or hex()",
-                         option, expression, selector_option(selector->kind),
-                         SELECTOR_MAX_ARG_INDEX);
+    int index = add_expression(selector, option, expression, err);
+    if (group && index >= 0)
+        selector->group_arg = (uint32_t)index + 1;
+    return index < 0 ? index : 0;
+}
 
-    const char *misfit = arg_misfit(selector, &arg);
-    vec_push(&selector->args, arg);
-    if (misfit || operands_used(selector) > PROBE_MAX_OPERANDS) {
-        free_arg(&selector->args.items[--selector->args.count]);
-        if (misfit)
-            return error_set(err, -EINVAL, "%s '%.200s': %s", option, expression, misfit);
-        return error_set(err, -E2BIG, "%s '%.200s': a probe reads at most %d values; drop one",
-                         option, expression, PROBE_MAX_OPERANDS);
+static void free_filter(struct selector_filter *filter)
+{
+    free(filter->text);
+    free(filter->value);
+}
+
+int selection_add_filter(struct selection *selection, const char *condition, struct error *err)
+{
+    struct selector *selector;
+    struct selector_filter filter;
+    AUTO_FREE char *expression = NULL;
+    int status = find_qualified(selection, "--where", condition, &selector, err);
+
+    if (status)
+        return status;
+    if (selector->filters.count == SCOPE_MAX_FILTERS)
+        return error_set(err, -E2BIG, "%s '%.200s' can have at most %d of --where",
+                         selector_option(selector->kind), selector->text, SCOPE_MAX_FILTERS);
+    const char *fault = expression_parse_filter(condition, &filter, &expression);
+    int index = fault ? error_set(err, -EINVAL, "--where '%.200s': %s", condition, fault)
+                      : add_expression(selector, "--where", expression, err);
+    if (index < 0) {
+        free_filter(&filter);
+        return index;
     }
-    if (group)
-        selector->group_arg = (uint32_t)selector->args.count;
+    filter.arg = (uint32_t)index;
+    vec_push(&selector->filters, filter);
+    return 0;
+}
+
+int selection_add_except(struct selection *selection, const char *pattern, struct error *err)
+{
+    struct selector *selector = selection->selectors.count ? vec_last(&selection->selectors) : NULL;
+
+    if (!selector || selector->kind != SELECT_FUNCTIONS)
+        return error_set(err, -EINVAL, "--except applies to the -f before it; put one there");
+    if (strlen(pattern) > SELECTOR_MAX_TEXT || !pattern[strspn(pattern, " \t")])
+        return error_set(err, -EINVAL, "--except needs the name of a function, or a glob");
+    vec_push(&selector->exceptions, expression_trim(pattern, end_of(pattern)));
     return 0;
 }
 
@@ -251,23 +229,28 @@ static const char *parse_point(struct span_point *point)
     char *bracket = strrchr(text, '[');
 
     if (bracket && end_of(text)[-1] == ']') {
-        AUTO_FREE char *inside = copy_trimmed(bracket + 1, end_of(text) - 1);
+        AUTO_FREE char *inside = expression_trim(bracket + 1, end_of(text) - 1);
 
-        if (parse_operand_arg(inside, &point->key))
+        /* Any other name in brackets is a glob's set, or the arguments of a Go generic. */
+        if (expression_parse(inside, &point->key) && point->key.value.source == ARG_NAMED)
+            expression_free(&point->key);
+        if (point->key.text)
             *bracket = '\0';
         else if (strncasecmp(inside, "arg", 3) == 0 || strncasecmp(inside, "ret", 3) == 0)
             return "a key is [arg0] to [arg15], or [retval]";
     }
-    AUTO_FREE char *name = copy_trimmed(text, end_of(text));
+    AUTO_FREE char *name = expression_trim(text, end_of(text));
     bool keyed = point->key.text;
-    point->at_return = cut_suffix(name, "%return") || (keyed && point->key.source == ARG_RETVAL);
+    point->at_return =
+        cut_suffix(name, "%return") || (keyed && point->key.value.source == ARG_RETVAL);
     split_at(name, find_colon(name), &point->prefix, &point->name);
 
     if (!*point->name || (point->prefix && !*point->prefix))
         return "a point is PROVIDER:PROBE, FUNCTION or FUNCTION%return";
-    if (strchr(point->name, '%') && !strstr(point->name, "operator%"))
+    if (strchr(point->name, '%') && !strstr(point->name, "operator%") &&
+        !strstr(point->name, "%2e"))
         return "only %return may follow a function";
-    if (keyed && point->at_return && point->key.source != ARG_RETVAL)
+    if (keyed && point->at_return && point->key.value.source != ARG_RETVAL)
         return "arguments are gone when a function returns; use [retval]";
     if (point->key.format == OPERAND_STRING || point->key.format == OPERAND_SIZED_STRING)
         return "a key is a number or a pointer, not text";
@@ -291,7 +274,7 @@ static int parse_points(struct selector *selector, const char *text, bool ends, 
                              selector->text, SELECTOR_MAX_POINTS);
         bar = find_bar(text);
         vec_push(&selector->points,
-                 (struct span_point){.text = copy_trimmed(text, bar ? bar : end_of(text)),
+                 (struct span_point){.text = expression_trim(text, bar ? bar : end_of(text)),
                                      .ends = ends});
         struct span_point *point = vec_last(&selector->points);
         const char *fault = parse_point(point);
@@ -314,11 +297,11 @@ static int parse_span(struct selector *selector, struct error *err)
         dots = find_outside(dots + 2, "..");
     if (!dots)
         return error_set(err, -EINVAL, "--span '%.200s' is not understood; " SPAN_FORM, text);
-    selector->pattern = copy_trimmed(text, equals);
+    selector->pattern = expression_trim(text, equals);
     if (!*selector->pattern)
         return error_set(err, -EINVAL, "--span '%.200s' has no name; " SPAN_FORM, text);
 
-    AUTO_FREE char *begins = copy_trimmed(equals + 1, dots);
+    AUTO_FREE char *begins = expression_trim(equals + 1, dots);
     int status = parse_points(selector, begins, false, err);
     return status ? status : parse_points(selector, dots + 2, true, err);
 }
@@ -363,10 +346,16 @@ static void free_selector(struct selector *selector)
         free(point->text);
         free(point->prefix);
         free(point->name);
-        free_arg(&point->key);
+        expression_free(&point->key);
     }
     vec_each (arg, &selector->args)
-        free_arg(arg);
+        expression_free(arg);
+    vec_each (filter, &selector->filters)
+        free_filter(filter);
+    vec_each (pattern, &selector->exceptions)
+        free(*pattern);
+    vec_free(&selector->filters);
+    vec_free(&selector->exceptions);
     vec_free(&selector->points);
     vec_free(&selector->args);
     free(selector->text);

@@ -1,8 +1,9 @@
-/* What the user asked to trace: -m, -f, -u, --span, --enable, --by and --arg, parsed. */
+/* What the user asked to trace: -m, -f, -u, --span, --enable, and the options that qualify them. */
 #pragma once
 
 #include "base/error.h"
 #include "base/vec.h"
+#include "plan/expression.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -17,25 +18,6 @@ enum selector_kind {
 
 #define SELECTOR_MAX_TEXT 65536
 #define SELECTOR_MAX_POINTS 16
-#define SELECTOR_MAX_ARG_INDEX 15
-
-enum arg_source {
-    ARG_NUMBERED,
-    ARG_RETVAL,
-    ARG_KEY, /* a marker's */
-};
-
-/* One expression of --by or --arg, or a span's key. */
-struct selector_arg {
-    char *text; /* as typed, less its blanks; NULL for none */
-    char *key;
-    enum arg_source source;
-    uint8_t index;
-    bool cast;            /* `format` and `size` replace the argument's own */
-    uint8_t format, size; /* as in struct operand */
-    uint8_t length_index; /* of an OPERAND_SIZED_STRING */
-    bool sql;
-};
 
 /* `prefix:name` is a provider and a probe, or a file and a function. */
 struct span_point {
@@ -55,11 +37,14 @@ struct selector {
     VEC(struct span_point) points;
     VEC(struct selector_arg) args;
     uint32_t group_arg; /* as in struct scope_info */
+    VEC(struct selector_filter) filters;
+    VEC(char *) exceptions; /* patterns of functions to leave out */
 };
 
 /* All zeroes is empty, which selects every marker. */
 struct selection {
     VEC(struct selector) selectors;
+    bool only_asked_values; /* --no-params */
 };
 
 int selection_add(struct selection *selection, enum selector_kind kind, const char *text,
@@ -68,6 +53,12 @@ int selection_add(struct selection *selection, enum selector_kind kind, const ch
 /* Adds an argument to the last selector: --by if `group`, else --arg. */
 int selection_add_arg(struct selection *selection, const char *expression, bool group,
                       struct error *err);
+
+/* Adds a --where to the last selector. */
+int selection_add_filter(struct selection *selection, const char *condition, struct error *err);
+
+/* Adds an --except to the last selector, which must be -f. */
+int selection_add_except(struct selection *selection, const char *pattern, struct error *err);
 
 /* Whether markers are on: by -m, or because nothing else is selected. */
 bool selection_has_markers(const struct selection *selection);

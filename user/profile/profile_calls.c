@@ -1,5 +1,6 @@
 #include "base/text.h"
 #include "profile/profile_state.h"
+#include "stream/filter.h"
 
 #include <math.h>
 #include <string.h>
@@ -209,6 +210,7 @@ static NEVER_INLINE void keep_slow_nested(struct profile_state *state,
                                           const struct nested_calls *calls)
 {
     const struct event *begin = nested->begin;
+    struct arg args[SCOPE_MAX_ARGS];
     struct call call;
 
     /* The rest is large, and not looked at. */
@@ -217,8 +219,9 @@ static NEVER_INLINE void keep_slow_nested(struct profile_state *state,
     call.thread = calls->thread;
     call.begin_ns = begin->time_ns;
     call.end_ns = begin->time_ns + nested->total.wall_ns;
-    call.args = begin->probe.args;
-    call.arg_count = (uint32_t)min_u64(begin->probe.arg_count, SCOPE_MAX_ARGS);
+    call.args = args;
+    call.arg_count = scope_join_args(call.info, begin->probe.args, begin->probe.arg_count,
+                                     nested->end->probe.args, nested->end->probe.arg_count, args);
 
     lane_enter(lane);
     struct row *shared = lane ? lanes_origin_row(row) : row;

@@ -78,12 +78,43 @@ static void templates_are_dropped_but_operators_stay(void **state)
     }
 }
 
+static void escapes_are_decoded(void **state)
+{
+    static const char *const rust[][2] = {
+        {"_ZN4shop14gr$uf6$$udf$en17h0123456789abcdefE", "shop::größen"},
+        {"_ZN4shop23$u4ef7$$LT$a..b$GT$$C$x17h0123456789abcdefE", "shop::价<a::b>,x"},
+        {"_ZN4shop9a$u1f600$17h0123456789abcdefE", "shop::a😀"},
+        {"_ZN4shop13a$u9f$$ud800$17h0123456789abcdefE", "shop::a$u9f$$ud800$"},
+    };
+    static const char *const go[][3] = {
+        {"gopkg.in/yaml%2ev3.(*T).Load", "gopkg.in/yaml.v3.(*T).Load",
+         "gopkg.in/yaml.v3.(*T).Load"},
+        {"caf%c3%a9.F[...]", "café.F[...]", "café.F"},
+        {"a%00%2.(*Box[map[int]int]).Get", "a%00%2.(*Box[map[int]int]).Get", "a%00%2.(*Box).Get"},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_LEN(rust); i++) {
+        AUTO_FREE char *name = name_demangle(rust[i][0], false);
+
+        assert_string_equal(name, rust[i][1]);
+    }
+    for (size_t i = 0; i < ARRAY_LEN(go); i++) {
+        AUTO_FREE char *name = name_of_go(go[i][0]);
+
+        assert_string_equal(name, go[i][1]);
+        name_drop_go_generics(name);
+        assert_string_equal(name, go[i][2]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(symbols_become_known_names),
         cmocka_unit_test(a_long_name_is_demangled_and_a_bomb_is_not),
         cmocka_unit_test(templates_are_dropped_but_operators_stay),
+        cmocka_unit_test(escapes_are_decoded),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

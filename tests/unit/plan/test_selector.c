@@ -63,7 +63,7 @@ static void spans_have_points_and_keys(void **state)
     assert_true(points[0].at_return && !points[0].ends && !points[0].prefix);
     assert_string_equal(points[1].prefix, "p");
     assert_string_equal(points[1].name, "done");
-    assert_true(points[1].ends && points[1].key.index == 1 && points[1].key.size == 4);
+    assert_true(points[1].ends && points[1].key.value.index == 1 && points[1].key.size == 4);
     assert_string_equal(points[2].prefix, "../a.so");
     assert_string_equal(points[2].name, "T::operator||");
 
@@ -116,20 +116,19 @@ static void arguments_attach_to_the_last_selector(void **state)
     assert_int_equal(selection_add_arg(&selection, "STR( arg1, arg2 )", false, &err), 0);
     assert_int_equal(selection_add_arg(&selection, "sql(arg3)", true, &err), 0);
     assert_int_equal(selector->args.items[0].format, OPERAND_SIZED_STRING);
-    assert_int_equal(selector->args.items[0].length_index, 2);
+    assert_int_equal(selector->args.items[0].length.index, 2);
     assert_true(selector->group_arg == 2 && selector->args.items[1].sql);
 
     assert_says(selection_add_arg(&selection, "arg0", true, &err), &err, "already has a --by");
-    assert_says(selection_add_arg(&selection, "rows", false, &err), &err, "arg0 to arg15");
+    assert_says(selection_add_arg(&selection, "two words", false, &err), &err, "arg0 to arg15");
     assert_says(selection_add_arg(&selection, "int(arg0,arg1)", false, &err), &err, "understood");
-    assert_says(selection_add_arg(&selection, "retval", false, &err), &err, "before there is");
     assert_int_equal(selection_add_arg(&selection, "str(arg4,arg5)", false, &err), 0);
     assert_says(selection_add_arg(&selection, "str(arg6,arg7)", false, &err), &err, "at most 6");
     assert_int_equal(selector->args.count, 3);
 
     selector = add(&selection, SELECT_MARKERS, "db:*");
     assert_int_equal(selection_add_arg(&selection, "sql(query text)", true, &err), 0);
-    assert_string_equal(selector->args.items[0].key, "query text");
+    assert_string_equal(selector->args.items[0].value.name, "query text");
 }
 
 static void markers_are_on_unless_something_else_is_chosen(void **state)

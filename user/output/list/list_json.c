@@ -51,6 +51,16 @@ static json_t *make_sites(const struct catalog_entry *entry)
     return array;
 }
 
+static json_t *make_parameters(const struct catalog_entry *entry)
+{
+    json_t *array = entry->has_signature ? json_array() : json_null();
+
+    vec_each (parameter, &entry->parameters)
+        json_array_append_new(array, json_pack("{so so}", "name", make_text(parameter->name),
+                                               "type", make_text(parameter->type)));
+    return array;
+}
+
 static json_t *make_entry(const struct binary *binary, const struct catalog_entry *entry)
 {
     static const char *const options[] = {
@@ -76,6 +86,8 @@ static json_t *make_entry(const struct binary *binary, const struct catalog_entr
         {"address", make_known(function ? function->vaddr : 0)},
         {"size", make_known(function ? function->size : 0)},
         {"aliases", make_texts(entry->aliases.items, entry->aliases.count)},
+        {"parameters", make_parameters(entry)},
+        {"result_type", make_text(entry->result_type)},
         {"keys", make_texts(info->arg_names, info->arg_count)},
         {"probes", make_texts(entry->probes.items, entry->probes.count)},
         {"operands", make_text(entry->operands)},

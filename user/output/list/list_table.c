@@ -44,7 +44,7 @@ static void start_file(struct table_writer *writer, const struct binary *binary)
         {CATALOG_FUNCTIONS, "BYTES", false, 2},
         {CATALOG_FUNCTIONS, "SITES", false, 3},
         {CATALOG_FUNCTIONS, "SOURCE", true, 1},
-        {CATALOG_FUNCTIONS, "NOTE", true, 0},
+        {CATALOG_FUNCTIONS, "PARAMETERS AND NOTE", true, 0},
         {TABLE_SKIPPED, "CANNOT BE TRACED", true, 0},
         {TABLE_SKIPPED, "SOURCE", true, 1},
         {TABLE_SKIPPED, "BECAUSE", true, 0},
@@ -109,13 +109,43 @@ static char *source_of(const struct scope_info *info)
     return mem_printf("%s:%u", basename(info->source_file), info->source_line);
 }
 
+/* (int id, const char *path) -> int */
+static void write_signature(FILE *out, const struct catalog_entry *entry)
+{
+    fputc('(', out);
+    vec_each (parameter, &entry->parameters) {
+        const char *type = parameter->type;
+        bool apart = parameter->name && *type && !strchr("*&", type[strlen(type) - 1]);
+
+        fprintf(out, "%s%s%s%s", parameter == entry->parameters.items ? "" : ", ", type,
+                apart ? " " : "", parameter->name ? parameter->name : "");
+    }
+    fprintf(out, ")%s%s", entry->result_type ? " -> " : "",
+            entry->result_type ? entry->result_type : "");
+}
+
 static char *function_note(const struct catalog_entry *entry)
 {
-    const char *note = entry->info->note ? entry->info->note : "";
-    AUTO_FREE char *aliases = join(entry->aliases.items, entry->aliases.count);
+    char *text = NULL;
+    size_t size;
 
-    return mem_printf("%s%s%s%s", note, *note && *aliases ? "; " : "",
-                      *aliases ? "also named " : "", aliases);
+    if (!entry->has_signature && !entry->info->note && !entry->aliases.count)
+        return mem_strdup("");
+    FILE *out = open_memstream(&text, &size);
+    if (!out)
+        abort();
+    if (entry->has_signature)
+        write_signature(out, entry);
+    if (entry->info->note)
+        fprintf(out, "%s%s", ftell(out) ? "; " : "", entry->info->note);
+    for (size_t i = 0; i < entry->aliases.count; i++)
+        fprintf(out, "%s%s",
+                i            ? ", "
+                : ftell(out) ? "; also named "
+                             : "also named ",
+                entry->aliases.items[i]);
+    fclose(out);
+    return text;
 }
 
 static void add_entry(void *context, const struct binary *binary, const struct catalog_entry *entry)

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #define SOURCE_BUDGET_BYTES (UINT64_C(4) << 30)
+#define LONGEST_NOP 10 /* a probe may stand after it */
 
 static void add_text(struct catalog_texts *texts, const char *text)
 {
@@ -73,8 +74,9 @@ static void visit_markers(struct binary *binary, const char *pattern,
 
 /* ---- USDT ---- */
 
-static void name_probes(const struct usdt_notes *notes, struct catalog_entry *entry)
+static void name_probes(struct binary *binary, struct catalog_entry *entry)
 {
+    const struct usdt_notes *notes = binary_usdt_notes(binary);
     const char *provider_end = strchr(entry->info->name, ':');
 
     for (int ends = 0; ends < 2; ends++) {
@@ -82,7 +84,8 @@ static void name_probes(const struct usdt_notes *notes, struct catalog_entry *en
             if ((entry->sites[i].role == ROLE_PAIR_END) != ends)
                 continue;
             vec_each (note, &notes->all) {
-                if (note->vaddr != entry->sites[i].vaddr ||
+                if (entry->sites[i].vaddr - note->vaddr >
+                        (binary_is_on_long_nop(binary, note) ? LONGEST_NOP : 0) ||
                     strstr(note->name, provider_end + 1) != note->name)
                     continue;
                 add_text(&entry->probes, note->name);
@@ -107,7 +110,7 @@ static void visit_usdt(struct binary *binary, const char *pattern, struct catalo
                                       .sites = &plan.sites.items[at]};
         for (; at < plan.sites.count && plan.sites.items[at].scope == scope; at++)
             entry.site_count++;
-        name_probes(binary_usdt_notes(binary), &entry);
+        name_probes(binary, &entry);
         visitor.visit(visitor.context, &entry);
     }
     visit_skips(&plan, CATALOG_USDT, SCOPE_USDT, visitor);
@@ -134,6 +137,33 @@ static void find_aliases(const struct binary *binary, const char *name, struct c
         if (entry->aliases.count == count)
             free(alias);
     }
+}
+
+static void add_parameter(void *context, const char *name, const char *type)
+{
+    struct catalog_entry *entry = context;
+
+    vec_push(&entry->parameters, (struct catalog_parameter){name, mem_strdup(type)});
+}
+
+static void find_parameters(struct source *source, struct catalog_entry *entry)
+{
+    Dwarf_Die described;
+
+    entry->has_signature = !(entry->function->flags & FUNCTION_IFUNC) &&
+                           source_function_entry(source, entry->function->vaddr, &described);
+    if (entry->has_signature)
+        entry->result_type = signature_describe(&described, add_parameter, entry);
+}
+
+static void free_entry(struct catalog_entry *entry)
+{
+    for (size_t i = 0; i < entry->aliases.count; i++)
+        free((char *)entry->aliases.items[i]);
+    vec_each (parameter, &entry->parameters)
+        free(parameter->type);
+    vec_free(&entry->parameters);
+    free(entry->result_type);
 }
 
 static void visit_function(struct binary *binary, const struct binary_function *function,
@@ -163,9 +193,9 @@ static void visit_function(struct binary *binary, const struct binary_function *
         entry.info = &bare;
     }
     find_aliases(binary, entry.info->name, &entry);
+    find_parameters(source, &entry);
     visitor.visit(visitor.context, &entry);
-    for (size_t i = 0; i < entry.aliases.count; i++)
-        free((char *)entry.aliases.items[i]);
+    free_entry(&entry);
 }
 
 struct inlined_listing {

@@ -18,6 +18,11 @@ struct catalog_texts {
     size_t count;
 };
 
+struct catalog_parameter {
+    const char *name; /* or NULL */
+    char *type;
+};
+
 /* Valid during the visit. Text is raw; what does not apply is NULL or 0. */
 struct catalog_entry {
     enum catalog_part part;
@@ -28,6 +33,9 @@ struct catalog_entry {
 
     const struct binary_function *function;
     struct catalog_texts aliases;
+    bool has_signature; /* from debug information */
+    VEC(struct catalog_parameter) parameters;
+    char *result_type; /* or NULL */
 
     struct catalog_texts probes; /* of USDT: those that begin it, then those that end it */
     const char *operands;        /* of the first */

@@ -181,7 +181,7 @@ static int check(struct searched_files files, const struct selector *selector, u
     if (found & FOUND_ANY) {
         for (size_t i = 0; selector->kind == SELECT_MARKERS && i < selector->args.count; i++)
             if (!(found & (uint32_t)FOUND_FIRST_ARG << i))
-                return no_marker(files, selector, selector->args.items[i].key, err);
+                return no_marker(files, selector, selector->args.items[i].value.name, err);
         return 0;
     }
 

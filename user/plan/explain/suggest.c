@@ -50,7 +50,7 @@ void suggest_functions(struct binary *binary, struct near *near)
          function++) {
         if (!name_is_mangled(function->symbol) || may_hold(near->wanted, function->symbol)) {
             AUTO_FREE char *name = function->flags & FUNCTION_GO
-                                       ? mem_strdup(function->symbol)
+                                       ? name_of_go(function->symbol)
                                        : name_demangle(function->symbol, false);
 
             name_drop_templates(name);

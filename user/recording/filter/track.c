@@ -71,6 +71,17 @@ static bool count_hidden(struct tracker *tracker, const struct event *event)
     return true;
 }
 
+/* Every call must be seen as it begins. Whoever reads the recording applies the conditions. */
+static void describe_plainly(struct tracker *tracker, const struct event *event)
+{
+    struct scope_info info = *event->info;
+    struct event plain = *event;
+
+    info.filter_count = info.result_count = 0;
+    plain.info = &info;
+    event_put(&tracker->paired, &plain);
+}
+
 static void pass(struct tracker *tracker, const struct event *event)
 {
     bool probe = event->type == EVENT_PROBE, guarded = probe && (event->flags & EVENT_GUARDED);
@@ -83,7 +94,9 @@ static void pass(struct tracker *tracker, const struct event *event)
         rewritten->flags &= ~EVENT_GUARDED;
         tracker->event = rewritten;
     }
-    if (event->type != EVENT_STOP)
+    if (event->type == EVENT_SCOPE)
+        describe_plainly(tracker, event);
+    else if (event->type != EVENT_STOP)
         event_put(&tracker->paired, event);
     if (crosses_threads(event))
         event_put(&tracker->paired,

@@ -1,0 +1,65 @@
+#include "elf/dwarf/sections.h"
+
+#include <gelf.h>
+#include <zstd.h>
+
+/* ELFCOMPRESS_ZSTD of the generic ABI. libdw knows it from 0.189, and only if it was built to. */
+#define COMPRESSED_BY_ZSTD 2
+
+static void unpack_zstd(struct dwarf_sections *sections, Elf_Scn *section)
+{
+    GElf_Shdr header;
+    GElf_Chdr compression;
+
+    if (!gelf_getshdr(section, &header) || !(header.sh_flags & SHF_COMPRESSED) ||
+        !gelf_getchdr(section, &compression) || compression.ch_type != COMPRESSED_BY_ZSTD ||
+        compression.ch_size > UINT32_MAX)
+        return;
+    Elf_Data *data = elf_getdata(section, NULL);
+    void *bytes = mem_resize(NULL, compression.ch_size + 1, 1);
+
+    vec_push(&sections->unpacked, bytes);
+    if (ZSTD_decompress(bytes, compression.ch_size, (const char *)data->d_buf + sizeof compression,
+                        data->d_size - sizeof compression) != compression.ch_size)
+        return;
+    data->d_buf = bytes;
+    data->d_size = compression.ch_size;
+    data->d_type = ELF_T_BYTE;
+    header.sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
+    gelf_update_shdr(section, &header);
+}
+
+static bool has_zstd(Elf *elf)
+{
+    GElf_Chdr compression;
+
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
+        if (gelf_getchdr(section, &compression) && compression.ch_type == COMPRESSED_BY_ZSTD)
+            return true;
+    return false;
+}
+
+struct dwarf_sections dwarf_sections_open(int fd)
+{
+    struct dwarf_sections sections = {.elf = elf_begin(fd, ELF_C_READ_MMAP, NULL)};
+
+    /* Headers can be changed only in a copy. */
+    if (sections.elf && has_zstd(sections.elf)) {
+        elf_end(sections.elf);
+        sections.elf = elf_begin(fd, ELF_C_READ, NULL);
+        for (Elf_Scn *section = NULL; (section = elf_nextscn(sections.elf, section));)
+            unpack_zstd(&sections, section);
+    }
+    if (sections.elf)
+        sections.dwarf = dwarf_begin_elf(sections.elf, DWARF_C_READ, NULL);
+    return sections;
+}
+
+void dwarf_sections_close(struct dwarf_sections *sections)
+{
+    dwarf_end(sections->dwarf);
+    elf_end(sections->elf);
+    vec_each (bytes, &sections->unpacked)
+        free(*bytes);
+    vec_free(&sections->unpacked);
+}

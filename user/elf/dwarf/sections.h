@@ -1,0 +1,17 @@
+/* Opens a file's DWARF for libdw, whatever its sections are compressed with. */
+#pragma once
+
+#include "base/vec.h"
+
+#include <elfutils/libdw.h>
+
+/* All zeroes is closed. */
+struct dwarf_sections {
+    Dwarf *dwarf; /* or NULL */
+    Elf *elf;
+    VEC(void *) unpacked;
+};
+
+/* `fd` must stay open meanwhile. Closing frees all that was unpacked. */
+struct dwarf_sections dwarf_sections_open(int fd);
+void dwarf_sections_close(struct dwarf_sections *sections);
