@@ -28,7 +28,19 @@ static int parse_exception(const struct option_spec *spec, void *field, const ch
     return selection_add_except(field, text, err);
 }
 
-static const struct option_type where_type = {.parse = parse_condition}, except_type = {.parse = parse_exception};
+static int parse_no_params(const struct option_spec *spec, void *field, const char *text,
+                           struct error *err)
+{
+    (void)spec;
+    (void)text;
+    (void)err;
+    ((struct selection *)field)->only_asked_values = true;
+    return 0;
+}
+
+static const struct option_type no_params_type = {.parse = parse_no_params},
+                                where_type = {.parse = parse_condition},
+                                except_type = {.parse = parse_exception};
 static const struct option_type markers_type = {parse_selector, .variant = SELECT_MARKERS},
                                 functions_type = {parse_selector, .variant = SELECT_FUNCTIONS},
                                 usdt_type = {parse_selector, .variant = SELECT_USDT},
@@ -47,7 +59,7 @@ const struct option_spec selector_options[] = {
      "start of a mapped file's name. Repeatable.",
      .type = &functions_type},
     {"except", 0, "PATTERN", "Leave the functions that match out of the preceding -f. Repeatable.",
- .type = &except_type},
+     .type = &except_type},
     {"usdt", 'u', "PROVIDER:PATTERN",
      "USDT probes, paired by name: the glob matches the x of x__start and x__done. Repeatable.",
      .type = &usdt_type},
@@ -57,15 +69,19 @@ const struct option_spec selector_options[] = {
      "Repeatable.",
      .type = &span_type},
     {"by", 0, "EXPR",
-     "Split the preceding -m, -f, -u or --span into a row for each value of a parameter, a field such as str(c->cmd->name), retval, argN or a marker's key.",
+     "Split the preceding -m, -f, -u or --span into a row for each value of a parameter, a field "
+     "such as str(c->cmd->name), retval, argN or a marker's key.",
      .type = &by_type},
     {"arg", 0, "EXPR", "Like --by, but only show the value beside the slowest calls. Repeatable.",
      .type = &arg_type},
     {"where", 0, "'EXPR OP VALUE'",
-     "Keep only those calls of the preceding selector for which this holds, as in 'retval >= 400'. OP is ==, !=, <, <=, >, >=, or ~ for a glob. Repeatable: all must hold.",
+     "Keep only those calls of the preceding selector for which this holds, as in 'retval >= 400'. "
+     "OP is ==, !=, <, <=, >, >=, or ~ for a glob. Repeatable: all must hold.",
      .type = &where_type},
-    {"no-params", 0, NULL, "Read only the values that --by, --arg and --where name. Otherwise a function with debug information shows its parameters and result beside its slowest calls.",
-     OPTION(option_flag, struct selection, only_asked_values)},
+    {"no-params", 0, NULL,
+     "Read only the values that --by, --arg and --where name. Otherwise a function with debug "
+     "information shows its parameters and result beside its slowest calls.",
+     .type = &no_params_type},
     {"enable", 0, "PROVIDER:PROBE", "Raise that probe's semaphore and record nothing. Repeatable.",
      .type = &enable_type},
     {0},

@@ -20,8 +20,8 @@ struct source {
     struct binary *binary;
     struct dwarf_sections sections;
     VEC(struct unit_range) ranges; /* by address */
-    struct map typed; /* the walked units that describe types, which those of -g1 do not */
-    struct map walked;             /* by unit */
+    struct map typed;  /* the walked units that describe types, which those of -g1 do not */
+    struct map walked; /* by unit */
     /* Of the units walked so far. A function is known by the entry that its copies refer to. */
     struct map bodies;  /* address: Dwarf_Die */
     struct map inlined; /* function: Dwarf_Die */
@@ -154,7 +154,8 @@ static void walk_unit(struct source *source, Dwarf_Die unit)
     for (;;) {
         int tag = dwarf_tag(&path[depth]);
 
-        if (!typed && (typed = tag == DW_TAG_formal_parameter || tag == DW_TAG_base_type || tag == DW_TAG_imported_unit))
+        if (!typed && (typed = tag == DW_TAG_formal_parameter || tag == DW_TAG_base_type ||
+                               tag == DW_TAG_imported_unit))
             map_put(&source->typed, (uintptr_t)unit.cu, 0, source);
         note_entry(source, &path[depth], tag);
         if (depth + 1 < MAX_DEPTH && dwarf_child(&path[depth], &path[depth + 1]) == 0) {

@@ -63,7 +63,8 @@ void conditions_classify(struct pairer *pairer, struct hit *hit, const char *nam
     else
         hit->label = hit_resolve_label(
             pairer, scope,
-            &(struct event){.probe = {.name = name, .args = hit->args, .arg_count = hit->arg_count}});
+            &(struct event){
+                .probe = {.name = name, .args = hit->args, .arg_count = hit->arg_count}});
 }
 
 /* ---- Waiting for a result. ---- */
@@ -124,7 +125,8 @@ static void release(struct pairer *pairer, struct stack *stack)
 
     if (2 * wait->first >= wait->hits.count) {
         wait->hits.count -= wait->first;
-        memmove(wait->hits.items, wait->hits.items + wait->first, wait->hits.count * sizeof(void *));
+        memmove(wait->hits.items, wait->hits.items + wait->first,
+                wait->hits.count * sizeof(void *));
         wait->first = 0;
     }
     if (wait->hits.count)
@@ -141,7 +143,8 @@ static bool match_begin(struct result_wait *wait, const struct hit *hit)
     for (size_t i = wait->begins.count; i-- > 0;) {
         struct waiting_hit *begin = wait->begins.items[i];
 
-        if (begin->hit.address != hit->address || begin->hit.scope->identity != hit->scope->identity)
+        if (begin->hit.address != hit->address ||
+            begin->hit.scope->identity != hit->scope->identity)
             continue;
         if (hit->role == ROLE_LEAVE || hit->role == ROLE_RETURNED) {
             stop_waiting(wait, i, hit);

@@ -29,7 +29,7 @@ void pair_warn(struct pairer *pairer, enum limit limit)
     static const enum diagnostic codes[] = {[LIMIT_DEPTH] = DIAG_TOO_MANY_OPEN_CALLS,
                                             [LIMIT_ASYNC] = DIAG_TOO_MANY_ASYNC_CALLS,
                                             [LIMIT_QUEUE] = DIAG_REORDER_OVERFLOW,
- [LIMIT_RESULT] = DIAG_RESULT_TOO_LATE};
+                                            [LIMIT_RESULT] = DIAG_RESULT_TOO_LATE};
 
     if (!(pairer->warned & (1U << limit)))
         pair_tell(
@@ -123,8 +123,8 @@ void frame_add_results(struct frame *frame, const struct hit *end)
     AUTO_FREE struct arg *own = frame->args;
     struct arg all[SCOPE_MAX_ARGS];
 
-    frame->arg_count = scope_join_args(frame->scope->info, own, frame->arg_count, end->args,
-                                       end->arg_count, all);
+    frame->arg_count =
+        scope_join_args(frame->scope->info, own, frame->arg_count, end->args, end->arg_count, all);
     frame->args = NULL;
     args_keep(&frame->args, &frame->args_size, all, frame->arg_count);
 }

@@ -58,7 +58,7 @@ void hit_put(struct pairer *pairer, const struct event *event)
                !roles_admit(&hit)) {
         return;
     } else if (!hit.label && (ROLE_BIT(hit.role) & NAMED_ROLES) &&
- !(scope->waits_for_result && hit.role == ROLE_ENTER)) {
+               !(scope->waits_for_result && hit.role == ROLE_ENTER)) {
         conditions_classify(pairer, &hit, event->probe.name);
     }
 

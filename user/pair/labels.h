@@ -22,7 +22,7 @@ struct scope {
     /* The same, but also NULL if there is any more to know of a begin than that. */
     const struct label *usual_label;
     bool hidden, moved, detached;
-    bool waits_for_result; /* its label, or whether a call counts, depends on that */
+    bool waits_for_result;  /* its label, or whether a call counts, depends on that */
     struct filter *filters; /* those of `info`, or NULL */
 
     /* If it is probed in slices. */

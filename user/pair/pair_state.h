@@ -83,7 +83,7 @@ struct stack {
     struct frame *buckets[STACK_BUCKETS]; /* the innermost frame of each label, by its id */
     uint32_t hidden;                      /* unselected SCOPETOP_BEGINs above the innermost one */
     uint32_t width;                       /* words in use */
-    struct result_wait *wait; /* hits that wait for a result, or NULL */
+    struct result_wait *wait;             /* hits that wait for a result, or NULL */
     bool of_thread, counted;              /* counted: the latest hit brought counters */
     uint64_t owed_ns, cpu_at_hit_ns;      /* probe cost that follows the latest hit's stamp */
     uint64_t now[];                       /* running totals, as in a struct call_measures */

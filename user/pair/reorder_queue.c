@@ -55,12 +55,12 @@ static void apply_to_goroutine(struct pairer *pairer, const struct hit *hit, uin
     }
     bool in_doubt = process->gaps || hit->time_ns < pairer->forced_ns;
     if (in_doubt)
-        stack_abandon_all(pairer, stack, NULL, CALL_UNTIMED);
+        conditions_abandon_all(pairer, stack, NULL, CALL_UNTIMED);
     stack_stamp(pairer, stack, hit->time_ns, hit->cost);
-    roles_apply(pairer, stack, hit);
+    conditions_apply(pairer, stack, hit);
     if (in_doubt)
-        stack_abandon_all(pairer, stack, NULL, CALL_UNTIMED);
-    if (!stack->frames.count)
+        conditions_abandon_all(pairer, stack, NULL, CALL_UNTIMED);
+    if (!stack->frames.count && !stack->wait)
         free(map_remove(&pairer->goroutines, process->serial, goroutine));
 }
 
@@ -80,8 +80,8 @@ void reorder_drop_open(struct pairer *pairer, const struct pair_process *process
         if (process && entry->a != process->serial)
             continue;
         stack_stamp(pairer, stack, time_ns, COST_SHARED);
-        stack_abandon_all(pairer, stack, scope, outcome);
-        if (!stack->frames.count)
+        conditions_abandon_all(pairer, stack, scope, outcome);
+        if (!stack->frames.count && !stack->wait)
             vec_push(&emptied, *entry);
     }
     vec_each (entry, &emptied)

@@ -45,8 +45,8 @@ static void pause_thread(struct pairer *pairer, struct pair_thread *thread,
 
 void slices_take_up(struct pairer *pairer, struct pair_thread *thread, uint64_t time_ns)
 {
-    if (!thread->stack->frames.count && !thread->stack->wait && !thread->stack->hidden && pairer->edges.count &&
-        vec_last(&pairer->edges)->time_ns <= time_ns)
+    if (!thread->stack->frames.count && !thread->stack->wait && !thread->stack->hidden &&
+        pairer->edges.count && vec_last(&pairer->edges)->time_ns <= time_ns)
         thread->next_edge = pairer->edges.count;
     while (slices_due(pairer, thread, time_ns)) {
         const struct slice_edge *edge = &pairer->edges.items[thread->next_edge++];

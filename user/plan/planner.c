@@ -12,8 +12,10 @@ struct planner planner_open(struct binary *binary, const struct plan_options *op
                             struct plan *plan)
 {
     static const struct plan_options defaults = {0};
-    struct planner planner = {
-        .binary = binary, .options = options ? options : &defaults, .plan = plan, .only_asked_values = options && options->only_asked_values};
+    struct planner planner = {.binary = binary,
+                              .options = options ? options : &defaults,
+                              .plan = plan,
+                              .only_asked_values = options && options->only_asked_values};
 
     vec_each (scope, &plan->scopes)
         if (scope->vaddr)

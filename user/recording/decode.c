@@ -156,12 +156,26 @@ static inline struct seen_scope *find_scope(const struct chunk_decoder *decoder,
     return known ? &decoder->scopes.items[id] : NULL;
 }
 
+static void get_conditions(struct cursor *in, struct scope_info *info, struct scope_filter *filters)
+{
+    info->flags &= ~RECORDING_SCOPE_CONDITIONS;
+    info->result_count = get_at_most(in, info->arg_count);
+    info->filter_count = get_at_most(in, SCOPE_MAX_FILTERS);
+    info->filters = filters;
+    for (uint32_t i = 0; i < info->filter_count; i++) {
+        filters[i].arg = get_at_most(in, SCOPE_MAX_ARGS - 1);
+        filters[i].comparison = get_at_most(in, COMPARE_COUNT - 1);
+        filters[i].value = get_text_or_null(in);
+    }
+}
+
 /* Delivers the description unless it is known. Returns NULL if it is malformed. */
 static struct seen_scope *get_scope(struct chunk_decoder *decoder, struct event *event)
 {
     struct cursor *in = &decoder->records;
     uint32_t id = get_at_most(in, RECORDING_MAX_SCOPES - 1);
     struct scope_info info = {0};
+    struct scope_filter filters[SCOPE_MAX_FILTERS];
 
     info.kind = get_at_most(in, SCOPE_KIND_COUNT - 1);
     info.flags = get_at_most(in, UINT32_MAX);
@@ -174,6 +188,8 @@ static struct seen_scope *get_scope(struct chunk_decoder *decoder, struct event 
     for (uint32_t i = 0; i < info.arg_count; i++)
         info.arg_names[i] = get_text_or_null(in);
     info.group_arg = get_at_most(in, SCOPE_MAX_ARGS);
+    if (info.flags & RECORDING_SCOPE_CONDITIONS)
+        get_conditions(in, &info, filters);
     info.code = get_number(in);
     info.tail_count = get_at_most(in, RECORDING_MAX_TAILS);
     decoder->tails.count = 0;

@@ -121,14 +121,26 @@ static void put_costs(struct column *out, const struct event *event)
     }
 }
 
+static void put_conditions(struct column *out, const struct scope_info *info)
+{
+    put_number(out, info->result_count);
+    put_number(out, info->filter_count);
+    for (uint32_t i = 0; i < info->filter_count; i++) {
+        put_number(out, info->filters[i].arg);
+        put_number(out, info->filters[i].comparison);
+        put_text(out, info->filters[i].value);
+    }
+}
+
 static void put_scope(struct column *out, uint32_t id, const struct scope_info *info)
 {
     uint32_t tails =
         info->tail_count < RECORDING_MAX_TAILS ? info->tail_count : RECORDING_MAX_TAILS;
+    bool conditions = info->result_count || info->filter_count;
 
     put_number(out, id);
     put_number(out, info->kind);
-    put_number(out, info->flags);
+    put_number(out, info->flags | (conditions ? RECORDING_SCOPE_CONDITIONS : 0));
     put_text(out, info->name);
     put_text(out, info->category);
     put_text(out, info->source_file);
@@ -138,6 +150,8 @@ static void put_scope(struct column *out, uint32_t id, const struct scope_info *
     for (uint32_t i = 0; i < info->arg_count; i++)
         put_text(out, info->arg_names[i]);
     put_number(out, info->group_arg);
+    if (conditions)
+        put_conditions(out, info);
     put_number(out, info->code);
     put_number(out, tails);
     for (uint32_t i = 0; i < tails; i++) {

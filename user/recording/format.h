@@ -18,6 +18,8 @@ _Static_assert(ROLE_COUNT <= 32 && COST_COUNT <= 8, "a role and a cost share one
 #define RECORDING_MAX_PAYLOAD (16U << 20)
 #define RECORDING_MAX_FRAME (RECORDING_MAX_PAYLOAD + (RECORDING_MAX_PAYLOAD >> 6))
 #define RECORDING_MAX_TEXT (256U << 10)
+/* Among a scope's flags: its results and filters follow. */
+#define RECORDING_SCOPE_CONDITIONS (1U << 13)
 #define RECORDING_MAX_TAILS (1U << 18)
 #define RECORDING_MAX_SCOPES (1U << 22)
 
