@@ -27,6 +27,8 @@ const struct column fixed_columns[COLUMN_FIXED_COUNT] = {
     FIXED(COLUMN_PROBE_COST, "probe_cost", "probe_cost_ns", UNIT_NS),
 };
 
+const struct column coverage_column = {"coverage", "coverage", UNIT_SHARE, COLUMN_COVERAGE, 0};
+
 struct column column_counter(const struct profile *profile, uint32_t index, bool self)
 {
     const char *name = profile->run.counters[index].name;
@@ -54,19 +56,26 @@ bool column_find(const struct profile *profile, const char *name, struct column 
         if (strcasecmp(out->name, name) == 0 || strcasecmp(out->field, name) == 0)
             return true;
     }
-    return false;
+    *out = coverage_column;
+    return strcasecmp(out->name, name) == 0;
+}
+
+/* Of the durations, for the columns from COLUMN_MIN to COLUMN_P999. */
+static double quantile_of(enum column_id id)
+{
+    static const double percentiles[] = {0.5, 0.9, 0.99, 0.999};
+
+    return id == COLUMN_MIN ? 0 : id < COLUMN_P50 ? 1 : percentiles[id - COLUMN_P50];
 }
 
 static bool duration_figure(enum column_id id, const struct row *row, uint64_t *ns)
 {
-    static const double shares[] = {0.5, 0.9, 0.99, 0.999};
-
     if (!row->calls || !row->durations.count)
         return false;
     *ns = id == COLUMN_MIN    ? row->durations.min_ns
           : id == COLUMN_MAX  ? row->durations.max_ns
           : id == COLUMN_MEAN ? (row->sum_ns + row->calls / 2) / row->calls
-                              : histogram_percentile(&row->durations, shares[id - COLUMN_P50]);
+                              : histogram_percentile(&row->durations, quantile_of(id));
     return true;
 }
 
@@ -101,13 +110,17 @@ struct figure column_figure(const struct column *column, const struct profile *p
 {
     uint64_t value;
 
+    if (column->id == COLUMN_COVERAGE)
+        return (struct figure){FIGURE_EXACT, row_coverage(profile, row)};
     if (column->id == COLUMN_METRIC)
         return row_metric(profile, row, column->index);
     if (column->id >= COLUMN_COUNTER)
         return row_counter(profile, row, column->index, column->id == COLUMN_SELF_COUNTER);
     if (!column_integer(column->id, profile, row, &value))
         return (struct figure){FIGURE_UNKNOWN, 0};
-    return (struct figure){FIGURE_EXACT, (double)value};
+    bool biased = column->id > COLUMN_MIN && column->id <= COLUMN_P999 &&
+                  row_slices_bias(profile, row, quantile_of(column->id));
+    return (struct figure){biased ? FIGURE_ESTIMATE : FIGURE_EXACT, (double)value};
 }
 
 uint64_t column_round(double value)

@@ -31,8 +31,9 @@ enum column_id {
     COLUMN_BLOCKED,
     COLUMN_PROBE_COST,
     COLUMN_FIXED_COUNT,
+    COLUMN_COVERAGE = COLUMN_FIXED_COUNT,
     /* These take an index. */
-    COLUMN_COUNTER = COLUMN_FIXED_COUNT,
+    COLUMN_COUNTER,
     COLUMN_SELF_COUNTER,
     COLUMN_METRIC,
 };
@@ -46,6 +47,7 @@ struct column {
 };
 
 extern const struct column fixed_columns[COLUMN_FIXED_COUNT];
+extern const struct column coverage_column;
 
 struct column column_counter(const struct profile *profile, uint32_t index, bool self);
 struct column column_metric(uint32_t metric);

@@ -74,7 +74,7 @@ static int plan_new_file(struct probe_set *probes, struct target_file *file, str
                 scopes_detach(probes, *scope);
     if (result)
         return result;
-    scopes_adopt(probes, file, &plan, false);
+    scopes_adopt(probes, file, &plan, ORIGIN_SELECTION);
     if (sites_file(probes, file))
         sites_file(probes, file)->loaded_late = probes->armed;
     return 0;

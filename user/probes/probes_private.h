@@ -27,6 +27,13 @@ struct site {
     uint32_t call_cost_ns; /* PART_TRIAL */
 };
 
+/* Who asked for a scope. */
+enum scope_origin {
+    ORIGIN_SELECTION, /* the command line, for a file that is there or appears */
+    ORIGIN_USER,      /* the live view's user, so its earlier calls were not seen */
+    ORIGIN_SCOPETOP,  /* the same, but it is under the default cap */
+};
+
 struct traced_scope {
     uint32_t id;
     struct scope_info *info;
@@ -127,7 +134,7 @@ void scopes_detach(struct probe_set *probes, struct traced_scope *scope);
 struct plan_options scopes_plan_options(const struct probe_set *probes);
 /* Takes what it needs from the plan and frees it. Returns the number of new scopes. */
 size_t scopes_adopt(struct probe_set *probes, struct target_file *file, struct plan *plan,
-                    bool capped);
+                    enum scope_origin origin);
 int scopes_check_matches(const struct probe_set *probes, const struct selection *selection,
                          const struct plan_matches *matches, struct error *err);
 /* Once the links are in line. */

@@ -30,26 +30,28 @@ static int plan_pattern(struct probe_set *probes, const char *pattern, plan_take
     return result;
 }
 
-static size_t adopt_uncapped(struct probe_set *probes, struct target_file *file, struct plan *plan)
+static size_t adopt_for_user(struct probe_set *probes, struct target_file *file, struct plan *plan)
 {
-    return scopes_adopt(probes, file, plan, false);
+    return scopes_adopt(probes, file, plan, ORIGIN_USER);
 }
 
 int probes_add_pattern(struct probe_set *probes, const char *pattern, size_t *added,
                        struct error *err)
 {
-    return plan_pattern(probes, pattern, adopt_uncapped, added, err);
+    return plan_pattern(probes, pattern, adopt_for_user, added, err);
 }
 
 static size_t add_function(struct probe_set *probes, struct target_file *file, uint64_t vaddr,
-                           bool capped)
+                           enum scope_origin origin)
 {
     struct plan_options options = scopes_plan_options(probes);
     AUTO(plan_free) struct plan plan = {0};
 
     plan_function_at(file->binary, vaddr, &options, &plan);
     /* Nobody asked for it, so nobody needs to know why not. */
-    return capped && !plan.scopes.count ? 0 : scopes_adopt(probes, file, &plan, capped);
+    return origin == ORIGIN_SCOPETOP && !plan.scopes.count
+               ? 0
+               : scopes_adopt(probes, file, &plan, origin);
 }
 
 const char *probes_add_hot(struct probe_set *probes, uint64_t device, uint64_t inode,
@@ -62,7 +64,7 @@ const char *probes_add_hot(struct probe_set *probes, uint64_t device, uint64_t i
     binary_load_functions(file->binary);
     const struct binary_function *function = binary_function_at(file->binary, vaddr);
     if (!function || plan_is_thread_root(function->symbol) ||
-        !add_function(probes, file, vaddr, true))
+        !add_function(probes, file, vaddr, ORIGIN_SCOPETOP))
         return NULL;
     return (*vec_last(&probes->scopes))->info->name;
 }
@@ -94,7 +96,7 @@ static size_t add_shared(struct probe_set *probes, const char *name)
         /* A name such as [libc.so.6], for code without a symbol, is no pattern. */
         vec_each (function, &matches.functions)
             if (matches.exact)
-                added += add_function(probes, file, (*function)->vaddr, true);
+                added += add_function(probes, file, (*function)->vaddr, ORIGIN_SCOPETOP);
         vec_free(&matches.functions);
     }
     return added;
@@ -108,7 +110,7 @@ static size_t add_callees(struct probe_set *probes, struct target_file *file, ui
 
     plan_find_callees(file->binary, vaddr, &callees);
     vec_each (callee, &callees.direct)
-        added += add_function(probes, file, *callee, false);
+        added += add_function(probes, file, *callee, ORIGIN_USER);
     vec_each (symbol, &callees.imported)
         added += add_shared(probes, *symbol);
     vec_each (call, &callees.indirect) {
@@ -182,7 +184,7 @@ size_t probes_end_drill(struct probe_set *probes)
             binary_load_functions(file->binary);
             const struct binary_function *function = binary_function_at(file->binary, vaddr);
             if (function && function->vaddr == vaddr)
-                added += add_function(probes, file, vaddr, false);
+                added += add_function(probes, file, vaddr, ORIGIN_USER);
         }
     }
     vec_free(&calls);

@@ -86,11 +86,12 @@ struct plan_options scopes_plan_options(const struct probe_set *probes)
                                  .fast_returns = probes->options.fast_returns,
                                  .resolve_ifunc = target_resolve_ifunc,
                                  .unbound_ifuncs = true,
+                                 .only_asked_values = probes->options.selection->only_asked_values,
                                  .context = probes->target};
 }
 
 static struct traced_scope *add_scope(struct probe_set *probes, struct target_file *file,
-                                      const struct plan_scope *wanted, bool capped)
+                                      const struct plan_scope *wanted, enum scope_origin origin)
 {
     struct traced_scope *scope = mem_alloc(1, sizeof *scope);
 
@@ -99,7 +100,8 @@ static struct traced_scope *add_scope(struct probe_set *probes, struct target_fi
                                    .file = file,
                                    .vaddr = wanted->vaddr,
                                    .is_marker = wanted->marker_id,
-                                   .capped = capped,
+                                   .capped = origin == ORIGIN_SCOPETOP,
+                                   .told_paused = origin != ORIGIN_SELECTION,
                                    .exit_places = 1 << EXITS_OWN};
     vec_push(&probes->scopes, scope);
     probes->scope_total++;
@@ -111,6 +113,8 @@ static struct traced_scope *add_scope(struct probe_set *probes, struct target_fi
                      (struct queued_event){
                          .event = {.type = EVENT_SCOPE, .scope = scope->id, .info = scope->info},
                          .marker_id = wanted->marker_id});
+    if (scope->told_paused)
+        vec_push(&probes->resuming, scope);
     if (scope->is_marker && probes->markers.told_paused)
         tell(probes, EVENT_SCOPE_PAUSED, scope->id);
     return scope;
@@ -158,7 +162,7 @@ static void add_site(struct probe_set *probes, struct target_file *file, struct 
 }
 
 size_t scopes_adopt(struct probe_set *probes, struct target_file *file, struct plan *plan,
-                    bool capped)
+                    enum scope_origin origin)
 {
     AUTO_FREE struct traced_scope **scopes = mem_alloc(plan->scopes.count, sizeof *scopes);
     bool fresh = !sites_file(probes, file);
@@ -169,9 +173,9 @@ size_t scopes_adopt(struct probe_set *probes, struct target_file *file, struct p
         struct traced_scope *known = fresh ? NULL : scopes_function(probes, file, wanted->vaddr);
 
         if (!known || known->detached) {
-            scopes[i] = add_scope(probes, file, wanted, capped);
+            scopes[i] = add_scope(probes, file, wanted, origin);
             added++;
-        } else if (known->capped && !capped) {
+        } else if (known->capped && origin != ORIGIN_SCOPETOP) {
             known->capped = false;
             known->changed = true;
         }

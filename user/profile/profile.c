@@ -105,6 +105,7 @@ static void put_other(void *context, const struct event *event, const struct thr
 {
     struct profile_state *state = context;
 
+    coverage_put(&state->coverage, event);
     switch (event->type) {
     case EVENT_START:
         start(state, event);
@@ -120,6 +121,8 @@ static void put_other(void *context, const struct event *event, const struct thr
         break;
     case EVENT_SCOPE:
         rows_announce(state, event->info);
+        coverage_describe(&state->coverage, event->scope, rows_text(state, event->info->name, true),
+                          rows_text(state, event->info->category, true));
         break;
     case EVENT_THREAD:
         if (thread)
@@ -199,6 +202,7 @@ void profile_reset(struct profile *profile)
         }
     }
     warnings_forget_loss(state);
+    coverage_reset(&state->coverage);
     map_free(&state->hot);
     profile->hot.count = profile->open_call_count = 0;
     profile->events = profile->lost_events = profile->duration_ns = state->earlier_ns = 0;
@@ -238,6 +242,7 @@ void profile_free(struct profile *profile)
     vec_free(&profile->skipped);
     vec_free(&profile->warnings);
     vec_free(&profile->warning_codes);
+    coverage_free(&state->coverage);
     diagnostic_set_free(&state->warned);
     vec_free(&state->by_label);
     map_free_values(&state->texts);

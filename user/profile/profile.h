@@ -147,6 +147,13 @@ const char *profile_metric_name(uint32_t metric);
 bool profile_has_metric(const struct profile *profile, uint32_t metric);
 struct figure row_metric(const struct profile *profile, const struct row *row, uint32_t metric);
 
+/* How long its scope has been without probes, and the share of the run in which it had them. */
+uint64_t row_unprobed_ns(const struct profile *profile, const struct row *row);
+double row_coverage(const struct profile *profile, const struct row *row);
+/* Whether so many calls outlasted their slices that this quantile of its durations may be too low.
+ * The longer a call, the likelier it is to be cut. For the mean and the maximum, ask for 1. */
+bool row_slices_bias(const struct profile *profile, const struct row *row, double quantile);
+
 /* Whether the probes are over a tenth of a sum of calls: a total, or a self time. */
 bool measures_are_distorted(const struct measures *measures);
 /* The same for a figure that is one call's duration, such as a percentile. */

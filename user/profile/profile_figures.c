@@ -1,4 +1,4 @@
-#include "profile/profile.h"
+#include "profile/profile_state.h"
 
 #include <string.h>
 #include <strings.h>
@@ -109,6 +109,32 @@ struct figure row_metric(const struct profile *profile, const struct row *row, u
                            part.value / whole.value};
 }
 
+static const struct coverage *coverage_of(const struct profile *profile)
+{
+    return &((const struct profile_state *)profile)->coverage;
+}
+
+uint64_t row_unprobed_ns(const struct profile *profile, const struct row *row)
+{
+    return coverage_unprobed_ns(coverage_of(profile), row->name, row->category,
+                                row->kind == SCOPE_MARKER);
+}
+
+double row_coverage(const struct profile *profile, const struct row *row)
+{
+    uint64_t unprobed_ns = min_u64(row_unprobed_ns(profile, row), profile->duration_ns);
+
+    return unprobed_ns ? 1 - (double)unprobed_ns / (double)profile->duration_ns : 1;
+}
+
+bool row_slices_bias(const struct profile *profile, const struct row *row, double quantile)
+{
+    /* With a fifth of the calls above it unseen, a p99 is at worst the p98.8. */
+    return (double)row->untimed > (1 - quantile) / 5 * (double)(row->calls + row->untimed) &&
+           coverage_was_sliced(coverage_of(profile), row->name, row->category,
+                               row->kind == SCOPE_MARKER);
+}
+
 bool measures_are_distorted(const struct measures *measures)
 {
     return probes_distort(measures->wall_ns, measures->probe_ns);
@@ -149,6 +175,8 @@ void sums_as_row(const struct sums *sums, const struct row *like, struct row *ou
 {
     *out = (struct row){.sums = *sums,
                         .kind = like->kind,
+                        .name = like->name,
+                        .category = like->category,
                         .cpu_unknown = like->cpu_unknown,
                         .counters_unknown = like->counters_unknown,
                         .counters_lacking = like->counters_lacking};

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "profile/coverage.h"
 #include "profile/profile.h"
 
 /* Each _state begins with its public part, so a pointer to one is a pointer to the other. */
@@ -58,6 +59,7 @@ struct profile_state {
 
     uint64_t since_ns, now_ns, earlier_ns; /* earlier: the duration of finished streams */
     uint64_t epoch_offset_ns;              /* from the stream's clock to the wall clock */
+    struct coverage coverage;
     struct diagnostic_set warned;
     uint32_t limits_reached; /* a bit for each enum profile_limit */
     bool started, costs_seen, costs_lacking, warnings_cut;

@@ -215,7 +215,9 @@ static struct seen_scope *get_scope(struct chunk_decoder *decoder, struct event 
 static void change_scope(struct chunk_decoder *decoder, struct seen_scope *scope,
                          struct event *event, enum event_type type)
 {
-    scope->state |= type == EVENT_SCOPE_MOVED ? RECAP_MOVED : RECAP_DETACHED;
+    scope->state |= type == EVENT_SCOPE_MOVED      ? RECAP_MOVED
+                    : type == EVENT_SCOPE_DETACHED ? RECAP_DETACHED
+                                                   : 0;
     event->type = type;
     event->scope = scope->id;
     event_put(&decoder->sink, event);
@@ -456,6 +458,8 @@ static bool get_fields(struct chunk_decoder *decoder, struct event *event)
         return false;
     case EVENT_SCOPE_MOVED:
     case EVENT_SCOPE_DETACHED:
+    case EVENT_SCOPE_PAUSED:
+    case EVENT_SCOPE_RESUMED:
         scope = find_scope(decoder, get_at_most(in, UINT32_MAX));
         if (scope && !is_bad(decoder))
             change_scope(decoder, scope, event, event->type);

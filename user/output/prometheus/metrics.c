@@ -101,6 +101,9 @@ static void update_scope(struct metrics *metrics, struct source *source,
                          histogram_count_up_to(&row->durations, series_bucket_ns(i)));
     }
     raise_figure(source, FIGURE_SUM, true, row->sum_ns);
+    raise_figure(source, FIGURE_PROBED, true,
+                 profile->duration_ns -
+                     min_u64(row_unprobed_ns(profile, row), profile->duration_ns));
     raise_figure(source, FIGURE_REVIVED, true, row->unwound_revived + row->untimed_revived);
     for (enum column_id id = 0; id < COLUMN_FIXED_COUNT; id++) {
         uint64_t value;

@@ -27,6 +27,8 @@ static const struct family scope_families[] = {
     {"scope_untimed_total", "Calls whose end could not be seen.", COLUMN_UNTIMED, false},
     {"scope_revived_total", "Calls counted as unwound or untimed that ended after all.",
      FIGURE_REVIVED, false},
+    {"scope_probed_seconds_total",
+     "Time for which the scope had its probes; its rate is the coverage.", FIGURE_PROBED, true},
 };
 
 static void write_head(FILE *out, const char *name, const char *type, const char *help)

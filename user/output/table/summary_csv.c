@@ -87,7 +87,7 @@ void summary_write_csv(FILE *out, const struct profile *profile, const struct vi
         fputc(',', out);
         write_text(out, extras[i].id == COLUMN_SELF_COUNTER ? "self_" : "", extras[i].field);
     }
-    fputs(extra_count ? ",estimated\n" : "\n", out);
+    fputs(extra_count ? ",estimated,coverage\n" : ",coverage\n", out);
 
     for (size_t i = 0; i < profile->rows.count; i++) {
         const struct row *row = rows[i];
@@ -109,6 +109,6 @@ void summary_write_csv(FILE *out, const struct profile *profile, const struct vi
             add_count(out, known, value);
         }
         add_extras(out, profile, row, extras, extra_count);
-        fputc('\n', out);
+        fprintf(out, ",%.6g\n", row_coverage(profile, row));
     }
 }

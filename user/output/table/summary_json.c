@@ -109,6 +109,10 @@ static void put_counters(json_t *scope, const struct profile *profile, const str
     json_t *total = put_object(scope, "counters"), *self = put_object(scope, "self_counters");
     json_t *metrics = put_object(scope, "metrics"), *estimated = put_array(scope, "estimated");
 
+    for (enum column_id id = COLUMN_MIN; id <= COLUMN_P999; id++)
+        if (column_figure(&fixed_columns[id], profile, row).certainty == FIGURE_ESTIMATE)
+            json_array_append_new(estimated, json_string(fixed_columns[id].field));
+    put_figure(scope, coverage_column, profile, row, NULL);
     for (uint32_t i = 0; i < profile->run.counter_count; i++) {
         put_figure(total, column_counter(profile, i, false), profile, row, estimated);
         put_figure(self, column_counter(profile, i, true), profile, row, NULL);

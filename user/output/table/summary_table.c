@@ -74,12 +74,21 @@ static void write_figures(struct table_sections *sections, const char *title,
 
             if (!row->calls && shown[i].column.unit == UNIT_NS)
                 figure.certainty = FIGURE_UNKNOWN;
-            sections->estimates |= figure.certainty == FIGURE_ESTIMATE;
+            sections->estimates |=
+                figure.certainty == FIGURE_ESTIMATE && shown[i].column.id >= COLUMN_COUNTER;
             grid_add(&grid,
                      column_format(shown[i].column.unit, figure, sections->view->ascii).text);
         }
     }
     grid_write(&grid, sections->out);
+}
+
+static bool has_gaps(const struct table_sections *sections)
+{
+    for (size_t i = 0; i < sections->row_count; i++)
+        if (row_unprobed_ns(sections->profile, sections->rows[i]))
+            return true;
+    return false;
 }
 
 static void write_times(struct table_sections *sections)
@@ -92,7 +101,7 @@ static void write_times(struct table_sections *sections)
         {COLUMN_P50, 5},      {COLUMN_P99, 1},     {COLUMN_MAX, 4},  {COLUMN_CPU, 3},
         {COLUMN_RUNQUEUE, 8}, {COLUMN_BLOCKED, 6},
     };
-    struct shown shown[ARRAY_LEN(usual) + 1];
+    struct shown shown[ARRAY_LEN(usual) + 2];
     struct column sort;
     size_t count = 0;
     bool add_sort =
@@ -105,6 +114,8 @@ static void write_times(struct table_sections *sections)
             add_sort = false;
         }
     }
+    if (has_gaps(sections) && !(add_sort && sort.id == COLUMN_COVERAGE))
+        shown[count++] = (struct shown){coverage_column, 0};
     if (add_sort)
         shown[count++] = (struct shown){sort, 0};
     write_figures(sections, "SCOPE", shown, count, NULL);
@@ -230,6 +241,12 @@ static void write_caveats(const struct table_sections *sections)
         grid_write_note(
             view, sections->out,
             "* The probes are over a tenth of this time; --sort probe_cost shows how much.");
+    if (has_gaps(sections))
+        grid_write_note(
+            view, sections->out,
+            "COVERAGE is the share of the run in which a scope was probed; its counts and "
+            "sums are of that time only. A duration with ~ may be too low, as calls that "
+            "outlast a slice of time are untimed.");
     if (sections->estimates)
         grid_write_note(view, sections->out,
                         "~ An estimate: the counter ran for part of the time, and was scaled.");
