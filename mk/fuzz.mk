@@ -4,7 +4,7 @@ FUZZ_SECONDS ?= 600
 OBJCOPY ?= llvm-objcopy
 FUZZ_FLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
-FUZZ_SOURCES := $(call sources_in,base stream elf code plan decode pair profile recording) \
+FUZZ_SOURCES := $(call sources_in,base stream elf code unwind symbolize plan decode pair profile recording) \
 	user/linux/maps.c user/linux/proc.c
 FUZZ_OBJECTS := $(FUZZ_SOURCES:%.c=$(BUILD)/fuzz/obj/%.o)
 
