@@ -41,10 +41,8 @@ def test_one_version(lab, name, calls):
 def test_a_wide_glob_traces_the_rest_and_explains_its_skips(lab):
     report = lab.stat("-f", "names:*", "--", binaries.program(lab))
     assert report.counts("has_cold") == {"calls": 16} and report.counts("split") == {"calls": 15}
-    reasons = {skip["name"]: skip["reason"] for skip in report["skipped"]}
-    assert "not called" in reasons["_start"]
-    assert "cold part" in reasons["has_cold.cold"]
-    assert "size" in reasons["sizeless"]
+    codes = {"_start": "not-a-function", "has_cold.cold": "part-of-function", "sizeless": "no-size"}
+    assert report.skipped().items() >= codes.items()
 
 
 def test_arguments_take_their_types_from_debug_information(lab):
@@ -127,5 +125,5 @@ def test_every_form_of_operand(lab):
     rows = [row for row in report["scopes"] if row["calls"] == 1]
     assert len(rows) == 10
     assert [row["group"] for row in rows] == [row["name"].split("=")[1] for row in rows]
-    assert {skip["name"] for skip in report["skipped"]} == {"form:unreadable", "form:dropped"}
+    assert report.skipped() == dict.fromkeys(("form:unreadable", "form:dropped"), "unreadable-argument")
     assert lab.stat("-u", "form:unreadable", "--", binary).calls() == {"form:unreadable": 1}

@@ -113,4 +113,6 @@ def test_max_overhead_detaches_only_the_costly_probe(lab):
     report = tracer.stop()
     assert report.counts("cold") == {"calls": 1}
     assert 0 < report.scope("hot")["calls"] < hot.calls
-    assert any("hot" in warning and "overhead" in warning for warning in report["warnings"])
+    assert report.codes() == {"probed-in-slices"}
+    (text,) = [one["text"] for one in report["diagnostics"] if one["code"] == "probed-in-slices"]
+    assert "with hot;" in text

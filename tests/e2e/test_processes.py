@@ -91,7 +91,7 @@ def test_a_child_beside_an_outsider_is_picked_up_and_said_to_be_late(lab, binary
     assert not patched(outsider.pid, binary)
     report = tracer.stop()
     assert report.calls() == both(10)
-    assert report["warnings"]
+    assert report.codes() == {"picked-up-late"}
 
 
 @pytest.mark.parametrize("change", ["deleted", "replaced"])
@@ -206,7 +206,7 @@ def test_dlopen_after_the_attach(lab, binary, markers):
     target.cue("plugin 10")
     report = tracer.stop()
     assert report.calls() == {"plugin_work": 10, "plugin mark": 10, **both(10)}
-    assert report["warnings"]
+    assert report.codes() == {"picked-up-late"}
 
 
 def test_a_reused_pid(lab, binary, markers):
