@@ -107,17 +107,17 @@ static int open_by_address(const struct mapping *mapping, pid_t pid)
     return open(link, O_RDONLY | O_CLOEXEC);
 }
 
-int module_open(struct module *module, const struct mapping *mapping, const pid_t *pids,
-                size_t pid_count, struct error *err)
+int module_open(struct module *module, const struct mapping *mapping,
+                const pid_t pids[WITNESS_COUNT], struct error *err)
 {
     if (module->tried)
         return !module->binary;
     module->tried = true;
-    for (size_t i = 0; i < pid_count; i++) {
+    for (size_t i = 0; i < WITNESS_COUNT; i++) {
         AUTO_FREE char *root = mem_printf("/proc/%d/root", pids[i]);
         AUTO_FREE char *by_path = mem_printf("%s%s", root, mapping->path);
         AUTO_FREE char *program = mem_printf("/proc/%d/exe", pids[i]);
-        int fd = i ? -1 : open_by_address(mapping, pids[i]);
+        int fd = i <= WITNESS_THREAD ? open_by_address(mapping, pids[i]) : -1;
 
         if (fd < 0)
             fd = maps_open_if_same(by_path, mapping);

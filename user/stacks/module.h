@@ -3,6 +3,7 @@
 
 #include "linux/maps.h"
 #include "stacks/ids.h"
+#include "stacks/witnesses.h"
 #include "unwind/unwind.h"
 
 struct module;
@@ -24,10 +25,10 @@ const struct mapping *module_identity(const struct module *module);
 /* It has been mapped anew: forgets a file that has changed, or could not be opened. */
 void module_refresh(struct module *module);
 
-/* `mapping` is where `pids[0]` has it. The other processes may still be there if that one is gone.
+/* `mapping` is where the process has it.
  * Returns 0 once it is open, and the cause of a failure only the first time; 1 after that. */
-int module_open(struct module *module, const struct mapping *mapping, const pid_t *pids,
-                size_t pid_count, struct error *err);
+int module_open(struct module *module, const struct mapping *mapping,
+                const pid_t pids[WITNESS_COUNT], struct error *err);
 /* Fills in the rules and the address, if the module is open and has code at `file_offset`. */
 void module_locate(struct module *module, uint64_t file_offset, struct unwind_code *code);
 /* For what module_locate() has found. Valid until the next call. */

@@ -77,20 +77,22 @@ static int open_map(pid_t pid, pid_t own_pid)
     return open(same, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 }
 
-void perf_map_update(struct perf_map *map, const pid_t *pids, size_t pid_count)
+void perf_map_update(struct perf_map *map, const pid_t pids[WITNESS_COUNT])
 {
-    size_t alive = 0;
+    pid_t pid = pids[WITNESS_PROCESS];
 
     if (!map->own_pid)
-        map->own_pid = own_pid_of(pids[0]);
-    while (alive + 1 < pid_count && !proc_is_alive(pids[alive]))
-        alive++;
-    /* Another namespace's file of that name is another process's. */
-    if (alive && map->own_pid != pids[0])
-        return;
-    AUTO_CLOSE int fd = open_map(pids[alive], map->own_pid);
-    if (fd >= 0)
-        perf_map_read(map, fd);
+        map->own_pid = own_pid_of(pid);
+    for (size_t i = 0; i < WITNESS_COUNT; i++) {
+        /* Another namespace's file of that name is another process's. */
+        if (i == WITNESS_PARENT && (map->own_pid != pid || proc_is_alive(pid)))
+            return;
+        AUTO_CLOSE int fd = open_map(pids[i], map->own_pid);
+        if (fd >= 0) {
+            perf_map_read(map, fd);
+            return;
+        }
+    }
 }
 
 void perf_map_free(struct perf_map *map)

@@ -1,6 +1,7 @@
 /* Follows the file in which a JIT names its code: /tmp/perf-PID.map, as the process sees both. */
 #pragma once
 
+#include "stacks/witnesses.h"
 #include "symbolize/symbol_list.h"
 
 #include <sys/stat.h>
@@ -16,8 +17,8 @@ struct perf_map {
     uint64_t tail_hash; /* of what was read last, to tell a file that was written anew */
 };
 
-/* Reads what has been added. `pids[0]` is the process; the others may outlast it. */
-void perf_map_update(struct perf_map *map, const pid_t *pids, size_t pid_count);
+/* Reads what has been added. */
+void perf_map_update(struct perf_map *map, const pid_t pids[WITNESS_COUNT]);
 /* The same from an open file. */
 void perf_map_read(struct perf_map *map, int fd);
 void perf_map_free(struct perf_map *map);

@@ -68,7 +68,7 @@ static bool find_code(void *context, uint64_t address, struct unwind_code *code)
     mapping.start = region->start;
     mapping.end = region->end;
     /* A JIT may keep its code in a file that is no program. */
-    int result = module_open(region->module, &mapping, job->space->pids, SPACE_WITNESSES, &err);
+    int result = module_open(region->module, &mapping, job->space->pids, &err);
     if (result < 0 && result != -ENOEXEC && strncmp(mapping.path, "/memfd:", 7) != 0)
         outbox_warn(job->resolver->ids.outbox, DIAG_FILE_UNREADABLE,
                     "stacks have no names in one file: %s", err.text);
@@ -111,6 +111,7 @@ static void unwind_user(struct job *job, struct unwind_memory stack)
     if (!*pc)
         return;
     job->space = spaces_get(&job->resolver->spaces, (pid_t)capture->pid);
+    job->space->pids[WITNESS_THREAD] = (pid_t)capture->tid;
     if (capture->slot_address && *pc - capture->slot_address < SLOT_BYTES)
         *pc += capture->probed_address - capture->slot_address;
 
@@ -137,7 +138,7 @@ static const char *jit_name(struct job *job, uint64_t address)
     /* Names come before their code runs, so a reading that is later than the stack has them. */
     if (job->capture->time_ns >= space->perf_map_read_ns) {
         space->perf_map_read_ns = job->capture->time_ns + PERF_MAP_PERIOD_NS;
-        perf_map_update(map, space->pids, SPACE_WITNESSES);
+        perf_map_update(map, space->pids);
         if (!map->found)
             outbox_warn(outbox, DIAG_NO_PERF_MAP,
                         "the target runs generated code, shown as [jit], but has no "

@@ -151,9 +151,9 @@ static void add_mapping(struct spaces *spaces, struct space *space, const struct
 
 static struct space *new_space(struct spaces *spaces, pid_t pid, pid_t parent)
 {
-    struct space *space =
-        mem_copy(&(struct space){.pids = {pid, parent, getpid()}, .used_sweep = spaces->sweeps},
-                 sizeof *space);
+    struct space *space = mem_copy(
+        &(struct space){.pids = {pid, pid, parent, getpid()}, .used_sweep = spaces->sweeps},
+        sizeof *space);
 
     map_put(&spaces->by_pid, (uint64_t)pid, 0, space);
     return space;

@@ -18,11 +18,8 @@ struct region {
     struct module *module; /* of a REGION_FILE */
 };
 
-#define SPACE_WITNESSES 3
-
 struct space {
-    /* The process, then those that probably see the same files: its parent, and the tracer. */
-    pid_t pids[SPACE_WITNESSES];
+    pid_t pids[WITNESS_COUNT];
     VEC(struct region) regions; /* by address */
     struct perf_map perf_map;
     uint64_t perf_map_read_ns;

@@ -1,4 +1,3 @@
-#include "../profile/scene.h"
 #include "base/clock.h"
 #include "stacks/mutex.h"
 #include "stacks/pace.h"
@@ -30,11 +29,13 @@ static void an_address_is_in_what_was_mapped_there_last(void **state)
 {
     AUTO(spaces_free) struct spaces spaces = {0};
     const struct space *space = spaces_get(&spaces, PARENT);
-    uint64_t inodes[256] = {0}, offsets[256] = {0}, seed = 3;
+    uint64_t inodes[256] = {0}, offsets[256] = {0};
+    unsigned short seed[3] = {3};
 
     (void)state;
     for (uint64_t inode = 1; inode < 200; inode++) {
-        uint64_t first = scene_random(&seed, 200), pages = 1 + scene_random(&seed, 40);
+        uint64_t first = ((uint64_t)nrand48(seed) % 200),
+                 pages = 1 + ((uint64_t)nrand48(seed) % 40);
 
         map_file(&spaces, PARENT, first, pages, inode);
         for (uint64_t i = 0; i < pages; i++) {

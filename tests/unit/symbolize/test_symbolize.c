@@ -1,4 +1,3 @@
-#include "../profile/scene.h"
 #include "linux/maps.h"
 #include "symbolize/kernel.h"
 #include "symbolize/native.h"
@@ -37,11 +36,12 @@ static void the_latest_line_that_holds_an_address_names_it(void **state)
 {
     AUTO(symbol_list_free) struct symbol_list list = {0};
     int owners[4096 + 64] = {0};
-    uint64_t seed = 7;
+    unsigned short seed[3] = {7};
 
     (void)state;
     for (int line = 1; line <= 300; line++) {
-        unsigned start = 1 + scene_random(&seed, 4095), size = 1 + scene_random(&seed, 63);
+        unsigned start = 1 + ((uint64_t)nrand48(seed) % 4095),
+                 size = 1 + ((uint64_t)nrand48(seed) % 63);
         AUTO_FREE char *text = mem_printf("%x %x %d\n", start, size, line);
 
         add(&list, SYMBOLS_PERF_MAP, text);
@@ -151,7 +151,8 @@ static void an_inlined_function_is_a_frame_with_its_line(void **state)
     (void)state;
     assert_int_equal(maps_read(getpid(), &maps, &err), 0);
     const struct mapping *mapping = maps_find_address(&maps, address);
-    assert_int_equal(maps_open_binary(&maps, mapping, &binary, &err), 0);
+    assert_int_equal(binary_open(maps_open_file(&maps, mapping, &err), "test", "", &binary, &err),
+                     0);
     assert_true(binary_vaddr_of(binary, address - mapping->start + mapping->file_offset, &vaddr));
 
     struct native_names *names = native_names_new(binary);

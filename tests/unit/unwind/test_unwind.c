@@ -1,4 +1,3 @@
-#include "../profile/scene.h"
 #include "linux/maps.h"
 #include "unwind/numbers.h"
 #include "unwind/rules.h"
@@ -42,7 +41,9 @@ static bool find_own(void *context, uint64_t address, struct unwind_code *code)
         return false;
     size_t i = (size_t)(mapping - moment->maps.mappings.items);
     if (!moment->rules[i]) {
-        assert_int_equal(maps_open_binary(&moment->maps, mapping, &moment->binaries[i], &err), 0);
+        int fd = maps_open_file(&moment->maps, mapping, &err);
+
+        assert_int_equal(binary_open(fd, mapping->path, "", &moment->binaries[i], &err), 0);
         moment->rules[i] = unwind_rules_new(moment->binaries[i]);
     }
     code->rules = moment->rules[i];
@@ -152,17 +153,17 @@ static void a_cut_stack_is_an_incomplete_part_of_the_whole(void **state)
 static void a_smashed_stack_gives_only_addresses_of_code(void **state)
 {
     struct unwind_frame frames[MOST_FRAMES];
-    uint64_t seed = 1;
+    unsigned short seed[3] = {1};
     bool complete = true;
 
     (void)state;
     take_moment(0);
     for (int round = 0; round < 3000; round++) {
-        uint64_t word = scene_random(&seed, 2)
-                            ? (uintptr_t)moment->returns[scene_random(&seed, 5)]
-                            : moment->input.stack.address + scene_random(&seed, 4096);
+        uint64_t word = ((uint64_t)nrand48(seed) % 2)
+                            ? (uintptr_t)moment->returns[((uint64_t)nrand48(seed) % 5)]
+                            : moment->input.stack.address + ((uint64_t)nrand48(seed) % 4096);
 
-        memcpy(moment->stack + 8 * scene_random(&seed, 512), &word, sizeof word);
+        memcpy(moment->stack + 8 * ((uint64_t)nrand48(seed) % 512), &word, sizeof word);
         size_t count = unwind(&moment->input, frames, MOST_FRAMES, &complete);
         for (size_t i = 0; i < count; i++)
             assert_non_null(maps_find_address(&moment->maps, frames[i].address));
