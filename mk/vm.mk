@@ -5,7 +5,7 @@ VM_DIR := $(BUILD)/vm
 VM_FETCH = tests/vm/fetch $(1) $(VM_DIR)/apt
 VM_HOST := $(if $(filter aarch64,$(shell uname -m)),arm64,amd64)
 VM_KERNELS := 5.10-amd64 6.1-amd64 6.12-amd64 6.1-arm64 6.12-arm64
-VM_PROGRAMS := work throw
+VM_PROGRAMS := work throw causes
 
 vm_suite_5.10 := bullseye
 vm_suite_6.1 := bookworm
@@ -61,6 +61,11 @@ $(VM_DIR)/%/work: tests/vm/work.c usdt/scopetop.h $(VM_DIR)/root-%.stamp
 	$(call say,CC,$@)
 	@mkdir -p $(@D)
 	$(Q)$(call vm_cc,$*) $(VM_FIXTURE_FLAGS) -o $@ $<
+
+$(VM_DIR)/%/causes: tests/fixtures/causes.c usdt/scopetop.h $(VM_DIR)/root-%.stamp
+	$(call say,CC,$@)
+	@mkdir -p $(@D)
+	$(Q)$(call vm_cc,$*) $(VM_FIXTURE_FLAGS) -fomit-frame-pointer -o $@ $<
 
 $(VM_DIR)/%/throw: tests/vm/throw.cpp usdt/scopetop.h $(VM_DIR)/root-%.stamp
 	$(call say,CXX,$@)
