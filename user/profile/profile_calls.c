@@ -230,45 +230,41 @@ static NEVER_INLINE void keep_slow_nested(struct profile_state *state,
     lane_leave(lane);
 }
 
-static ALWAYS_INLINE void add_nested(struct profile_state *state, const struct reader_lane *lane,
-                                     const struct nested_calls *calls, struct nested_call *call,
-                                     struct place place, bool excess)
-{
-    const struct hit_time total = call->total, children = call->children;
-
-    call->token = (uintptr_t)place.node;
-    place.row->counters_lacking = UINT32_MAX; /* a run with counters has no such calls */
-    place.node->calls++;
-    measures_add_time(&place.node->total, total, excess ? children : (struct hit_time){0});
-    measures_add_time(&place.node->self, total, children);
-    sums_add_nested(&place.row->sums, call);
-    if (unlikely(total.wall_ns >= place.row->slow_floor_ns))
-        keep_slow_nested(state, lane, place.row, call, calls);
-}
-
-static NEVER_INLINE void add_nested_anywhere(struct profile_state *state,
-                                             const struct reader_lane *lane,
-                                             const struct nested_calls *calls,
-                                             struct nested_call *call)
-{
-    struct place place =
-        find_place(state, lane, (struct node *)call->outer->token, call->label, calls->thread);
-
-    add_nested(state, lane, calls, call, place, place.node->row != place.row);
-}
-
 static ALWAYS_INLINE void add_all_nested(struct profile_state *state,
                                          const struct reader_lane *lane,
                                          const struct nested_calls *calls, uint64_t owner)
 {
-    for (struct nested_call *call = calls->items, *end = call + calls->count; call < end; call++) {
-        struct node *node = index_find((struct node *)call->outer->token, owner | call->label->id);
+    struct row *rows[EVENT_MAX_HITS / 2], **row = rows;
+    struct nested_call *const end = calls->items + calls->count;
 
-        if (likely(node))
-            add_nested(state, lane, calls, call, (struct place){node, (struct row *)node->row},
-                       false);
-        else
-            add_nested_anywhere(state, lane, calls, call);
+    for (struct nested_call *call = calls->items; call < end; call++, row++) {
+        struct node *parent = (struct node *)call->outer->token;
+        struct node *node = index_find(parent, owner | call->label->id);
+
+        if (likely(node)) {
+            *row = (struct row *)node->row;
+        } else {
+            struct place place = find_place(state, lane, parent, call->label, calls->thread);
+
+            node = place.node;
+            *row = place.row;
+            if (node->row != *row)
+                measures_add_time(&node->total, (struct hit_time){0}, call->children);
+        }
+        call->token = (uintptr_t)node;
+    }
+    row = rows;
+    for (const struct nested_call *call = calls->items; call < end; call++, row++) {
+        struct node *node = (struct node *)call->token;
+        const struct hit_time total = call->total, children = call->children;
+
+        node->calls++;
+        measures_add_time(&node->total, total, (struct hit_time){0});
+        measures_add_time(&node->self, total, children);
+        (*row)->counters_lacking = UINT32_MAX; /* a run with counters has no such calls */
+        sums_add_nested(&(*row)->sums, call);
+        if (unlikely(total.wall_ns >= (*row)->slow_floor_ns))
+            keep_slow_nested(state, lane, *row, call, calls);
     }
 }
 
