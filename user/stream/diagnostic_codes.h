@@ -18,6 +18,8 @@ X(NO_PERF_MAP, "no-perf-map")
 X(PERF_MAP_TOO_LARGE, "perf-map-too-large")
 X(NO_KERNEL_NAMES, "no-kernel-names")
 X(WAITS_UNSEEN, "waits-unseen")
+X(STACKS_LOST, "stacks-lost")
+X(TOO_MANY_STACKS, "too-many-stacks")
 
 /* The target */
 X(NO_MARKERS, "no-markers")
