@@ -127,56 +127,6 @@ void decode_finish(struct decoder *decoder)
 
 /* ---- Hits. ---- */
 
-static struct arg number_of(const struct operand *operand, uint64_t word)
-{
-    unsigned bits = operand->bits ? operand->bits : 8u * operand->size;
-    unsigned unused = bits && bits < 64 ? 64 - bits : 0;
-    uint64_t top = word >> operand->shift << unused;
-    struct arg arg = {.type = ARG_UNSIGNED, .u = top >> unused};
-
-    if (operand->format == OPERAND_SIGNED) {
-        arg = (struct arg){.type = ARG_SIGNED, .i = (int64_t)top >> unused};
-    } else if (operand->format == OPERAND_POINTER) {
-        arg.type = ARG_POINTER;
-    } else if (operand->format == OPERAND_FLOAT) {
-        union {
-            uint32_t bits;
-            float value;
-        } single = {(uint32_t)arg.u};
-
-        arg.type = ARG_DOUBLE;
-        if (operand->size == sizeof single)
-            arg.d = single.value;
-    }
-    return arg;
-}
-
-static uint32_t read_args(const struct probe_spec *spec, uint32_t unread, const uint64_t *words,
-                          size_t count, struct arg *args)
-{
-    uint32_t found = 0;
-    size_t at = 0;
-
-    for (uint32_t i = 0; i < spec->operand_count; i++) {
-        const struct operand *operand = &spec->args[i];
-        struct arg arg = {.type = ARG_MISSING};
-
-        if (!(unread >> i & 1) && at < count) {
-            uint64_t word = words[at++];
-
-            if (operand->format < OPERAND_STRING) {
-                arg = number_of(operand, word);
-            } else if (word && word <= (count - at) * sizeof *words) {
-                arg = (struct arg){.type = ARG_STRING, .text = (const char *)&words[at]};
-                at += (word + 7) / sizeof *words;
-            }
-        }
-        if (!i || spec->args[i - 1].format != OPERAND_SIZED_STRING)
-            args[found++] = arg;
-    }
-    return found;
-}
-
 static const struct seen_address *sight(struct seen_addresses *seen, uint64_t address, uint32_t pid)
 {
     uint32_t count = atomic_load_explicit(&seen->count, memory_order_relaxed);
@@ -252,7 +202,7 @@ static void decode_hit(struct decoder *decoder, struct decode_thread *thread,
                      &event);
     if (spec->operand_count) {
         event.probe.args = args;
-        event.probe.arg_count = read_args(spec, hit->unread, words, word_count, args);
+        event.probe.arg_count = operands_read(spec, hit->unread, words, word_count, args);
     }
     if (spec->operand_count && spec->flags & PROBE_KEYED && event.probe.arg_count) {
         if (args[0].type == ARG_MISSING) {

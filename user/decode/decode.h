@@ -3,6 +3,7 @@
 
 #include "bpf/events.h"
 #include "bpf/probe.h"
+#include "decode/patch_ids.h"
 #include "decode/ticks.h"
 #include "stream/event.h"
 
@@ -42,7 +43,8 @@ struct decode_site {
 };
 
 struct decode_options {
-    struct decode_site *sites; /* MAX_SITES of them */
+    struct decode_site *sites;   /* MAX_SITES of them */
+    struct patch_ids *patch_ids; /* or NULL */
     _Atomic uint64_t *batched_hits;
     const struct tick_clock *clock;
     uint32_t counter_count;

@@ -113,10 +113,9 @@ enum marker_reading {
 
 /* Completes `event`, whose type, cost and counters are set and whose other fields are 0. `args` has
  * room for MAX_VALUES. */
-static enum marker_reading read_marker(const struct decode_marker *marker,
-                                       const struct decode_thread *thread, struct event *event,
-                                       struct arg *args, uint64_t tag, uint64_t key,
-                                       const uint64_t *values, size_t value_words)
+static enum marker_reading read_marker(struct decoder *decoder, const struct decode_thread *thread,
+                                       struct event *event, struct arg *args, uint64_t tag,
+                                       uint64_t key, const uint64_t *values, size_t value_words)
 {
     static const uint8_t roles[16] = {
         [SCOPETOP_OP_BLOCK_BEGIN_] = ROLE_BLOCK_BEGIN,
@@ -129,6 +128,13 @@ static enum marker_reading read_marker(const struct decode_marker *marker,
         [SCOPETOP_OP_VALUE_] = ROLE_VALUE,
         [SCOPETOP_OP_DURATION_] = ROLE_DURATION,
     };
+
+    if ((tag & 15) == PATCH_OP)
+        return decode_patch(decoder, thread, tag, key, values, value_words, event, args)
+                   ? MARKER_HIT
+                   : MARKER_IGNORED;
+    const struct decode_marker *marker =
+        find_marker(decoder, room_of(decoder, thread), tag >> 16 << 16);
 
     event->role = roles[tag & 15];
     event->scope = event->role == ROLE_END ? DECODE_END_SCOPE : marker->scope;
@@ -155,12 +161,10 @@ void decode_trapped_marker(struct decoder *decoder, struct decode_thread *thread
                            struct event *event, const struct hit_record *hit,
                            const uint64_t *values, size_t value_words)
 {
-    const struct decode_marker *marker =
-        find_marker(decoder, room_of(decoder, thread), hit->extra >> 16 << 16);
     struct arg args[MAX_VALUES];
     struct event read = *event;
     enum marker_reading reading =
-        read_marker(marker, thread, &read, args, hit->extra, hit->frame, values, value_words);
+        read_marker(decoder, thread, &read, args, hit->extra, hit->frame, values, value_words);
 
     if (reading == MARKER_HIT)
         decode_deliver(decoder, thread, &read);
@@ -231,9 +235,9 @@ static void gather_record(struct decoder *decoder, struct decode_thread *thread,
                         .tid = thread->tid,
                         .time_ns = max_u64(time_ns, thread->last_ns)};
     struct arg args[MAX_VALUES];
-    enum marker_reading reading = read_marker(
-        find_marker(decoder, room, record[1] >> 16 << 16), thread, &hit, args, record[1], record[2],
-        record + SCOPETOP_HEAD_WORDS_, size - SCOPETOP_HEAD_WORDS_);
+    enum marker_reading reading =
+        read_marker(decoder, thread, &hit, args, record[1], record[2],
+                    record + SCOPETOP_HEAD_WORDS_, size - SCOPETOP_HEAD_WORDS_);
 
     if (reading == MARKER_DAMAGED) {
         flush_hits(decoder, thread);
@@ -260,9 +264,12 @@ static uint64_t gather_run(struct decoder *decoder, struct decode_thread *thread
             flush_hits(decoder, thread);
             lane_leave(thread->lane);
         }
-        const uint64_t *other = size == SCOPETOP_HEAD_WORDS_
-                                    ? gather_plain_blocks(decoder, thread, record, end, until_ticks)
-                                    : record;
+        const uint64_t *other =
+            size != SCOPETOP_HEAD_WORDS_ ? record
+            : (record[1] & 15) == PATCH_OP
+                ? decode_plain_patches(decoder, thread, &room_of(decoder, thread)->hits, record,
+                                       end, until_ticks)
+                : gather_plain_blocks(decoder, thread, record, end, until_ticks);
 
         gathered += other == record ? 1 : (uint64_t)(other - record) / SCOPETOP_HEAD_WORDS_;
         if (other == record)

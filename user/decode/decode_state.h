@@ -75,6 +75,20 @@ static inline void decode_count(_Atomic uint64_t *counter, uint64_t more)
 
 void decode_loss(struct decoder *decoder, const struct decode_thread *thread, uint64_t lost);
 
+/* Bit N of `unread` says that operand N has no word. Returns how many of `args` it has set. */
+uint32_t operands_read(const struct probe_spec *spec, uint32_t unread, const uint64_t *words,
+                       size_t count, struct arg *args);
+
+/* Completes `event` from a trampoline's record, unless that is for another tracer. */
+bool decode_patch(const struct decoder *decoder, const struct decode_thread *thread, uint64_t tag,
+                  uint64_t frame, const uint64_t *values, size_t value_words, struct event *event,
+                  struct arg *args);
+/* Gathers those without operands up to `until_ticks` while there is room, and returns the first
+ * record that it leaves. */
+const uint64_t *decode_plain_patches(struct decoder *decoder, struct decode_thread *thread,
+                                     struct hit_array *hits, const uint64_t *record,
+                                     const uint64_t *end, uint64_t until_ticks);
+
 /* `event` has its time, cost and counters; `values` are the record's words from the fourth on. */
 void decode_trapped_marker(struct decoder *decoder, struct decode_thread *thread,
                            struct event *event, const struct hit_record *hit,

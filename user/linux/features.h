@@ -20,6 +20,7 @@ enum feature {
     FEATURE_SLEEPABLE,    /* uprobe programs */
     FEATURE_FIND_VMA,     /* BPF can look at a mapping */
     FEATURE_TSC,          /* the cycle counter that user space reads is fit to be a clock */
+    FEATURE_CODE_WRITES,  /* running code can be changed through /proc/PID/mem */
     FEATURE_TIERS,        /* there unless forced off */
     FEATURE_CALIBRATION,  /* the same */
     FEATURE_PMU,

@@ -144,7 +144,7 @@ struct remote_thread {
     int (*work)(struct remote_thread *thread, void *context);
     void *context;
     int result;
-    bool held, running, filtered;
+    bool held, running, filtered, dry_run;
     bool lost; /* it stopped for something else: the stub has to take it back */
     int memory, fd;
     struct user_regs_struct own; /* its registers */
@@ -213,6 +213,8 @@ static long call(struct remote_thread *thread, enum stub_offset at, int number,
         return -EAGAIN;
     if (!allows(thread, at, number, args))
         return -ENOSYS;
+    if (thread->dry_run)
+        return 0;
     if (!go_to(thread, at, number, args) || !step(thread) || !step(thread) ||
         ptrace(PTRACE_GETREGS, thread->tid, NULL, &registers))
         return -EAGAIN;
@@ -264,11 +266,12 @@ static bool leave_held_call(struct remote_thread *thread, bool *put_off)
     return true;
 }
 
-int remote_begin(struct remote_thread *thread, uint64_t stub)
+int remote_begin(struct remote_thread *thread, uint64_t stub, bool dry_run)
 {
     uint64_t dispatch[4] = {0}, all_signals = UINT64_MAX, none[6] = {0};
     bool put_off = false;
 
+    thread->dry_run = dry_run;
     thread->memory = remote_open(thread->tid);
     thread->filtered = proc_status(thread->tid, "Seccomp") > 0;
     ptrace(GET_SYSCALL_DISPATCH, thread->tid, sizeof dispatch, dispatch);
@@ -284,6 +287,8 @@ int remote_begin(struct remote_thread *thread, uint64_t stub)
         !allows(thread, STUB_TAIL_MASK, SYS_rt_sigprocmask,
                 (uint64_t[6]){SIG_SETMASK, thread->frame, 0, sizeof all_signals}))
         result = -ENOSYS;
+    else if (dry_run)
+        return 0;
     else if (!remote_read(thread->memory, stub, thread->covered, sizeof stub_code) ||
              !remote_write(thread->memory, thread->frame, &frame, sizeof frame) ||
              !remote_write(thread->memory, stub, stub_code, sizeof stub_code) ||
@@ -306,7 +311,7 @@ static void give_back(struct remote_thread *thread)
     thread->fd = -1;
     if (fd >= 0)
         call(thread, STUB_TAIL_CLOSE, SYS_close, (uint64_t[6]){(uint64_t)fd});
-    if (thread->stub && !thread->lost &&
+    if (thread->stub && !thread->lost && !thread->dry_run &&
         !ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof thread->signal_mask, &thread->signal_mask) &&
         !ptrace(PTRACE_SETREGS, thread->tid, NULL, &thread->own))
         remote_write(thread->memory, thread->stub, thread->covered, sizeof stub_code);
@@ -464,7 +469,7 @@ long remote_memory_file(struct remote_thread *thread, const char *name)
     size_t size = strlen(name) + 1;
 
     if (thread->lost || size > sizeof(struct stub_frame){0}.scratch ||
-        !remote_write(thread->memory, scratch_of(thread), name, size))
+        (!thread->dry_run && !remote_write(thread->memory, scratch_of(thread), name, size)))
         return -EAGAIN;
     long fd =
         call(thread, STUB_OPEN, SYS_memfd_create, (uint64_t[6]){scratch_of(thread), MFD_CLOEXEC});
@@ -489,8 +494,8 @@ long remote_reads_cycles(struct remote_thread *thread)
     long result = call(thread, STUB_CALL, SYS_prctl, (uint64_t[6]){PR_GET_TSC, scratch_of(thread)});
     int mode = 0;
 
-    if (result < 0)
-        return result;
+    if (result < 0 || thread->dry_run)
+        return result ?: 1;
     return remote_read(thread->memory, scratch_of(thread), &mode, sizeof mode) &&
            mode == PR_TSC_ENABLE;
 }
@@ -510,9 +515,9 @@ pid_t remote_tid(const struct remote_thread *thread)
     return 0;
 }
 
-int remote_begin(struct remote_thread *thread, uint64_t stub)
+int remote_begin(struct remote_thread *thread, uint64_t stub, bool dry_run)
 {
-    (void)thread, (void)stub;
+    (void)thread, (void)stub, (void)dry_run;
     return -EOPNOTSUPP;
 }
 

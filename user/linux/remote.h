@@ -40,8 +40,9 @@ int remote_borrow(pid_t pid, int (*work)(struct remote_thread *thread, void *con
 pid_t remote_tid(const struct remote_thread *thread);
 
 /* Readies the thread for calls, with a stub at `stub`, in executable bytes that nothing runs. The
- * stub takes the thread back to its own work if the tracer dies, and is erased otherwise. */
-int remote_begin(struct remote_thread *thread, uint64_t stub);
+ * stub takes the thread back to its own work if the tracer dies, and is erased otherwise. In a dry
+ * run nothing is written, and each call that would be allowed seems to succeed. */
+int remote_begin(struct remote_thread *thread, uint64_t stub, bool dry_run);
 /* Whether these bytes, of REMOTE_STUB_BYTES, are a stub that was left behind. */
 bool remote_is_stub(const uint8_t *bytes);
 

@@ -95,6 +95,18 @@ uint64_t thread_signals(pid_t tid, const char *field)
     return at ? strtoull(at + strlen(label), NULL, 16) : UINT64_MAX;
 }
 
+bool threads_are_traced(pid_t pid)
+{
+    struct pids threads = {0};
+    bool traced = false;
+
+    proc_list_threads(pid, &threads);
+    vec_each (tid, &threads)
+        traced |= proc_status(*tid, "TracerPid") > 0;
+    vec_free(&threads);
+    return traced;
+}
+
 /* ---- Signal frames ---- */
 
 struct frame_search {

@@ -26,6 +26,9 @@ bool thread_place_restarts_unseen(const struct thread_place *place);
 /* A bit for each signal, from signal 1 on, in a field of /proc/TID/status such as "SigCgt". */
 uint64_t thread_signals(pid_t tid, const char *field);
 
+/* Whether any thread of the process is under ptrace. */
+bool threads_are_traced(pid_t pid);
+
 /* Takes out of `addresses`, which are the keys (address, 0), each one at which a thread is now or a
  * signal handler will return. False if some thread could not be looked at. */
 bool threads_exclude_resume_points(pid_t pid, struct map *addresses);

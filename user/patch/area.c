@@ -130,6 +130,22 @@ const struct area_entry *area_entries(const struct area *area, size_t *count)
     return area->entries.items;
 }
 
+static int compare_offset(const void *offset, const void *entry)
+{
+    return COMPARE(*(const uint64_t *)offset, ((const struct area_entry *)entry)->code_offset);
+}
+
+uint32_t area_entry_at(const struct area *area, uint64_t address)
+{
+    uint64_t offset = address - area->header.address;
+    const struct area_entry *entry =
+        area->entries.count ? bsearch(&offset, area->entries.items, area->entries.count,
+                                      sizeof *entry, compare_offset)
+                            : NULL;
+
+    return entry ? (uint32_t)(entry - area->entries.items) : AREA_NO_ENTRY;
+}
+
 uint32_t area_add(struct area *area, uint64_t key, struct trampoline_request request)
 {
     uintptr_t known = (uintptr_t)map_get(&area->by_key, key, request.address);

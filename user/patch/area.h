@@ -36,6 +36,8 @@ bool area_lock(struct area *area);
 void area_unlock(struct area *area);
 
 const struct area_entry *area_entries(const struct area *area, size_t *count);
+/* The entry whose trampoline starts at this address, or AREA_NO_ENTRY. */
+uint32_t area_entry_at(const struct area *area, uint64_t address);
 /* The entry with this key, which is added if need be; `request` needs neither `area` nor `at`.
  * AREA_NO_ENTRY if the area is full, or too far away. */
 uint32_t area_add(struct area *area, uint64_t key, struct trampoline_request request);

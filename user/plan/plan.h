@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/probe.h"
+#include "code/patch/form.h"
 #include "elf/binary.h"
 #include "plan/selector.h"
 #include "stream/diagnostic.h"
@@ -27,6 +28,7 @@ struct plan_site {
     enum role role;
     enum cost cost;
     uint32_t flags;
+    struct code_patch patch; /* how a jump could take the place of its uprobe */
     struct probe_spec spec;
 };
 
@@ -45,6 +47,7 @@ struct plan {
 struct plan_options {
     bool batch_markers;
     bool fast_returns;
+    bool patch;             /* put the sites of functions on instructions that can be patched */
     bool only_asked_values; /* else functions also show the parameters that cost no dearer site */
     /* Where an IFUNC leads in the target, as an address in this file. May be NULL or fail. */
     bool (*resolve_ifunc)(void *context, struct binary *binary, uint64_t resolver_vaddr,

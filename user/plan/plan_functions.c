@@ -241,6 +241,14 @@ static void add_sites(struct planner *planner, const struct call_values *values,
     }
 }
 
+static bool reads_only_registers(const struct probe_spec *operands)
+{
+    for (uint32_t i = 0; i < operands->operand_count; i++)
+        if (!operand_is_register(operands, i))
+            return false;
+    return true;
+}
+
 const struct refusal *planner_add_function(struct planner *planner,
                                            const struct binary_function *function,
                                            const struct selector *selector, struct source *source)
@@ -257,7 +265,10 @@ const struct refusal *planner_add_function(struct planner *planner,
     struct code_request request = {.keep_registers = call_values_registers(&values.entry),
                                    .exact_entry = planner->options->fast_returns &&
                                                   !(function->flags & FUNCTION_GO),
-                                   .exact_exits = values.needs_result};
+                                   .exact_exits = values.needs_result,
+                                   .patch = planner->options->patch,
+                                   .uprobe_entry = !reads_only_registers(&values.entry),
+                                   .uprobe_exits = !reads_only_registers(&values.exit)};
     struct decoded_function decoded;
     const struct refusal *reason = planner_decode(planner, function, request, &decoded);
 

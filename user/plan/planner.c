@@ -15,7 +15,8 @@ struct planner planner_open(struct binary *binary, const struct plan_options *op
     struct planner planner = {.binary = binary,
                               .options = options ? options : &defaults,
                               .plan = plan,
-                              .only_asked_values = options && options->only_asked_values};
+                              .only_asked_values =
+                                  options && (options->only_asked_values || options->patch)};
 
     vec_each (scope, &plan->scopes)
         if (scope->vaddr)
@@ -99,6 +100,7 @@ struct plan_site planner_code_site(const struct code_site *site, uint32_t scope,
                               .scope = scope,
                               .role = site->role,
                               .cost = site->cost,
+                              .patch = site->patch,
                               .spec = {.flags = go ? PROBE_GO : 0,
                                        .frame_register = site->frame_register,
                                        .frame_offset = site->frame_offset,

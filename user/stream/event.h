@@ -50,6 +50,8 @@ enum event_type {
      */
     EVENT_SCOPE_PAUSED,
     EVENT_SCOPE_RESUMED,
+    EVENT_SCOPE_PATCHED,   /* scope: each of its sites is now a jump, in each process */
+    EVENT_SCOPE_UNPATCHED, /* scope: that no longer holds */
 };
 
 enum event_flag {

@@ -68,6 +68,12 @@ size_t link_closer_pending(struct link_closer *closer)
     return count;
 }
 
+void link_closer_wait(struct link_closer *closer)
+{
+    while (link_closer_pending(closer) && closer->threads.count)
+        usleep(1000);
+}
+
 void link_closer_free(struct link_closer *closer)
 {
     if (!closer)

@@ -43,6 +43,7 @@ static void start_file(struct table_writer *writer, const struct binary *binary)
         {CATALOG_FUNCTIONS, "FUNCTION (-f)", true, 0},
         {CATALOG_FUNCTIONS, "BYTES", false, 2},
         {CATALOG_FUNCTIONS, "SITES", false, 3},
+        {CATALOG_FUNCTIONS, "PATCH", true, 2},
         {CATALOG_FUNCTIONS, "SOURCE", true, 1},
         {CATALOG_FUNCTIONS, "PARAMETERS AND NOTE", true, 0},
         {TABLE_SKIPPED, "CANNOT BE TRACED", true, 0},
@@ -174,6 +175,7 @@ static void add_entry(void *context, const struct binary *binary, const struct c
     } else {
         grid_add(grid, entry->site_count ? text_count(entry->function->size).text : "-");
         grid_add(grid, entry->site_count ? text_count(entry->site_count).text : "-");
+        grid_add(grid, entry->site_count ? entry->unpatchable ?: "yes" : "-");
         add_raw(grid, source_of(info));
         add_raw(grid, function_note(entry));
     }

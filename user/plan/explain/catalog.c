@@ -1,6 +1,7 @@
 #include "plan/explain/catalog.h"
 
 #include "elf/demangle.h"
+#include "elf/patch_facts.h"
 #include "plan/explain/suggest.h"
 #include "plan/match.h"
 #include "plan/planner.h"
@@ -166,8 +167,25 @@ static void free_entry(struct catalog_entry *entry)
     free(entry->result_type);
 }
 
+static const char *why_unpatchable(struct planner *planner, const struct binary_function *function)
+{
+    struct decoded_function decoded;
+    const char *reason = NULL;
+
+    planner_decode(planner, function, (struct code_request){.patch = true}, &decoded);
+    vec_each (site, &decoded.code.sites)
+        if (!reason && !site->patch.form)
+            reason = site->role == ROLE_LEAVE      ? "no room at an exit"
+                     : site->role == ROLE_RETURNED ? "no room in a tail callee"
+                                                   : "no room at its entry";
+    code_plan_free(&decoded.code);
+    return reason;
+}
+
+/* `unpatchable` is a reason that holds for the whole file, or NULL. */
 static void visit_function(struct binary *binary, const struct binary_function *function,
-                           struct source *source, struct catalog_visitor visitor)
+                           struct source *source, const char *unpatchable,
+                           struct catalog_visitor visitor)
 {
     AUTO(plan_free) struct plan plan = {0};
     AUTO(planner_close) struct planner planner = planner_open(binary, NULL, &plan);
@@ -183,6 +201,7 @@ static void visit_function(struct binary *binary, const struct binary_function *
         entry.info = plan.scopes.items->info;
         entry.sites = plan.sites.items;
         entry.site_count = plan.sites.count;
+        entry.unpatchable = unpatchable ?: why_unpatchable(&planner, function);
     } else {
         struct source_place place = source_find(source, function->vaddr);
 
@@ -241,12 +260,16 @@ static void visit_functions(struct binary *binary, const char *text, struct cata
         return;
     struct inlined_listing inlined = {selection.selectors.items->pattern, visitor, {0}};
     struct function_matches matches = match_functions(binary, inlined.pattern);
+    AUTO(patch_facts_free) struct patch_facts facts = patch_facts_read(binary);
+    AUTO_FREE char *unpatchable = facts.process_hazard
+                                      ? mem_printf("its program %s", facts.process_hazard)
+                                      : mem_strdup(facts.own_hazard);
     struct source *source = source_open(binary, UINT32_MAX, SOURCE_BUDGET_BYTES);
 
     for (size_t i = 0; i < matches.functions.count; i++) {
         const struct binary_function *function = matches.functions.items[i];
 
-        visit_function(binary, function, source, visitor);
+        visit_function(binary, function, source, unpatchable, visitor);
         if (source_has_debug_info(source)) {
             AUTO_FREE char *name = name_demangle(function->symbol, false);
             is_new_name(&inlined.named, name);

@@ -32,6 +32,7 @@ struct catalog_entry {
     size_t site_count;
 
     const struct binary_function *function;
+    const char *unpatchable; /* why --patch would leave it some uprobes */
     struct catalog_texts aliases;
     bool has_signature; /* from debug information */
     VEC(struct catalog_parameter) parameters;

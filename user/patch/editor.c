@@ -1,0 +1,277 @@
+#include "patch/editor.h"
+
+#include "base/clock.h"
+#include "linux/remote.h"
+#include "linux/thread_place.h"
+
+#include <string.h>
+
+#define BREAKPOINT 0xcc
+#define OPCODE_SHORT_JUMP 0xeb
+#define OPCODE_JUMP 0xe9
+#define MAX_HOP_LOOKS 4
+
+bool editor_open(struct editor *editor, struct area *area, const struct maps *maps, int code_fd)
+{
+    const struct area_header *header = area_header(area);
+    struct area_header mapped;
+
+    *editor = (struct editor){area, maps, remote_open(maps->tid), code_fd};
+    return remote_read(editor->memory, header->address + AREA_HEADER, &mapped, sizeof mapped) &&
+           !memcmp(&mapped, header, sizeof mapped);
+}
+
+void editor_close(struct editor *editor)
+{
+    mem_auto_close(&editor->memory);
+}
+
+/* Some of the patched file's code, as it is now and as the file has it. */
+struct stretch {
+    uint8_t now[CACHE_LINE_BYTES], file[CACHE_LINE_BYTES];
+};
+
+static bool read_stretch(const struct editor *editor, uint64_t address, size_t size,
+                         struct stretch *stretch)
+{
+    const struct area_header *header = area_header(editor->area);
+    const struct mapping *code = maps_find_address(editor->maps, address);
+
+    *stretch = (struct stretch){0};
+    return code && code->device == header->device && code->inode == header->inode &&
+           size <= sizeof stretch->now &&
+           remote_read(editor->memory, address, stretch->now, size) &&
+           pread(editor->code_fd, stretch->file, size,
+                 (off_t)(address - code->start + code->file_offset)) > 0;
+}
+
+/* The entry for the instruction at `address` whose trampoline a jump or call of five bytes at
+ * `from` leads to. */
+static uint32_t entry_of_jump(const struct editor *editor, uint64_t address, uint64_t from,
+                              const uint8_t *bytes)
+{
+    int32_t distance;
+    size_t count;
+
+    memcpy(&distance, bytes + 1, sizeof distance);
+    uint32_t entry = area_entry_at(editor->area, from + JUMP_BYTES + (uint64_t)(int64_t)distance);
+    return entry != AREA_NO_ENTRY && area_entries(editor->area, &count)[entry].address == address
+               ? entry
+               : AREA_NO_ENTRY;
+}
+
+static const struct area_entry *entry_of(const struct editor *editor, uint32_t entry)
+{
+    size_t count;
+
+    return &area_entries(editor->area, &count)[entry];
+}
+
+static uint64_t hop_of(const struct area_entry *entry)
+{
+    return entry->address + (uint64_t)entry->patch.hop_distance;
+}
+
+static uint32_t entry_in_place(const struct editor *editor, uint64_t address, const uint8_t *now)
+{
+    uint64_t hop = address + SHORT_JUMP_BYTES + (uint64_t)(int8_t)now[1];
+    uint32_t entry = AREA_NO_ENTRY;
+    struct patch_bytes bytes;
+    struct stretch there;
+
+    if (now[0] != OPCODE_SHORT_JUMP) {
+        entry = entry_of_jump(editor, address, address, now);
+        if (entry == AREA_NO_ENTRY)
+            entry = entry_of_jump(editor, address, address + 1, now + 1);
+    } else if (read_stretch(editor, hop, JUMP_BYTES, &there) && there.now[0] == OPCODE_JUMP) {
+        entry = entry_of_jump(editor, address, hop, there.now);
+    }
+    return entry != AREA_NO_ENTRY && area_patch(editor->area, entry_of(editor, entry), &bytes) &&
+                   !memcmp(now, bytes.site, bytes.size)
+               ? entry
+               : AREA_NO_ENTRY;
+}
+
+enum instruction_state editor_inspect(const struct editor *editor, uint64_t address, uint8_t size,
+                                      uint32_t *entry)
+{
+    size_t line_left = CACHE_LINE_BYTES - address % CACHE_LINE_BYTES;
+    size_t patch_most = line_left < PATCH_MAX_BYTES ? line_left : PATCH_MAX_BYTES;
+    struct stretch code;
+
+    *entry = AREA_NO_ENTRY;
+    if (!size || !read_stretch(editor, address, size > patch_most ? size : patch_most, &code))
+        return INSTRUCTION_ALTERED;
+    if (!memcmp(code.now, code.file, size))
+        return INSTRUCTION_INTACT;
+    if (code.now[0] == BREAKPOINT && !memcmp(code.now + 1, code.file + 1, size - 1U))
+        return INSTRUCTION_PROBED;
+    *entry = entry_in_place(editor, address, code.now);
+    return *entry == AREA_NO_ENTRY ? INSTRUCTION_ALTERED : INSTRUCTION_PATCHED;
+}
+
+/* Whether a byte that is not the file's is part of a patch's distance, though it looks like a
+ * breakpoint. */
+static bool is_in_jump(const struct editor *editor, uint64_t line, const struct stretch *code,
+                       size_t index)
+{
+    for (size_t at = index < JUMP_BYTES ? 0 : index - (JUMP_BYTES - 1); at < index; at++) {
+        int32_t distance;
+
+        if (code->now[at] == OPCODE_SHORT_JUMP && code->file[at] != OPCODE_SHORT_JUMP &&
+            at + 1 == index)
+            return true;
+        if (at + JUMP_BYTES > CACHE_LINE_BYTES || (code->now[at] | 1) != OPCODE_JUMP)
+            continue;
+        memcpy(&distance, code->now + at + 1, sizeof distance);
+        if (area_entry_at(editor->area, line + at + JUMP_BYTES + (uint64_t)(int64_t)distance) !=
+            AREA_NO_ENTRY)
+            return true;
+    }
+    return false;
+}
+
+/* `bytes` is NULL for the file's own. The store takes in some of their neighbours, but never a
+ * breakpoint: if its owner took that out meanwhile, we would put it back for nobody to handle. */
+static bool store(const struct editor *editor, uint64_t address, const uint8_t *bytes, size_t size)
+{
+    size_t start = address % CACHE_LINE_BYTES, end = start + size;
+    uint64_t line = address - start;
+    struct stretch code;
+
+    if (end > CACHE_LINE_BYTES || !read_stretch(editor, line, CACHE_LINE_BYTES, &code))
+        return false;
+    for (size_t first = end > REMOTE_STORE_BYTES ? end - REMOTE_STORE_BYTES : 0;
+         first <= start && first + REMOTE_STORE_BYTES <= CACHE_LINE_BYTES; first++) {
+        bool clear = true;
+
+        for (size_t i = first; clear && i < first + REMOTE_STORE_BYTES; i++)
+            clear = (i >= start && i < end) || code.now[i] != BREAKPOINT ||
+                    code.file[i] == BREAKPOINT || is_in_jump(editor, line, &code, i);
+        if (clear) {
+            memcpy(code.now + start, bytes ? bytes : code.file + start, size);
+            return remote_store(editor->memory, line + first, code.now + first);
+        }
+    }
+    return false;
+}
+
+static bool plant_hop(const struct editor *editor, const struct area_entry *entry,
+                      const struct patch_bytes *bytes)
+{
+    struct stretch padding;
+
+    if (!read_stretch(editor, hop_of(entry), JUMP_BYTES, &padding))
+        return false;
+    if (!memcmp(padding.now, bytes->hop, JUMP_BYTES))
+        return true;
+    /* An earlier hop from the same instruction may be turned to the new trampoline. */
+    return (!memcmp(padding.now, padding.file, JUMP_BYTES) ||
+            (padding.now[0] == OPCODE_JUMP &&
+             entry_of_jump(editor, entry->address, hop_of(entry), padding.now) != AREA_NO_ENTRY)) &&
+           store(editor, hop_of(entry), bytes->hop, JUMP_BYTES);
+}
+
+bool editor_plant(const struct editor *editor, uint32_t index)
+{
+    const struct area_entry *entry = entry_of(editor, index);
+    struct patch_bytes bytes;
+    struct stretch code;
+    size_t own = entry->patch.size;
+
+    if (!area_patch(editor->area, entry, &bytes) ||
+        !read_stretch(editor, entry->address, bytes.size, &code))
+        return false;
+    uint32_t old = entry_in_place(editor, entry->address, code.now);
+    if (old != AREA_NO_ENTRY
+            ? patch_size(entry_of(editor, old)->patch) != bytes.size
+            : own < bytes.size && memcmp(code.now + own, code.file + own, bytes.size - own) != 0)
+        return false;
+    return (entry->patch.form != PATCH_HOP || plant_hop(editor, entry, &bytes)) &&
+           store(editor, entry->address, bytes.site, bytes.size);
+}
+
+bool editor_withdraw(const struct editor *editor, uint32_t index)
+{
+    const struct area_entry *entry = entry_of(editor, index);
+
+    return store(editor, entry->address, NULL, patch_size(entry->patch));
+}
+
+static bool has_bytes(const struct editor *editor, uint64_t address, const uint8_t *bytes,
+                      size_t size)
+{
+    uint8_t now[PATCH_MAX_BYTES];
+
+    return remote_read(editor->memory, address, now, size) && !memcmp(now, bytes, size);
+}
+
+/* Returns whether the entry's hop is there, and nothing leads to it any more. */
+static bool sweep_entry(const struct editor *editor, uint32_t index, struct sweep *sweep)
+{
+    const struct area_entry *entry = entry_of(editor, index);
+    bool hops = entry->patch.form == PATCH_HOP;
+    struct patch_bytes bytes;
+    struct stretch code;
+
+    if (!area_patch(editor->area, entry, &bytes) ||
+        (hops && !has_bytes(editor, hop_of(entry), bytes.hop, JUMP_BYTES)) ||
+        !read_stretch(editor, entry->address, bytes.size, &code))
+        return false;
+    bool in_place = !memcmp(code.now, bytes.site, bytes.size);
+    /* A debugger that has put a breakpoint over the patch will put the patch back. */
+    bool covered = code.now[0] == BREAKPOINT &&
+                   !memcmp(code.now + 1, bytes.site + 1, bytes.size - 1U) &&
+                   memcmp(code.now + 1, code.file + 1, bytes.size - 1U) != 0;
+
+    if ((in_place || hops) && area_others_hold(editor->area, index)) {
+        sweep->held += in_place;
+        return false;
+    }
+    if (covered || (in_place && !editor_withdraw(editor, index))) {
+        sweep->stuck++;
+        return false;
+    }
+    sweep->restored += in_place;
+    return hops;
+}
+
+/* Padding runs on into whatever follows, so it is given back only when no thread can resume in it.
+ */
+static void sweep_hops(const struct editor *editor, pid_t pid, struct map *hops)
+{
+    for (int look = 0; hops->count && look < MAX_HOP_LOOKS; look++) {
+        struct map unused = {0};
+
+        if (look)
+            nanosleep(&(struct timespec){.tv_nsec = (long)(NS_PER_MS << 2 * look)}, NULL);
+        map_each (hop, hops)
+            map_put(&unused, hop->a, 0, hop->value);
+        if (!threads_exclude_resume_points(pid, &unused)) {
+            map_free(&unused);
+            return;
+        }
+        map_each (hop, &unused)
+            if (store(editor, hop->a, NULL, JUMP_BYTES))
+                map_remove(hops, hop->a, 0);
+        map_free(&unused);
+    }
+}
+
+void editor_sweep(const struct editor *editor, pid_t pid,
+                  bool (*parks_handlers)(const struct maps *maps), struct sweep *sweep)
+{
+    struct map hops = {0};
+    size_t count;
+
+    area_entries(editor->area, &count);
+    for (uint32_t i = 0; i < count; i++)
+        if (sweep_entry(editor, i, sweep))
+            map_put(&hops, hop_of(entry_of(editor, i)), 0, &hops);
+    size_t found = hops.count;
+    if (found && !parks_handlers(editor->maps))
+        sweep_hops(editor, pid, &hops);
+    sweep->erased_hops += found - hops.count;
+    sweep->hops += hops.count;
+    map_free(&hops);
+}

@@ -1,0 +1,160 @@
+#include "patch/install.h"
+
+#include "base/macros.h"
+#include "bpf/markers.h"
+#include "linux/proc.h"
+#include "linux/remote.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#define PAGE_BYTES 4096
+#define LEAST_AREA_BYTES (256 << 10)
+#define REACH_BYTES (UINT64_C(1) << 31)
+/* A null pointer with an offset should go on faulting. */
+#define LOWEST_ADDRESS (1 << 20)
+
+struct install_range install_choose_place(const char *maps, struct install_range image,
+                                          uint64_t size)
+{
+    struct install_range best = {0};
+    uint64_t free_from = LOWEST_ADDRESS, best_span = REACH_BYTES;
+
+    for (const char *line = maps, *end; (end = strchr(line, '\n')); line = end + 1) {
+        char *rest;
+        uint64_t start = strtoull(line, &rest, 16), stop = strtoull(rest + 1, NULL, 16);
+        uint64_t room = min_u64(start - min_u64(start, free_from), size);
+        uint64_t span =
+            max_u64(start, image.address + image.size) - min_u64(start - room, image.address);
+
+        if (room >= min_u64(size, LEAST_AREA_BYTES) && span < REACH_BYTES &&
+            !memmem(line, (size_t)(end - line), " [stack]", 8) &&
+            (room > best.size || (room == best.size && span < best_span))) {
+            best = (struct install_range){start - room, room};
+            best_span = span;
+        }
+        free_from = max_u64(free_from, stop);
+    }
+    return best;
+}
+
+struct installation {
+    const struct install_request *request;
+    struct area_header header;
+    int fd;
+    const char *reason;
+};
+
+static int fail(struct installation *job, long code, const char *reason)
+{
+    job->reason = code == -ENOSYS ? "is under a seccomp filter that may not allow it" : reason;
+    return (int)code;
+}
+
+static uint64_t find_stub_place(const struct install_request *request, const struct maps *maps)
+{
+    for (size_t i = 0; i < request->host_count; i++) {
+        const struct install_file *host = &request->hosts[i];
+        uint64_t offset = host->facts->spare_offset + host->facts->spare_bytes - REMOTE_STUB_BYTES;
+        uint64_t address = maps_address_of(maps, host->device, host->inode, offset);
+
+        if (host->facts->spare_bytes >= REMOTE_STUB_BYTES && address)
+            return address;
+    }
+    return 0;
+}
+
+static struct install_range find_place(const struct install_file *file, const char *text,
+                                       const struct maps *maps)
+{
+    const struct patch_facts *facts = file->facts;
+    uint64_t code_end =
+        maps_address_of(maps, file->device, file->inode, facts->spare_offset - 1) + 1;
+    struct install_range image = {code_end - (facts->spare_vaddr - facts->start_vaddr),
+                                  facts->end_vaddr - facts->start_vaddr};
+    uint64_t size = min_u64(max_u64(2 * facts->code_bytes, LEAST_AREA_BYTES), AREA_MAX_BYTES);
+
+    return code_end == 1 ? (struct install_range){0}
+                         : install_choose_place(text, image, size - size % PAGE_BYTES);
+}
+
+static long map_area(struct remote_thread *thread, struct installation *job)
+{
+    struct area_header *header = &job->header;
+    long fd = remote_memory_file(thread, AREA_NAME);
+    long result = fd < 0 ? fd
+                         : remote_map(thread, header->address, header->size, PROT_READ | PROT_EXEC,
+                                      MAP_PRIVATE | MAP_FIXED_NOREPLACE, (int)fd);
+
+    if (result < 0)
+        return result == -EEXIST ? -EAGAIN : result;
+    result = remote_map(thread, header->address, PAGE_BYTES, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_FIXED, (int)fd);
+    if (result >= 0 && !job->request->dry_run) {
+        AUTO_FREE char *path = mem_printf("/proc/%d/fd/%ld", remote_tid(thread), fd);
+
+        job->fd = open(path, O_RDWR | O_CLOEXEC);
+        result = job->fd < 0 ? -errno : 0;
+    }
+    if (result >= 0 && !header->pool) {
+        result = remote_map(thread, 0, sizeof(struct scopetop_pool_), PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+        header->pool = (uint64_t)result;
+    }
+    if (result < 0)
+        remote_unmap(thread, header->address, header->size);
+    return result;
+}
+
+/* The maps are read while the thread is stopped, so that they are those of its program. */
+static int install(struct remote_thread *thread, void *context)
+{
+    struct installation *job = context;
+    const struct install_request *request = job->request;
+    AUTO_FREE char *text = proc_read(remote_tid(thread), "maps");
+    AUTO(maps_free) struct maps maps = {0};
+
+    if (!text)
+        return -EAGAIN;
+    maps_parse(text, strlen(text), &maps);
+    if (!maps_find_file(&maps, request->file.device, request->file.inode))
+        return -EAGAIN;
+
+    struct install_range place = find_place(&request->file, text, &maps);
+    uint64_t stub = find_stub_place(request, &maps);
+    if (!place.size || !stub)
+        return fail(job, -ENOSPC, "has no room for trampolines near its code");
+    job->header = (struct area_header){.address = place.address,
+                                       .size = place.size,
+                                       .pool = request->pool,
+                                       .device = request->file.device,
+                                       .inode = request->file.inode};
+
+    long result = remote_begin(thread, stub, request->dry_run);
+    if (!result)
+        result = remote_reads_cycles(thread);
+    if (!result)
+        return fail(job, -EPERM, "has forbidden itself the cycle counter");
+    if (result > 0)
+        result = map_area(thread, job);
+    return result < 0 ? fail(job, result, "was refused the memory for trampolines") : 0;
+}
+
+int install_area(const struct install_request *request, struct area **out, const char **reason)
+{
+    struct installation job = {
+        .request = request, .fd = -1, .reason = "may not be reached by ptrace"};
+    int result = remote_borrow(request->pid, install, &job);
+
+    *reason = job.reason;
+    if (result || request->dry_run) {
+        mem_auto_close(&job.fd);
+        return result;
+    }
+    *out = area_create(job.fd, job.header);
+    *reason = "has a memory file that could not be filled; check scopetop's ulimit -f";
+    return *out ? 0 : -EIO;
+}
