@@ -128,7 +128,7 @@ static NEVER_INLINE void put_other(struct pairer *pairer, const struct event *ev
         break;
     case EVENT_THREAD_END:
         thread = thread_find(pairer, event->tid);
-        thread_end(pairer, thread, event->time_ns);
+        thread_end(pairer, thread, event->time_ns, event->flags);
         pair_tell(pairer, event, thread);
         thread_release(pairer, thread);
         return;

@@ -93,7 +93,7 @@ struct pair_process {
     uint32_t pid, serial;
     uint32_t references, thread_count, losses;
     uint32_t gaps;     /* at the reorder queue's time: threads whose events are missing */
-    uint64_t ended_ns; /* or 0 */
+    uint64_t ended_ns; /* or 0. What has its id afterwards, by exec or reuse, carries on here. */
     bool main_ended;
     bool migrates; /* a function of it has ended on another thread than it began on */
     bool crosses;  /* it has had async calls or goroutines */
@@ -358,7 +358,7 @@ struct pair_thread *thread_describe(struct pairer *pairer, const struct event *e
 void thread_open_gap(struct pairer *pairer, struct pair_thread *thread);
 void thread_close_gap(struct pairer *pairer, struct pair_thread *thread, uint64_t time_ns);
 /* The caller gets the table's reference to the thread. */
-void thread_end(struct pairer *pairer, struct pair_thread *thread, uint64_t time_ns);
+void thread_end(struct pairer *pairer, struct pair_thread *thread, uint64_t time_ns, uint8_t flags);
 
 /* slices.c */
 void slices_put_edge(struct pairer *pairer, struct scope *scope, uint64_t time_ns, bool pauses);

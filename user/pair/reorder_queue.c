@@ -114,7 +114,8 @@ static void apply(struct pairer *pairer, const struct queued_hit *queued)
         hit->thread->process->gaps--;
         break;
     case QUEUED_PROCESS_END:
-        reorder_drop_open(pairer, hit->thread->process, NULL, CALL_UNWOUND, hit->time_ns);
+        if (hit->thread->process->crosses)
+            reorder_drop_open(pairer, hit->thread->process, NULL, CALL_UNWOUND, hit->time_ns);
         break;
     case QUEUED_DETACH:
         reorder_drop_open(pairer, NULL, hit->scope, CALL_UNTIMED, hit->time_ns);

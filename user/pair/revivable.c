@@ -196,15 +196,20 @@ bool revivable_revive_anywhere(struct pairer *pairer, const struct hit *hit)
 {
     if (revive_oldest(pairer, hit))
         return true;
-    if (!hit->address)
+    if (!hit->address && hit->role != ROLE_BLOCK_END)
         return false;
-    /* The thread that a fiber left may have had no event since, and still show the call. */
+    /* The thread that a fiber or a coroutine left may still show the call. */
     map_each (entry, &pairer->threads) {
         struct pair_thread *thread = entry->value;
 
         if (thread == hit->thread || thread->process != hit->thread->process)
             continue;
         struct frame *frame = stack_find(thread->stack, hit);
+        /* A later coroutine may have been given the same memory. */
+        while (frame && !hit->address &&
+               (frame->key != hit->key || frame->scope->identity != hit->scope->identity ||
+                frame_begin_ns(frame) > hit->time_ns))
+            frame = frame->rule_outer;
         if (frame && frame_begin_ns(frame) <= hit->time_ns) {
             stack_unwind(pairer, thread->stack, frame);
             return revive(pairer, frame, hit, NULL);
@@ -239,7 +244,7 @@ void revivable_sweep(struct pairer *pairer, uint64_t time_ns)
             frame->rule == MATCH_PAIR ? thread->ended_ns : thread->process->ended_ns;
 
         next = frame->inner;
-        if (ended_ns && ended_ns < time_ns)
+        if (ended_ns && ended_ns < time_ns && frame_begin_ns(frame) <= ended_ns)
             forget(pairer, frame);
     }
     if (pairer->last_end_ns < time_ns)

@@ -70,7 +70,7 @@ void thread_open_gap(struct pairer *pairer, struct pair_thread *thread)
     thread->in_gap = pairer->gaps_open = true;
 }
 
-void thread_end(struct pairer *pairer, struct pair_thread *thread, uint64_t time_ns)
+void thread_end(struct pairer *pairer, struct pair_thread *thread, uint64_t time_ns, uint8_t flags)
 {
     struct pair_process *process = thread->process;
 
@@ -82,13 +82,18 @@ void thread_end(struct pairer *pairer, struct pair_thread *thread, uint64_t time
     map_remove(&pairer->threads, thread->info.tid, 0);
     pairer->recent_threads[thread->info.tid % RECENT_THREADS] = NULL;
 
-    /* Threads that have had no event are unknown here, so only the main one's end is a sign. */
+    process->thread_count--;
     process->main_ended |= thread->info.tid == process->pid;
-    if (!--process->thread_count && process->main_ended) {
+    /* An old recording does not say. Threads that have had no event are unknown here, so only the
+     * main one's end is a sign. */
+    bool guessed = !flags && !process->thread_count && process->main_ended;
+
+    /* Otherwise it stays listed, as other threads' earlier events may be yet to come. */
+    if (guessed)
         process_unlist(pairer, process);
-        process->ended_ns = pairer->last_end_ns;
-        if (process->crosses)
-            queue_mark(pairer, QUEUED_PROCESS_END, thread, time_ns);
+    if (guessed || flags & EVENT_PROCESS_ENDS) {
+        process->ended_ns = guessed ? pairer->last_end_ns : thread->ended_ns;
+        queue_mark(pairer, QUEUED_PROCESS_END, thread, time_ns);
     }
 }
 
@@ -97,7 +102,7 @@ struct pair_thread *thread_describe(struct pairer *pairer, const struct event *e
     struct pair_thread *thread = map_get(&pairer->threads, event->tid, 0);
 
     if (thread && thread->info.pid != event->thread.pid) {
-        thread_end(pairer, thread, 0);
+        thread_end(pairer, thread, 0, 0);
         thread_release(pairer, thread);
         thread = NULL;
     }
