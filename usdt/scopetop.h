@@ -512,10 +512,12 @@ SCOPETOP_INLINE_ void scopetop_hit_(struct scopetop_site_ *site, scopetop_u64_ o
         scopetop_mark_1_(site, op, key);
 }
 
-SCOPETOP_INLINE_ void scopetop_leave_(struct scopetop_site_ *const *guard)
+/* A guard may be a member of a coroutine's frame, so its type must not be a hidden one. */
+SCOPETOP_INLINE_ void scopetop_leave_(void *const *guard)
 {
     if (SCOPETOP_ENABLED())
-        scopetop_mark_1_(*guard, SCOPETOP_OP_BLOCK_END_, scopetop_place_((scopetop_u64_)guard));
+        scopetop_mark_1_((struct scopetop_site_ *)*guard, SCOPETOP_OP_BLOCK_END_,
+                         scopetop_place_((scopetop_u64_)guard));
 }
 
 #if defined(__PIC__) && !defined(__PIE__)
@@ -642,7 +644,7 @@ template <typename Value> SCOPETOP_INLINE_ scopetop_u64_ scopetop_word_(Value va
     } while (0)
 
 #define SCOPETOP_GUARDED_(guard, category, name, keys, values)                                     \
-    struct scopetop_site_ *const guard /* NOLINT(bugprone-macro-parentheses): a name */            \
+    void *const guard /* NOLINT(bugprone-macro-parentheses): a name */                             \
         __attribute__((cleanup(scopetop_leave_), unused)) = __extension__({                        \
             SCOPETOP_SITE_(SCOPETOP_OP_BLOCK_BEGIN_, category, name, keys);                        \
             if (SCOPETOP_ENABLED())                                                                \
