@@ -154,7 +154,7 @@ struct thread_record {
 /* ---- Records of the notice ring, which wakes its reader each time. ---- */
 
 enum notice_type {
-    NOTICE_FORK,
+    NOTICE_FORK, /* `tid` is the parent */
     NOTICE_EXIT,
     NOTICE_UNANCHORED, /* the thread that its links were tied to is gone */
     NOTICE_OUTSIDER,   /* a process outside the target hit a probe of `file` */

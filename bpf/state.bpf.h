@@ -154,12 +154,15 @@ static __always_inline __u32 process_id(struct task_struct *task)
     return id_in_our_namespace(BPF_CORE_READ(task, group_leader));
 }
 
+static __always_inline void notify_of(struct notice *notice)
+{
+    if (bpf_ringbuf_output(&notices, notice, sizeof *notice, BPF_RB_FORCE_WAKEUP))
+        __sync_fetch_and_add(&switches.notices_lost, 1);
+}
+
 static __always_inline void notify(enum notice_type type, __u32 pid, __u32 file)
 {
-    struct notice notice = {type, pid, file, 0, 0};
-
-    if (bpf_ringbuf_output(&notices, &notice, sizeof notice, BPF_RB_FORCE_WAKEUP))
-        __sync_fetch_and_add(&switches.notices_lost, 1);
+    notify_of(&(struct notice){type, pid, file, 0, 0});
 }
 
 static __always_inline struct thread *thread_find(struct task_struct *task)

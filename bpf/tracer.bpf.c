@@ -209,7 +209,7 @@ int BPF_PROG(on_fork, struct task_struct *child, __u64 flags)
             bpf_map_delete_elem(&targets, &pid); /* an earlier process with this pid */
         }
         if (target)
-            notify(NOTICE_FORK, pid, 0);
+            notify_of(&(struct notice){NOTICE_FORK, pid, 0, parent_pid, 0});
     }
     if (settings.stacks && sampler.on && followed)
         follow_thread(child, pid);

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/sysmacros.h>
 
-#define PAGES_PER_CPU 8
+#define PAGES_PER_CPU 64
 
 static enum bpf_perf_event_ret on_record(void *context, int cpu, struct perf_event_header *header)
 {
@@ -17,9 +17,9 @@ static enum bpf_perf_event_ret on_record(void *context, int cpu, struct perf_eve
         watch->overflowed = true;
     else if (header->type == PERF_RECORD_MMAP2 &&
              (record->inode || !strncmp(record->path, MAPS_PROBES, strlen(MAPS_PROBES))))
-        vec_push(&watch->seen,
-                 (struct new_mapping){(pid_t)record->pid, record->address,
-                                      makedev(record->major, record->minor), record->inode});
+        vec_push(&watch->seen, (struct new_mapping){(pid_t)record->pid, record->address,
+                                                    makedev(record->major, record->minor),
+                                                    record->inode, mem_strdup(record->path)});
     return LIBBPF_PERF_EVENT_CONT;
 }
 
@@ -40,9 +40,17 @@ void mmap_events_read(struct mmap_events *watch)
     perf_buffer__consume(watch->records.buffer);
 }
 
+void mmap_events_forget(struct mmap_events *watch)
+{
+    vec_each (seen, &watch->seen)
+        free(seen->path);
+    watch->seen.count = 0;
+}
+
 void mmap_events_close(struct mmap_events *watch)
 {
     perf_records_close(&watch->records);
+    mmap_events_forget(watch);
     vec_free(&watch->seen);
     *watch = (struct mmap_events){0};
 }

@@ -12,11 +12,12 @@
 struct new_mapping {
     pid_t pid;
     uint64_t address, device, inode;
+    char *path; /* as its process sees it */
 };
 
 struct mmap_events {
     struct perf_records records;
-    /* Filled by mmap_events_read(); the caller empties them. */
+    /* Filled by mmap_events_read(), until mmap_events_forget(). */
     VEC(struct new_mapping) seen;
     bool overflowed;
 };
@@ -25,5 +26,6 @@ struct mmap_events {
 int mmap_events_open(struct mmap_events *watch, struct error *err);
 int mmap_events_fd(const struct mmap_events *watch);
 void mmap_events_read(struct mmap_events *watch);
+void mmap_events_forget(struct mmap_events *watch);
 /* Safe on all zeroes. */
 void mmap_events_close(struct mmap_events *watch);

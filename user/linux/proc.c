@@ -112,10 +112,23 @@ uint64_t proc_cpu_ns(pid_t pid)
     return clock_getcpuclockid(pid, &clock) ? 0 : clock_read_ns(clock);
 }
 
-bool proc_peek(pid_t tid, uint64_t address, void *bytes, size_t size)
+bool proc_is_stopped(pid_t tid)
+{
+    AUTO_FREE char *text = proc_read(tid, "status");
+
+    return !text || strcasestr(text, "\nState:\tT") || strstr(text, "\nState:\tZ");
+}
+
+int proc_open_memory(pid_t tid)
 {
     AUTO_FREE char *path = mem_printf("/proc/%d/mem", tid);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+bool proc_peek(pid_t tid, uint64_t address, void *bytes, size_t size)
+{
+    AUTO_CLOSE int fd = proc_open_memory(tid);
 
     return fd >= 0 && pread(fd, bytes, size, (off_t)address) == (ssize_t)size;
 }

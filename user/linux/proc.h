@@ -23,6 +23,10 @@ bool proc_exists(pid_t pid);
 bool proc_is_alive(pid_t pid);
 bool proc_has_shadow_stack(pid_t tid);
 uint64_t proc_cpu_ns(pid_t pid);
+/* By a signal or a debugger; also if it is gone. */
+bool proc_is_stopped(pid_t tid);
+/* A descriptor for pread(), or -1. */
+int proc_open_memory(pid_t tid);
 bool proc_peek(pid_t tid, uint64_t address, void *bytes, size_t size);
 
 /* The whole machine's CPU time: what it used, and what a hypervisor kept from it besides. */

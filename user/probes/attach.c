@@ -98,19 +98,10 @@ static bool is_refusal(int code)
 
 static void refuse(struct probe_set *probes, struct site *site, int code)
 {
-    const char *reason = code == -EINVAL
-                             ? "the kernel refused a probe; another tracer may hold its instruction"
-                             : "the kernel cannot probe one of its instructions";
-    struct traced_scope *scope = site->scope == &probes->markers ? NULL : site->scope;
-
-    site->refused = true;
-    sites_set_active(probes, site, false);
-    if (scope && scope->detached)
-        return;
-    event_queue_skip(probes->options.queue, DIAG_KERNEL_REFUSED,
-                     scope ? scope->info->name : binary_path(site->file->binary), reason);
-    if (scope)
-        scopes_detach(probes, scope);
+    scopes_refuse_site(probes, site, DIAG_KERNEL_REFUSED,
+                       code == -EINVAL
+                           ? "the kernel refused a probe; another tracer may hold its instruction"
+                           : "the kernel cannot probe one of its instructions");
 }
 
 /* One refused site fails a whole link, so halve until it stands alone. */
@@ -269,7 +260,7 @@ static bool maps_file(const struct target_process *process, const struct probed_
            maps_find_file(&process->maps, file->file->device, file->file->inode);
 }
 
-static void warn_late(struct probe_set *probes, struct probed_file *file)
+void attach_warn_late(struct probe_set *probes, struct probed_file *file)
 {
     if (!probes->armed || file->warned_late)
         return;
@@ -337,7 +328,7 @@ static int update_file(struct probe_set *probes, struct probed_file *file, struc
         if (result || process->exited_ns)
             continue;
         const struct probed_process *probed = attach_process(probes, process->pid);
-        if (!replace && (!probed->remapped || file->file->exclusive))
+        if (probed->withheld || (!replace && (!probed->remapped || file->file->exclusive)))
             continue;
         if (file->file->exclusive) {
             if (maps_file(process, file))
@@ -349,7 +340,7 @@ static int update_file(struct probe_set *probes, struct probed_file *file, struc
                 prepare(probes, &planting);
             prepared = true;
             if (!replace && planting.sites.count && maps_file(process, file))
-                warn_late(probes, file);
+                attach_warn_late(probes, file);
             result = plant_in_process(probes, &planting, process);
         }
     }
@@ -374,6 +365,18 @@ static int update_file(struct probe_set *probes, struct probed_file *file, struc
     return 0;
 }
 
+void attach_share_files_of(struct probe_set *probes, const struct target_process *process)
+{
+    map_each (entry, &probes->files) {
+        struct probed_file *file = entry->value;
+
+        if (file->file->exclusive && maps_file(process, file)) {
+            file->file->exclusive = false;
+            file->changed = true;
+        }
+    }
+}
+
 /* Decides, for the files that have just got their first sites, whom their links are for. */
 static void place_files(struct probe_set *probes)
 {
@@ -385,12 +388,14 @@ static void place_files(struct probe_set *probes)
         if (file->placed)
             continue;
         file->placed = true;
-        if (file->loaded_late)
-            warn_late(probes, file);
-        if (!probes->options.no_children)
+        programs_guard_file(probes->options.programs, file->file->identity, file->index);
+        if (target_lease_file(file->file) && !probes->options.no_children)
             vec_push(&fresh, file->file);
     }
     target_claim_files(probes->target, fresh.items, fresh.count);
+    map_each (entry, &probes->processes)
+        if (fresh.count && ((const struct probed_process *)entry->value)->withheld)
+            attach_share_files_of(probes, target_process(probes->target, (pid_t)entry->a));
     vec_free(&fresh);
 }
 
@@ -399,6 +404,8 @@ int probes_plant(struct probe_set *probes, struct error *err)
     int result = 0;
 
     place_files(probes);
+    map_each (entry, &probes->files)
+        verify_before_planting(probes, entry->value);
     map_each (entry, &probes->files) {
         if (result || !(result = update_file(probes, entry->value, err)) || !probes->armed)
             continue;

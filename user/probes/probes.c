@@ -8,6 +8,7 @@
 
 /* The kernel closes perf links one at a time. */
 #define PERF_CLOSE_NS (100 * NS_PER_MS)
+#define IN_FLIGHT_US 200
 #define REFRESH_NS NS_PER_S
 
 struct probe_set *probes_new(const struct probe_options *options)
@@ -76,7 +77,7 @@ static int plan_new_file(struct probe_set *probes, struct target_file *file, str
         return result;
     scopes_adopt(probes, file, &plan, ORIGIN_SELECTION);
     if (sites_file(probes, file))
-        sites_file(probes, file)->loaded_late = probes->armed;
+        attach_warn_late(probes, sites_file(probes, file));
     return 0;
 }
 
@@ -93,17 +94,51 @@ static bool is_needed(const struct probe_set *probes, const struct probed_file *
     return false;
 }
 
-static void on_unmapped(struct probe_set *probes, struct target_file *file)
+static void forget_file(struct probe_set *probes, struct target_file *file, bool rewritten)
 {
     struct probed_file *probed = sites_file(probes, file);
 
-    if (probed && is_needed(probes, probed))
+    if (probed && rewritten)
+        guard_release_file(probes, probed);
+    else if (probed && is_needed(probes, probed))
         return;
     if (probed) {
         attach_release(probes, &probed->links);
+        programs_guard_file(probes->options.programs, file->identity, 0);
         sites_free_file(probes, probed);
     }
     target_forget_file(probes->target, file);
+}
+
+static bool had_links(const struct probe_set *probes, pid_t pid, const struct probed_file *file)
+{
+    const struct probed_process *probed = map_get(&probes->processes, (uint64_t)pid, 0);
+
+    return probed && map_get(&probed->link_sets, file->index, 0);
+}
+
+static bool is_uncovered(const struct probe_set *probes, const struct target_change *change,
+                         const struct probed_file *file)
+{
+    const struct target_process *process = target_process(probes->target, change->pid);
+
+    if (change->kind == CHANGE_FILE_LOADED)
+        return change->file == file->file && !had_links(probes, change->pid, file);
+    /* The parent may have become another program since. */
+    return (process && maps_find_file(&process->maps, file->file->device, file->file->inode)) ||
+           (!file->file->expected && had_links(probes, change->pid, file));
+}
+
+/* A link for one process covers neither its children nor another process that loads the file. */
+static void note_uncovered(struct probe_set *probes, const struct target_change *change)
+{
+    map_each (entry, &probes->files) {
+        struct probed_file *file = entry->value;
+
+        if (!file->warned_late && file->planted.count && !file->file->exclusive &&
+            is_uncovered(probes, change, file))
+            attach_warn_late(probes, file);
+    }
 }
 
 /* Its links died with a thread. The notice comes before that thread has let go of its memory. */
@@ -147,7 +182,12 @@ static int take_change(struct probe_set *probes, const struct target_change *cha
         sites_file(probes, change->file)->changed = true;
         break;
     case CHANGE_FILE_UNMAPPED:
-        on_unmapped(probes, change->file);
+    case CHANGE_FILE_REWRITTEN:
+        forget_file(probes, change->file, change->kind == CHANGE_FILE_REWRITTEN);
+        break;
+    case CHANGE_FILE_LOADED:
+    case CHANGE_PROCESS_FORKED:
+    case CHANGE_CODE_MOVED:
         break;
     case CHANGE_PROCESS_MAPPED:
         attach_process(probes, change->pid)->remapped = true;
@@ -185,6 +225,14 @@ int probes_follow(struct probe_set *probes, struct error *err)
     struct target_changes changes = target_take_changes(probes->target);
     int result = 0;
 
+    /* First: a stopped process must not wait for a plan, and one that is gone still has its links.
+     */
+    vec_each (change, &changes) {
+        if (change->kind == CHANGE_CODE_MOVED)
+            guard_repair(probes, change);
+        else if (change->kind == CHANGE_FILE_LOADED || change->kind == CHANGE_PROCESS_FORKED)
+            note_uncovered(probes, change);
+    }
     vec_each (change, &changes) {
         if (result || !(result = take_change(probes, change, err)) || !probes->armed)
             continue;
@@ -192,8 +240,32 @@ int probes_follow(struct probe_set *probes, struct error *err)
         result = 0;
     }
     vec_free(&changes);
+    guard_processes(probes);
     relieve_children(probes);
+    if (probes->armed)
+        verify_audit(probes);
     return result;
+}
+
+/* No process is stopped for a repair after this, or left waiting for one. */
+static void end_guard(struct probe_set *probes)
+{
+    if (probes->released || !probes->files.count)
+        return;
+    probes->released = true;
+    probes->audited_ns = 0;
+    verify_audit(probes);
+    map_each (entry, &probes->files)
+        programs_guard_file(probes->options.programs,
+                            ((struct probed_file *)entry->value)->file->identity, 0);
+    usleep(IN_FLIGHT_US);
+    target_read_notices(probes->target);
+
+    struct target_changes changes = target_take_changes(probes->target);
+    vec_each (change, &changes)
+        if (change->kind == CHANGE_CODE_MOVED)
+            guard_repair(probes, change);
+    vec_free(&changes);
 }
 
 uint64_t probes_release(struct probe_set *probes)
@@ -205,6 +277,7 @@ uint64_t probes_release(struct probe_set *probes)
         attach_release_process(probes, (pid_t)entry->a);
     map_each (entry, &probes->files)
         attach_release(probes, &((struct probed_file *)entry->value)->links);
+    end_guard(probes);
     return closing * PERF_CLOSE_NS;
 }
 

@@ -23,6 +23,7 @@ struct site {
     struct traced_scope *scope; /* or NULL */
     struct probed_file *file;
     bool active, refused;
+    bool verified; /* the target's code has been compared since it became active */
     uint32_t counted_hits;
     uint32_t call_cost_ns; /* PART_TRIAL */
 };
@@ -73,12 +74,14 @@ struct probed_file {
     uint16_t generation;
     bool changed; /* its links do not match its active sites */
     bool placed;  /* it has been offered to target_claim_files() */
-    bool loaded_late, warned_late, warned_missing;
+    bool warned_late, warned_missing, warned_moved, warned_other_tracer;
+    struct map planted;    /* the offsets at which a trap may be ours */
     struct link_set links; /* for all processes, while the file is exclusive */
 };
 
 struct probed_process {
     struct map link_sets; /* by file index */
+    bool withheld;        /* probes would harm it now */
     bool remapped;        /* since the links were last brought in line */
 };
 
@@ -101,7 +104,9 @@ struct probe_set {
     uint32_t site_count, spec_count;
     bool file_index_used[MAX_FILES];
     bool unfollowed_child;
-    uint64_t refreshed_ns;
+    bool released;
+    uint64_t refreshed_ns, audited_ns, audits;
+    uint32_t last_link_id;
 
     uint64_t counted_ns, counted_cpu_ns, counted_batched;
 
@@ -131,6 +136,9 @@ struct traced_scope *scopes_function(const struct probe_set *probes, const struc
                                      uint64_t vaddr);
 bool scopes_is_named(const struct traced_scope *scope, const char *name);
 void scopes_detach(struct probe_set *probes, struct traced_scope *scope);
+/* The site cannot be probed, so its scope is skipped. */
+void scopes_refuse_site(struct probe_set *probes, struct site *site, enum diagnostic code,
+                        const char *reason);
 struct plan_options scopes_plan_options(const struct probe_set *probes);
 /* Takes what it needs from the plan and frees it. Returns the number of new scopes. */
 size_t scopes_adopt(struct probe_set *probes, struct target_file *file, struct plan *plan,
@@ -144,9 +152,29 @@ void scopes_announce_slices(struct probe_set *probes);
 
 void calibrate(struct probe_set *probes);
 
+/* ---- verify.c ---- */
+
+/* Refuses the sites that are about to be planted in code that is not the file's. */
+void verify_before_planting(struct probe_set *probes, struct probed_file *file);
+/* Looks at a part of what has been planted, if it is time to. */
+void verify_audit(struct probe_set *probes);
+void verify_warn_moved(struct probe_set *probes, struct probed_file *file, pid_t pid);
+
 /* ---- attach.c ---- */
 
+/* From now on, the files that it maps have links for each process. */
+void attach_share_files_of(struct probe_set *probes, const struct target_process *process);
+void attach_warn_late(struct probe_set *probes, struct probed_file *file);
 struct probed_process *attach_process(struct probe_set *probes, pid_t pid);
 void attach_release(struct probe_set *probes, struct link_set *set);
 /* Returns whether it had links. */
 bool attach_release_process(struct probe_set *probes, pid_t pid);
+
+/* ---- guard.c ---- */
+
+/* Withholds probes from the processes that they would harm, and gives them back afterwards. */
+void guard_processes(struct probe_set *probes);
+/* Returns once the file's probes are out of the kernel. */
+void guard_release_file(struct probe_set *probes, struct probed_file *file);
+/* Answers CHANGE_CODE_MOVED, and lets the process go on. */
+void guard_repair(struct probe_set *probes, const struct target_change *moved);

@@ -39,6 +39,21 @@ void scopes_detach(struct probe_set *probes, struct traced_scope *scope)
     sites_refresh(probes, scope);
 }
 
+void scopes_refuse_site(struct probe_set *probes, struct site *site, enum diagnostic code,
+                        const char *reason)
+{
+    struct traced_scope *scope = site->scope == &probes->markers ? NULL : site->scope;
+
+    site->refused = true;
+    sites_set_active(probes, site, false);
+    if (scope && scope->detached)
+        return;
+    event_queue_skip(probes->options.queue, code,
+                     scope ? scope->info->name : binary_path(site->file->binary), reason);
+    if (scope)
+        scopes_detach(probes, scope);
+}
+
 static void tell_edge(struct probe_set *probes, struct traced_scope *scope)
 {
     enum event_type type = scope->paused ? EVENT_SCOPE_PAUSED : EVENT_SCOPE_RESUMED;

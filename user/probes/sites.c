@@ -176,6 +176,7 @@ void sites_free_file(struct probe_set *probes, struct probed_file *file)
         free(*site);
     }
     vec_free(&file->sites);
+    map_free(&file->planted);
     map_remove(&probes->files, (uintptr_t)file->file, 0);
     probes->file_index_used[file->index] = false;
     free(file);

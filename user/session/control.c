@@ -319,6 +319,9 @@ static void *run(void *argument)
         if (timer_update(options->timer, probes_status(options->probes).has_markers, &err))
             event_queue_warn(options->queue, DIAG_SAMPLING_FAILED, "%s", err.text);
     }
+    /* What has been missed since the last round must still be reported. */
+    target_poll(options->target, now_ns(control));
+    probes_follow(options->probes, &err);
     return NULL;
 }
 

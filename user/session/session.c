@@ -95,6 +95,16 @@ static int open_parts(struct session *session, struct event_sink sink, struct er
                                     .cgroup = options->cgroup,
                                     .no_children = options->no_children};
 
+    int result = target_open(&target, &session->target, err);
+    if (result)
+        return result;
+    if (target_has_strict_seccomp(session->target)) {
+        if (options->markers == MARKERS_BATCH)
+            return error_set(err, -EINVAL,
+                             "--markers batch cannot work: strict seccomp forbids the target to "
+                             "read the cycle counter; use --markers trap");
+        session->batch = session->timer.batch = false;
+    }
     session->probes =
         probes_new(&(struct probe_options){.programs = &session->programs,
                                            .queue = &session->queue,
@@ -104,9 +114,6 @@ static int open_parts(struct session *session, struct event_sink sink, struct er
                                            .fast_returns = options->fast_returns,
                                            .no_children = options->no_children,
                                            .move_exits = feature_available(FEATURE_TIERS)});
-    int result = target_open(&target, &session->target, err);
-    if (result)
-        return result;
     probes_set_target(session->probes, session->target);
     return reader_open(&session->reader,
                        &(struct reader_options){.programs = &session->programs,

@@ -3,7 +3,6 @@
 #include "linux/features.h"
 
 #include <errno.h>
-#include <linux/seccomp.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -19,9 +18,6 @@ static const char *why_not_batch(const struct session_options *options)
         return "counters are read at a trap; leave out -e";
     if (!feature_available(FEATURE_TSC))
         return "this machine's cycle counter is not fit to be a clock";
-    for (size_t i = 0; i < options->pid_count; i++)
-        if (proc_status(options->pids[i], "Seccomp") == SECCOMP_MODE_STRICT)
-            return "strict seccomp forbids the target to read the cycle counter";
     return NULL;
 }
 

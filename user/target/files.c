@@ -1,10 +1,17 @@
 /* The table of the files that the target maps, or is expected to. */
 #include "target/target_private.h"
 
+#include "base/clock.h"
+
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
+
+#define UNUSED_DEVICE_BIT (UINT64_C(1) << 48)
+/* Time for a writer to finish. */
+#define RESCAN_NS (500 * NS_PER_MS)
 
 const struct map *target_files(const struct target_set *target)
 {
@@ -47,45 +54,91 @@ void target_load_names(struct target_set *target)
     target->names_loaded = true;
 }
 
-static void add_file(struct target_set *target, struct target_file added)
+/* Takes over `binary`, which may be NULL. */
+static struct target_file *add_file(struct target_set *target, const struct mapping *mapping,
+                                    struct binary *binary)
 {
-    struct target_file *file = mem_copy(&added, sizeof added);
+    struct target_file *file = mem_alloc(1, sizeof *file);
 
+    *file = (struct target_file){mapping->device, mapping->inode, .binary = binary};
+    while (map_get(&target->files, file->device, file->inode))
+        file->device += UNUSED_DEVICE_BIT;
     pthread_mutex_lock(&target->lock);
     map_put(&target->files, file->device, file->inode, file);
     pthread_mutex_unlock(&target->lock);
-    if (file->binary)
+    if (binary) {
+        file->identity = identity_of(target, binary_fd(binary));
+        file->writes = write_watch_start(binary_fd(binary));
         target_report(target, (struct target_change){CHANGE_FILE_APPEARED, .file = file});
+    }
+    return file;
 }
 
-static void add_mapping(struct target_set *target, const struct target_process *process,
-                        const struct mapping *mapping)
+static void note_unreadable(struct target_set *target, int code, const struct error *cause)
 {
-    struct binary *binary = NULL;
-    struct error cause;
-    int fd = maps_open_file(&process->maps, mapping, &cause);
-    int result = fd < 0 ? fd : binary_open(fd, mapping->path, process->maps.root, &binary, &cause);
-
-    /* The process has moved on; another may map the file for longer. */
-    if (result == -ENOENT || result == -ESRCH)
-        return;
-    if (binary && proc_has_shadow_stack(process->maps.tid))
-        binary_assume_shadow_stack(binary);
-    add_file(target, (struct target_file){mapping->device, mapping->inode, .binary = binary});
-    if ((result == -EACCES || result == -EPERM) && !target->denied_code) {
-        target->denied_code = result;
-        target->denied = cause;
+    if ((code == -EACCES || code == -EPERM) && !target->denied_code) {
+        target->denied_code = code;
+        target->denied = *cause;
     }
     /* A JIT compiler's code is no ELF file, and no news. */
-    if (result && result != -ENOEXEC)
-        event_queue_warn(target->options.queue, DIAG_FILE_UNREADABLE, "%s", cause.text);
+    if (code != -ENOEXEC)
+        event_queue_warn(target->options.queue, DIAG_FILE_UNREADABLE, "%s", cause->text);
 }
 
-void files_add_mapped(struct target_set *target, const struct target_process *process)
+static struct target_file *open_mapping(struct target_set *target, const struct maps *maps,
+                                        const struct mapping *mapping)
 {
-    vec_each (mapping, &process->maps.mappings)
-        if (!target_file_of(target, mapping))
-            add_mapping(target, process, mapping);
+    struct error cause;
+    AUTO_CLOSE int fd = maps_open_file(maps, mapping, &cause);
+    struct target_file *file =
+        fd < 0 ? target_file_of(target, mapping) : identity_find(target, fd, mapping);
+    struct binary *binary = NULL;
+
+    /* The process has moved on; another may map the file for longer. */
+    if (file || fd == -ENOENT || fd == -ESRCH)
+        return file;
+    int result = fd < 0 ? fd
+                        : binary_open(fcntl(fd, F_DUPFD_CLOEXEC, 0), mapping->path, maps->root,
+                                      &binary, &cause);
+    if (result)
+        note_unreadable(target, result, &cause);
+    else if (proc_has_shadow_stack(maps->tid))
+        binary_assume_shadow_stack(binary);
+    file = add_file(target, mapping, binary);
+    identity_remember(target, fd, mapping, file);
+    return file;
+}
+
+struct target_file *files_resolve(struct target_set *target, const struct maps *maps,
+                                  struct mapping *mapping)
+{
+    struct target_file *file =
+        identity_recall(target, mapping) ?: open_mapping(target, maps, mapping);
+
+    if (file) {
+        mapping->device = file->device;
+        mapping->inode = file->inode;
+    }
+    return file;
+}
+
+void files_add_moved_program(struct target_set *target, const struct maps *maps)
+{
+    AUTO_FREE char *link = mem_printf("/proc/%d/exe", maps->tid);
+    char path[PATH_MAX] = "";
+    struct stat status;
+
+    if (stat(link, &status) || readlink(link, path, sizeof path - 1) < 0)
+        return;
+    vec_each (mapping, &maps->mappings)
+        if (identity_same_number(mapping->inode, status.st_ino) || !strcmp(mapping->path, path))
+            return;
+    files_resolve(target, maps,
+                  &(struct mapping){.device = status.st_dev, .inode = status.st_ino, .path = path});
+    event_queue_warn(target->options.queue, DIAG_CODE_MOVED,
+                     "process %d has moved the text of %s to other memory, as for huge pages, "
+                     "where probes cannot go: its calls there are missing",
+                     maps->tid, path);
 }
 
 int target_check_denied(const struct target_set *target, struct error *err)
@@ -119,7 +172,7 @@ int target_expect_file(struct target_set *target, const char *path, struct error
     AUTO_FREE char *real = realpath(path, NULL);
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     struct binary *binary;
-    uint64_t device = 0, inode = 0;
+    struct mapping mapping = {0};
 
     if (fd < 0 || !real)
         return error_set(err, -errno,
@@ -129,14 +182,16 @@ int target_expect_file(struct target_set *target, const char *path, struct error
     int result = binary_open(fd, real, "", &binary, err);
     if (result)
         return result;
-    if (!identify(binary_fd(binary), &device, &inode))
+    if (!identify(binary_fd(binary), &mapping.device, &mapping.inode))
         result = error_set(err, -EACCES,
                            "%s cannot be mapped for execution, so it cannot be traced", path);
-    if (result || map_get(&target->files, device, inode)) {
+    if (result || identity_find(target, binary_fd(binary), &mapping)) {
         binary_free(binary);
         return result;
     }
-    add_file(target, (struct target_file){device, inode, binary, .expected = true});
+    struct target_file *file = add_file(target, &mapping, binary);
+    file->expected = true;
+    identity_remember(target, binary_fd(binary), &mapping, file);
     return 0;
 }
 
@@ -170,17 +225,48 @@ void files_sweep(struct target_set *target)
                           (struct target_change){CHANGE_FILE_UNMAPPED, .file = entry->value});
 }
 
+bool target_lease_file(struct target_file *file)
+{
+    return write_watch_lease(&file->writes) != -EAGAIN;
+}
+
+static void unlist(struct target_set *target, const struct target_file *file)
+{
+    identity_forget(target, file);
+    pthread_mutex_lock(&target->lock);
+    if (map_get(&target->files, file->device, file->inode) == file)
+        map_remove(&target->files, file->device, file->inode);
+    pthread_mutex_unlock(&target->lock);
+}
+
+void files_find_rewritten(struct target_set *target)
+{
+    VEC(struct target_file *) rewritten = {0};
+
+    map_each (entry, &target->files) {
+        struct target_file *file = entry->value;
+
+        if (file->binary && write_watch_tripped(&file->writes))
+            vec_push(&rewritten, file);
+    }
+    vec_each (file, &rewritten) {
+        unlist(target, *file);
+        target_report(target, (struct target_change){CHANGE_FILE_REWRITTEN, .file = *file});
+        target->rescan_ns = target->now_ns + RESCAN_NS;
+    }
+    vec_free(&rewritten);
+}
+
 static void free_file(struct target_file *file)
 {
+    write_watch_end(&file->writes);
     binary_free(file->binary);
     free(file);
 }
 
 void target_forget_file(struct target_set *target, struct target_file *file)
 {
-    pthread_mutex_lock(&target->lock);
-    map_remove(&target->files, file->device, file->inode);
-    pthread_mutex_unlock(&target->lock);
+    unlist(target, file);
     free_file(file);
 }
 
@@ -189,4 +275,7 @@ void files_free(struct target_set *target)
     map_each (entry, &target->files)
         free_file(entry->value);
     map_free(&target->files);
+    map_free(&target->identities);
+    map_free(&target->aliases);
+    map_free(&target->claimed_numbers);
 }

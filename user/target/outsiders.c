@@ -9,16 +9,31 @@
 
 #define PROCESS_NAME_BYTES 15
 
-/* A process's name is the start of its program's. */
-static uint64_t hash_name(const char *name)
+static void share_mapped(struct target_set *target, const struct maps *maps,
+                         struct target_file *const *files, size_t count)
 {
-    return map_hash(MAP_HASH_START, name, strnlen(name, PROCESS_NAME_BYTES));
+    vec_each (mapping, &maps->mappings)
+        for (size_t i = 0;
+             map_get(&target->claimed_numbers, (uint32_t)mapping->inode, 0) && i < count; i++)
+            if (files[i]->exclusive && identity_matches(target, maps, mapping, files[i]))
+                files[i]->exclusive = false;
 }
 
-/* The files that processes outside the target map. Nearly every machine has a process whose maps
- * even root may not read. Its name then stands for its program; if that guess is wrong, its first
- * hit narrows the file. */
-static void list_outside_files(struct target_set *target, struct map *files)
+/* A process's name is the start of its program's. */
+static void share_named(pid_t pid, struct target_file *const *files, size_t count)
+{
+    AUTO_FREE char *name = proc_name(pid);
+
+    for (size_t i = 0; i < count; i++)
+        if (!strncmp(name, basename(binary_path(files[i]->binary)), PROCESS_NAME_BYTES))
+            files[i]->exclusive = false;
+}
+
+/* Unmarks the files that processes outside the target map. Nearly every machine has a process whose
+ * maps even root may not read. Its name then stands for its program; if that guess is wrong, its
+ * first hit narrows the file. */
+static void share_with_outsiders(struct target_set *target, struct target_file *const *files,
+                                 size_t count)
 {
     struct pids all = {0};
 
@@ -30,22 +45,12 @@ static void list_outside_files(struct target_set *target, struct map *files)
         if (programs_has_target(target->options.programs, *pid))
             continue;
         int result = maps_read(*pid, &maps, &ignored);
-        if (result && result != -ESRCH) {
-            AUTO_FREE char *name = proc_name(*pid);
-
-            map_put(files, hash_name(name), 0, files);
-        }
-        vec_each (mapping, &maps.mappings)
-            map_put(files, mapping->device, mapping->inode, files);
+        if (result && result != -ESRCH)
+            share_named(*pid, files, count);
+        share_mapped(target, &maps, files, count);
         maps_free(&maps);
     }
     vec_free(&all);
-}
-
-static bool is_mapped_outside(const struct map *outside, const struct target_file *file)
-{
-    return map_get(outside, file->device, file->inode) ||
-           map_get(outside, hash_name(basename(binary_path(file->binary))), 0);
 }
 
 /* One of the machine's own libraries or everyday programs, which an outsider may start at any time.
@@ -67,16 +72,38 @@ static bool is_common(const struct target_file *file)
 
 void target_claim_files(struct target_set *target, struct target_file *const *files, size_t count)
 {
-    struct map outside = {0};
-    bool listed = false;
+    bool any = false;
 
     for (size_t i = 0; i < count; i++) {
-        if (is_common(files[i]))
-            continue;
-        if (!listed)
-            list_outside_files(target, &outside);
-        listed = true;
-        files[i]->exclusive = !is_mapped_outside(&outside, files[i]);
+        files[i]->exclusive = !is_common(files[i]);
+        if (files[i]->exclusive)
+            map_put(&target->claimed_numbers, (uint32_t)files[i]->inode, 0, target);
+        any |= files[i]->exclusive;
     }
-    map_free(&outside);
+    if (any)
+        share_with_outsiders(target, files, count);
+}
+
+void outsiders_note_mapping(struct target_set *target, const struct new_mapping *seen)
+{
+    struct maps maps = {0};
+    struct error ignored;
+
+    if (!map_get(&target->claimed_numbers, (uint32_t)seen->inode, 0))
+        return;
+    int result = maps_read(seen->pid, &maps, &ignored);
+
+    map_each (entry, &target->files) {
+        struct target_file *file = entry->value;
+
+        if (!file->exclusive || !identity_same_number(file->inode, seen->inode))
+            continue;
+        /* One that is gone already may come again. */
+        if (result)
+            file->exclusive = file->device != seen->device;
+        share_mapped(target, &maps, &file, 1);
+        if (!file->exclusive)
+            target_report(target, (struct target_change){CHANGE_FILE_SHARED, .file = file});
+    }
+    maps_free(&maps);
 }

@@ -53,6 +53,7 @@ struct target_process *processes_track(struct target_set *target, pid_t pid)
     }
     process->pid = pid;
     process->stale = true;
+    process->debugged = process->strict = false;
     process->exited_ns = process->cpu_ns = 0;
     target->process_count++;
     return process;
@@ -63,7 +64,10 @@ int processes_enrol(struct target_set *target, pid_t pid, struct error *err)
     if (programs_add_target(target->options.programs, pid))
         return error_set(err, -E2BIG, "the target has more than %d processes; narrow it",
                          MAX_PROCESSES);
-    processes_track(target, pid)->cpu_ns = proc_cpu_ns(pid);
+    struct target_process *process = processes_track(target, pid);
+
+    process->cpu_ns = proc_cpu_ns(pid);
+    hazards_check(process);
     return 0;
 }
 
@@ -120,6 +124,10 @@ bool target_read_maps(struct target_set *target, struct target_process *process)
     if (!result) {
         struct maps old = process->maps;
 
+        vec_each (mapping, &maps.mappings)
+            files_resolve(target, &maps, mapping);
+        if (!old.tid && !target->armed)
+            files_add_moved_program(target, &maps);
         pthread_mutex_lock(&target->lock);
         process->maps = maps;
         pthread_mutex_unlock(&target->lock);

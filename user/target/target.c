@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define LIST_CGROUP_NS (100 * NS_PER_MS)
+#define CHECK_NS (50 * NS_PER_MS)
 #define SWEEP_NS NS_PER_S
 
 int target_open(const struct target_options *options, struct target_set **out, struct error *err)
@@ -71,6 +72,14 @@ static void on_notice(void *context, const void *record, size_t size)
         target_report(target, (struct target_change){.kind = CHANGE_CHILD_UNFOLLOWED});
     } else if (notice->type == NOTICE_FORK) {
         processes_track(target, pid);
+        target_report(target,
+                      (struct target_change){CHANGE_PROCESS_FORKED, .pid = (pid_t)notice->tid});
+    } else if (notice->type == NOTICE_HAZARD) {
+        hazards_notice(target, pid);
+    } else if (notice->type == NOTICE_CODE_MOVED) {
+        target_report(target,
+                      (struct target_change){CHANGE_CODE_MOVED, pid, notice->file,
+                                             .tid = (pid_t)notice->tid, .base = notice->base});
     } else if (notice->type == NOTICE_EXIT) {
         processes_mark_exited(target, target_process(target, pid));
     } else if (notice->type == NOTICE_UNANCHORED && processes_is_live(target, pid)) {
@@ -82,10 +91,14 @@ static void on_notice(void *context, const void *record, size_t size)
     }
 }
 
+void target_read_notices(struct target_set *target)
+{
+    ring_read(&target->notices, ring_end(&target->notices), SIZE_MAX, on_notice, target);
+}
+
 static void on_mapping(struct target_set *target, const struct new_mapping *seen)
 {
-    struct target_file *file = map_get(&target->files, seen->device, seen->inode);
-    bool exclusive = file && file->exclusive;
+    bool exclusive = map_get(&target->claimed_numbers, (uint32_t)seen->inode, 0);
 
     if (seen->pid == getpid())
         return;
@@ -94,12 +107,10 @@ static void on_mapping(struct target_set *target, const struct new_mapping *seen
         cgroup_recheck(target);
 
     struct target_process *process = target_process(target, seen->pid);
-    if (process) {
-        process->stale = true;
-    } else if (exclusive) {
-        file->exclusive = false;
-        target_report(target, (struct target_change){CHANGE_FILE_SHARED, .file = file});
-    }
+    if (process)
+        process->stale = target->loading = true;
+    else
+        outsiders_note_mapping(target, seen);
 }
 
 static void listen(struct target_set *target)
@@ -108,14 +119,20 @@ static void listen(struct target_set *target)
 
     /* In this order, a child's fork is known by the time that its mappings are judged. */
     mmap_events_read(&target->mmap_events);
-    ring_read(&target->notices, ring_end(&target->notices), SIZE_MAX, on_notice, target);
+    target_read_notices(target);
     vec_each (seen, &target->mmap_events.seen)
         on_mapping(target, seen);
-    target->mmap_events.seen.count = 0;
 
-    if (target->mmap_events.overflowed)
+    if (target->mmap_events.overflowed ||
+        (target->rescan_ns && target->now_ns > target->rescan_ns)) {
+        target->rescan_ns = 0;
         map_each (entry, &target->processes)
             ((struct target_process *)entry->value)->stale = true;
+    }
+    if (target->mmap_events.overflowed && target->armed)
+        event_queue_warn(target->options.queue, DIAG_PICKED_UP_LATE,
+                         "the machine started programs faster than they could be followed: calls "
+                         "in a short-lived one may be missing");
     target->mmap_events.overflowed = false;
 
     if (target->notices_lost != programs->switches->notices_lost) {
@@ -135,7 +152,6 @@ static void scan(struct target_set *target)
         struct target_process *process = entry->value;
 
         if (process->stale && !process->exited_ns && target_read_maps(target, process)) {
-            files_add_mapped(target, process);
             target_report(target,
                           (struct target_change){CHANGE_PROCESS_MAPPED, .pid = process->pid});
         }
@@ -153,7 +169,18 @@ void target_poll(struct target_set *target, uint64_t now_ns)
         cgroup_recheck(target);
     if (sweep)
         processes_sweep(target);
+    if (now_ns > target->checked_ns + CHECK_NS) {
+        target->checked_ns = now_ns;
+        hazards_recheck(target);
+        files_find_rewritten(target);
+    } else if (target->loading) {
+        files_find_rewritten(target);
+    }
     scan(target);
+    vec_each (seen, &target->mmap_events.seen)
+        loads_report(target, seen);
+    mmap_events_forget(&target->mmap_events);
+    target->loading = false;
     /* Last, so that no later change names a file that has been forgotten. */
     if (sweep) {
         target->swept_ns = now_ns;

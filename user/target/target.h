@@ -8,10 +8,13 @@
 #include "elf/binary.h"
 #include "linux/bpf/programs.h"
 #include "linux/maps.h"
+#include "linux/write_watch.h"
 #include "stream/event_queue.h"
 
 struct target_file {
-    uint64_t device, inode;
+    uint64_t device, inode; /* as in the target's mappings, where they stand for this file alone */
+    uint64_t identity;      /* see programs_find_inode() */
+    struct write_watch writes;
     struct binary *binary; /* NULL if it could not be read */
     bool expected;         /* named by the user, so worth probing before it is mapped */
     bool exclusive;        /* see target_claim_files() */
@@ -21,8 +24,10 @@ struct target_file {
 struct target_process {
     pid_t pid;
     struct maps maps;
-    bool stale;         /* its maps are */
-    uint64_t exited_ns; /* it is kept a little, for what it left in the rings */
+    bool debugged, strict; /* a thread of it is under a debugger, or strict seccomp */
+    bool watched;          /* those two are being polled */
+    bool stale;            /* its maps are */
+    uint64_t exited_ns;    /* it is kept a little, for what it left in the rings */
     uint64_t cpu_ns;
 };
 
@@ -30,6 +35,10 @@ enum target_change_kind {
     CHANGE_FILE_APPEARED,      /* file, which has a binary */
     CHANGE_FILE_SHARED,        /* file: it is no longer exclusive */
     CHANGE_FILE_UNMAPPED,      /* file; repeated until it is mapped again or forgotten */
+    CHANGE_FILE_LOADED,        /* file, pid: if only for a moment */
+    CHANGE_FILE_REWRITTEN,     /* file: it must be forgotten, which lets a waiting writer go on */
+    CHANGE_CODE_MOVED,         /* pid, tid, file_index, base: see NOTICE_CODE_MOVED */
+    CHANGE_PROCESS_FORKED,     /* pid: the parent */
     CHANGE_PROCESS_MAPPED,     /* pid: it is new, or may map other files */
     CHANGE_PROCESS_GONE,       /* pid */
     CHANGE_PROCESS_UNANCHORED, /* pid: the thread that its links were tied to is gone */
@@ -42,6 +51,8 @@ struct target_change {
     pid_t pid;
     uint32_t file_index;
     struct target_file *file;
+    pid_t tid;
+    uint64_t base;
 };
 
 struct target_changes {
@@ -76,6 +87,8 @@ void target_fds(const struct target_set *target, int fds[TARGET_FD_COUNT]);
 void target_poll(struct target_set *target, uint64_t now_ns);
 /* Notes that the last process has gone, if it has. `now_ns` was read after target_poll(). */
 void target_check_end(struct target_set *target, uint64_t now_ns);
+/* Takes in only what BPF has given notice of. */
+void target_read_notices(struct target_set *target);
 /* What has changed since the last call, in order. Free it with vec_free(). */
 struct target_changes target_take_changes(struct target_set *target);
 
@@ -85,6 +98,7 @@ struct target_changes target_take_changes(struct target_set *target);
 const struct map *target_processes(const struct target_set *target);
 struct target_process *target_process(const struct target_set *target, pid_t pid);
 bool target_read_maps(struct target_set *target, struct target_process *process);
+bool target_has_strict_seccomp(const struct target_set *target);
 /* All that its processes have used since they were first seen. */
 uint64_t target_cpu_ns(struct target_set *target);
 
@@ -105,11 +119,14 @@ struct target_file *target_locate(const struct target_set *target, pid_t pid, ui
 int target_expect_file(struct target_set *target, const char *path, struct error *err);
 /* Whether the target knows one of its files by this path. */
 bool target_has_path(const struct target_set *target, const char *path);
-/* After CHANGE_FILE_UNMAPPED. Frees the file. */
+/* After CHANGE_FILE_UNMAPPED or CHANGE_FILE_REWRITTEN. Frees the file. */
 void target_forget_file(struct target_set *target, struct target_file *file);
 /* Fails with the first file that we were not allowed to open: a likely reason if nothing matches.
  */
 int target_check_denied(const struct target_set *target, struct error *err);
+
+/* Makes writers wait for CHANGE_FILE_REWRITTEN, if that can be done. False if one is at work. */
+bool target_lease_file(struct target_file *file);
 
 /* Marks as exclusive each of these files that no process outside the target maps, or is likely to.
  * CHANGE_FILE_SHARED tells when one does after all. */

@@ -12,7 +12,12 @@ struct target_set {
     struct ring notices;
     uint32_t notices_lost;
     bool armed;
-    uint64_t now_ns, swept_ns, listed_ns;
+    uint64_t now_ns, swept_ns, listed_ns, checked_ns;
+    uint64_t rescan_ns; /* when to read all mappings again, or 0 */
+    bool loading;       /* a process has mapped a file since the last poll */
+    bool warned_unseen;
+    struct map identities, aliases; /* files, by what identity.c knows them by */
+    struct map claimed_numbers;     /* the inode numbers of files that are or were exclusive */
     uint64_t cpu_ns;
     struct target_changes changes;
     int denied_code;
@@ -32,6 +37,32 @@ static inline void target_report(struct target_set *target, struct target_change
 {
     vec_push(&target->changes, change);
 }
+
+/* ---- identity.c ---- */
+
+/* An overlay may put a layer's number in the upper bits. */
+static inline bool identity_same_number(uint64_t inode, uint64_t other)
+{
+    return (uint32_t)inode == (uint32_t)other;
+}
+
+uint64_t identity_of(struct target_set *target, int fd);
+/* The file, if the mapping tells which it is without being opened. */
+struct target_file *identity_recall(const struct target_set *target, const struct mapping *mapping);
+/* `fd` is what the mapping leads to. NULL if that is a new file. */
+struct target_file *identity_find(struct target_set *target, int fd, const struct mapping *mapping);
+void identity_remember(struct target_set *target, int fd, const struct mapping *mapping,
+                       struct target_file *file);
+/* Whether a mapping of a process outside the target is of this file. */
+bool identity_matches(struct target_set *target, const struct maps *maps,
+                      const struct mapping *mapping, const struct target_file *file);
+void identity_forget(struct target_set *target, const struct target_file *file);
+
+/* ---- hazards.c ---- */
+
+void hazards_check(struct target_process *process);
+void hazards_notice(struct target_set *target, pid_t pid);
+void hazards_recheck(struct target_set *target);
 
 /* ---- processes.c: the table of processes ---- */
 
@@ -53,6 +84,21 @@ void cgroup_recheck(struct target_set *target);
 
 /* ---- files.c: the table of files ---- */
 
-void files_add_mapped(struct target_set *target, const struct target_process *process);
+/* Adds the file if it is new, and gives the mapping the file's own device and inode. NULL if the
+ * process has moved on. */
+struct target_file *files_resolve(struct target_set *target, const struct maps *maps,
+                                  struct mapping *mapping);
+/* For a process whose program has no mapping left that would show it. */
+void files_add_moved_program(struct target_set *target, const struct maps *maps);
+void files_find_rewritten(struct target_set *target);
 void files_sweep(struct target_set *target);
 void files_free(struct target_set *target);
+
+/* ---- outsiders.c ---- */
+
+/* A process outside the target has mapped a file. */
+void outsiders_note_mapping(struct target_set *target, const struct new_mapping *seen);
+
+/* ---- loads.c ---- */
+
+void loads_report(struct target_set *target, const struct new_mapping *seen);

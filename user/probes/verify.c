@@ -1,0 +1,203 @@
+/* Compares the code in the target with the code that was planned: before a probe goes in, and a
+ * part of it every second afterwards. */
+#include "probes/probes_private.h"
+
+#include "base/clock.h"
+#include "base/macros.h"
+#include "code/compare.h"
+#include "linux/bpf/other_links.h"
+
+#define AUDIT_NS NS_PER_S
+#define MOST_SITES_AUDITED 256
+/* A jump that redirects a function lies within this much of its start. */
+#define PROLOGUE_BYTES 32
+
+enum finding {
+    FOUND_NOTHING,
+    FOUND_OTHER_TRACER,
+    FOUND_MOVED,
+    FOUND_CHANGED,
+};
+
+struct inspection {
+    struct probe_set *probes;
+    struct probed_file *file;
+    struct target_process *process;
+    int memory_fd;
+};
+
+void verify_warn_moved(struct probe_set *probes, struct probed_file *file, pid_t pid)
+{
+    if (!file->warned_moved)
+        event_queue_warn(probes->options.queue, DIAG_CODE_MOVED,
+                         "process %d has moved the text of %s to other memory, as for huge pages, "
+                         "where probes cannot go: its calls there are missing",
+                         pid, binary_path(file->binary));
+    file->warned_moved = true;
+}
+
+static void warn_other_tracer(struct probe_set *probes, struct probed_file *file)
+{
+    if (!file->warned_other_tracer)
+        event_queue_warn(probes->options.queue, DIAG_ANOTHER_TRACER,
+                         "another tracer has probes in the same code of %s; their cost is in these "
+                         "times, and is not shown",
+                         binary_path(file->binary));
+    file->warned_other_tracer = true;
+}
+
+/* Of the `size` bytes that lie `before` the site, or of its instruction if that is 0. */
+static enum finding compare(const struct inspection *inspection, const struct site *site,
+                            uint64_t address, uint64_t before)
+{
+    const struct probed_file *file = inspection->file;
+    enum arch arch = binary_arch(file->binary);
+    uint8_t memory[PROLOGUE_BYTES];
+    size_t size = 0, trap_at = 0;
+    const uint8_t *planned = binary_bytes(file->binary, site->plan.vaddr - before, &size);
+
+    if (!planned)
+        return FOUND_NOTHING;
+    size = before ? min_u64(min_u64(before, size), sizeof memory)
+                  : code_site_bytes(arch, planned, size);
+    if (pread(inspection->memory_fd, memory, size, (off_t)(address - before)) != (ssize_t)size)
+        return FOUND_NOTHING;
+
+    enum code_likeness likeness = code_compare(arch, planned, memory, size, &trap_at);
+    if (likeness == CODE_TRAPPED &&
+        !map_get(&file->planted, site->plan.file_offset - before + trap_at, 0))
+        return FOUND_OTHER_TRACER;
+    return likeness == CODE_CHANGED ? FOUND_CHANGED : FOUND_NOTHING;
+}
+
+static bool maps_file(const struct inspection *inspection)
+{
+    const struct target_file *file = inspection->file->file;
+
+    return maps_find_file(&inspection->process->maps, file->device, file->inode);
+}
+
+static enum finding look_at(const struct inspection *inspection, const struct site *site)
+{
+    const struct target_file *file = inspection->file->file;
+    uint64_t address = maps_address_of(&inspection->process->maps, file->device, file->inode,
+                                       site->plan.file_offset);
+    bool slid = site->scope && site == site->scope->entry &&
+                site->plan.vaddr > site->scope->vaddr && site->scope->vaddr;
+
+    if (!address)
+        return maps_file(inspection) ? FOUND_MOVED : FOUND_NOTHING;
+    enum finding own = compare(inspection, site, address, 0);
+    enum finding prologue =
+        slid ? compare(inspection, site, address, site->plan.vaddr - site->scope->vaddr)
+             : FOUND_NOTHING;
+    return own > prologue ? own : prologue;
+}
+
+static void inspect(const struct inspection *inspection, struct site *site)
+{
+    struct probe_set *probes = inspection->probes;
+    struct probed_file *file = inspection->file;
+    enum finding finding = look_at(inspection, site);
+
+    if (finding == FOUND_NOTHING || (finding == FOUND_MOVED && file->warned_moved) ||
+        (finding == FOUND_OTHER_TRACER && file->warned_other_tracer))
+        return;
+    /* Nothing tells us when a library is unloaded, and other memory takes its place. */
+    if (!target_read_maps(probes->target, inspection->process) ||
+        look_at(inspection, site) != finding)
+        return;
+    if (finding == FOUND_OTHER_TRACER) {
+        warn_other_tracer(probes, file);
+    } else if (finding == FOUND_MOVED) {
+        verify_warn_moved(probes, file, inspection->process->pid);
+    } else {
+        AUTO_FREE char *reason =
+            mem_printf("its code in process %d differs from the file's; something has patched it",
+                       inspection->process->pid);
+
+        scopes_refuse_site(probes, site, DIAG_CODE_DIFFERS, reason);
+    }
+}
+
+/* `count` sites from `first` on, or only those that are not `verified`. */
+static void inspect_process(struct probe_set *probes, struct probed_file *file,
+                            struct target_process *process, size_t first, size_t count, bool all)
+{
+    struct inspection inspection = {probes, file, process, -1};
+
+    if (process->exited_ns || process->debugged || !maps_file(&inspection))
+        return;
+    AUTO_CLOSE int fd = inspection.memory_fd = proc_open_memory(process->maps.tid);
+    for (size_t i = 0; fd >= 0 && i < count; i++) {
+        struct site *site = file->sites.items[(first + i) % file->sites.count];
+
+        if (site->active && (all || !site->verified))
+            inspect(&inspection, site);
+    }
+}
+
+void verify_before_planting(struct probe_set *probes, struct probed_file *file)
+{
+    bool fresh_sites = false;
+
+    for (size_t i = 0; file->changed && i < file->sites.count; i++)
+        fresh_sites |= file->sites.items[i]->active && !file->sites.items[i]->verified;
+
+    map_each (entry, target_processes(probes->target)) {
+        const struct probed_process *probed = map_get(&probes->processes, entry->a, 0);
+        bool fresh_process = probed && probed->remapped && !file->file->exclusive &&
+                             !map_get(&probed->link_sets, file->index, 0);
+
+        if (fresh_sites || fresh_process)
+            inspect_process(probes, file, entry->value, 0, file->sites.count, fresh_process);
+    }
+    for (size_t i = 0; file->changed && i < file->sites.count; i++) {
+        struct site *site = file->sites.items[i];
+
+        site->verified = site->active;
+        if (site->active)
+            map_put(&file->planted, site->plan.file_offset, 0, file);
+    }
+}
+
+/* A probe that joins one of ours leaves no mark in the code. */
+static void find_other_links(struct probe_set *probes)
+{
+    for (struct other_link link;
+         other_link_next(&probes->last_link_id, probes->options.programs->multi_fd, &link);
+         free(link.offsets)) {
+        if (link.pid && !target_process(probes->target, link.pid))
+            continue;
+        map_each (entry, &probes->files) {
+            struct probed_file *file = entry->value;
+
+            for (size_t i = 0; link.inode == file->file->inode && i < link.count; i++)
+                if (map_get(&file->planted, link.offsets[i], 0))
+                    warn_other_tracer(probes, file);
+        }
+    }
+}
+
+void verify_audit(struct probe_set *probes)
+{
+    const struct map *processes = target_processes(probes->target);
+    uint64_t now_ns = probes_now_ns(probes);
+
+    if (now_ns < probes->audited_ns + AUDIT_NS || !processes->count)
+        return;
+    struct map_entry *turn = map_next(processes, NULL);
+    size_t round = probes->audits / processes->count;
+
+    for (size_t i = probes->audits % processes->count; i; i--)
+        turn = map_next(processes, turn);
+    map_each (entry, &probes->files) {
+        struct probed_file *file = entry->value;
+
+        inspect_process(probes, file, turn->value, round * MOST_SITES_AUDITED,
+                        min_u64(file->sites.count, MOST_SITES_AUDITED), true);
+    }
+    find_other_links(probes);
+    probes->audits++;
+    probes->audited_ns = now_ns;
+}
