@@ -47,19 +47,19 @@ void unwind_rules_free(struct unwind_rules *rules)
     free(rules);
 }
 
-static struct unwind_rule *new_rule(struct unwind_rule head, const struct saved_register *saved)
+static struct unwind_rule *new_rule(const struct unwind_rule *head, const struct saved_register *saved)
 {
-    struct unwind_rule *rule = mem_alloc(1, sizeof *rule + head.saved_count * sizeof *saved);
+    struct unwind_rule *rule = mem_alloc(1, sizeof *rule + head->saved_count * sizeof *saved);
 
-    *rule = head;
-    for (size_t i = 0; i < head.saved_count; i++)
+    *rule = *head;
+    for (size_t i = 0; i < head->saved_count; i++)
         rule->saved[i] = saved[i];
     return rule;
 }
 
 static struct unwind_rule *plain_rule(enum rule_kind kind)
 {
-    return new_rule((struct unwind_rule){.kind = kind}, NULL);
+    return new_rule(&(struct unwind_rule){.kind = kind}, NULL);
 }
 
 static struct expression copy_expression(const Dwarf_Op *operations, size_t count)
@@ -68,7 +68,7 @@ static struct expression copy_expression(const Dwarf_Op *operations, size_t coun
 }
 
 /* A register that the table calls undefined keeps its value: libdw says that of %rbx too. */
-static bool find_saved(Dwarf_Frame *frame, uint8_t number, struct saved_register *saved)
+static bool find_saved(Dwarf_Frame *frame, int number, struct saved_register *saved)
 {
     Dwarf_Op room[3], *operations;
     size_t count;
@@ -76,7 +76,7 @@ static bool find_saved(Dwarf_Frame *frame, uint8_t number, struct saved_register
     if (dwarf_frame_register(frame, number, room, &operations, &count) || !count ||
         count > MAX_OPERATIONS)
         return false;
-    *saved = (struct saved_register){.number = number};
+    *saved = (struct saved_register){.number = (uint8_t)number};
     if (count == 2 && operations[0].atom == DW_OP_call_frame_cfa &&
         operations[1].atom == DW_OP_plus_uconst)
         saved->offset = (int64_t)operations[1].number;
@@ -118,10 +118,10 @@ static struct unwind_rule *rule_from_cfi(Dwarf_CFI *cfi, enum arch arch, uint64_
         head.frame = copy_expression(operations, count);
     }
     bool x86 = arch == ARCH_X86_64;
-    for (uint8_t number = 0; number <= (x86 ? DWARF_X86_PC : DWARF_ARM64_LR); number++)
+    for (int number = 0; number <= (x86 ? DWARF_X86_PC : DWARF_ARM64_LR); number++)
         if (!x86 || number != DWARF_X86_SP)
             head.saved_count += find_saved(frame, number, &saved[head.saved_count]);
-    return new_rule(head, saved);
+    return new_rule(&head, saved);
 }
 
 static enum rule_kind go_kind(const char *name)
@@ -156,13 +156,13 @@ static struct unwind_rule *rule_from_go(const struct binary *binary, uint64_t va
         head.frame_offset = (int64_t)depth + 8;
         head.return_register = DWARF_X86_PC;
         head.saved_count = 1;
-        return new_rule(head, &(struct saved_register){.number = DWARF_X86_PC, .offset = -8});
+        return new_rule(&head, &(struct saved_register){.number = DWARF_X86_PC, .offset = -8});
     }
     head.frame_register = DWARF_ARM64_SP;
     head.frame_offset = depth;
     head.return_register = DWARF_ARM64_LR;
     head.saved_count = depth > 0;
-    return new_rule(head, &(struct saved_register){.number = DWARF_ARM64_LR, .offset = -depth});
+    return new_rule(&head, &(struct saved_register){.number = DWARF_ARM64_LR, .offset = -depth});
 }
 
 /* The call of rt_sigreturn. Only glibc on x86-64 describes it in a table. */
@@ -186,6 +186,33 @@ static bool starts_a_thread(const struct binary *binary, uint64_t vaddr)
            (function && !strcmp(function->symbol, "__clone"));
 }
 
+/* Of code that has put nothing on the stack. */
+static struct unwind_rule *leaf_rule(enum arch arch)
+{
+    if (arch == ARCH_ARM64)
+        return new_rule(&(struct unwind_rule){.kind = RULE_STEP,
+                                              .frame_register = DWARF_ARM64_SP,
+                                              .return_register = DWARF_ARM64_LR},
+                        NULL);
+    return new_rule(&(struct unwind_rule){.kind = RULE_STEP,
+                                          .frame_register = DWARF_X86_SP,
+                                          .frame_offset = 8,
+                                          .return_register = DWARF_X86_PC,
+                                          .saved_count = 1},
+                    &(struct saved_register){.number = DWARF_X86_PC, .offset = -8});
+}
+
+/* glibc's table for clone ends before the system call, since it would be wrong in the child. */
+static struct unwind_rule *rule_before_system_call(struct binary *binary, uint64_t vaddr)
+{
+    size_t size;
+    const uint8_t *code = binary_bytes(binary, vaddr - 2, &size);
+
+    if (binary_arch(binary) != ARCH_X86_64 || size < 2 || code[0] != 0x0f || code[1] != 0x05)
+        return NULL;
+    return rule_from_cfi(unwind_table_eh_frame(binary), ARCH_X86_64, vaddr - 3);
+}
+
 static struct unwind_rule *find_rule(struct binary *binary, uint64_t vaddr, bool returned_to)
 {
     if (returns_from_signal(binary, vaddr + returned_to))
@@ -193,8 +220,10 @@ static struct unwind_rule *find_rule(struct binary *binary, uint64_t vaddr, bool
     struct unwind_rule *rule =
         rule_from_go(binary, vaddr)
             ?: rule_from_cfi(unwind_table_eh_frame(binary), binary_arch(binary), vaddr);
-    if (rule)
+    if (rule || (rule = rule_before_system_call(binary, vaddr)))
         return rule;
+    if (binary_is_plt(binary, vaddr))
+        return leaf_rule(binary_arch(binary));
     if (starts_a_thread(binary, vaddr))
         return plain_rule(RULE_ROOT);
     if (!binary_go_table(binary)->count)
