@@ -33,7 +33,7 @@ struct session {
     struct target_set *target;
     struct probe_set *probes;
     enum stack_mode stack_mode;
-    struct stacks *stacks; /* NULL if none are taken */
+    struct stacks *stacks; /* or NULL */
     struct reader reader;
     struct control *control; /* while it runs */
 };
@@ -53,6 +53,11 @@ static void raise_descriptor_limit(void)
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+static pid_t first_pid(const struct session *session)
+{
+    return session->options->pid_count ? session->options->pids[0] : session->command_pid;
+}
+
 static int load(struct session *session, struct error *err)
 {
     const struct session_options *options = session->options;
@@ -66,6 +71,8 @@ static int load(struct session *session, struct error *err)
         return result;
     session->held = options->command;
     raise_descriptor_limit();
+    if (startup_stack_mode(options, startup_may_have_markers(options)) != STACKS_NONE)
+        session->stacks = stacks_new(first_pid(session));
     if (options->counters && (result = counters_open(options->counters, &session->counters, err)))
         return result;
     if (session->counters && counters_warning(session->counters))
@@ -153,8 +160,9 @@ static int open_stacks(struct session *session, struct error *err)
     if (session->batch && stacks.timer_hz < TIMER_DRAIN_HZ)
         stacks.timer_hz = TIMER_DRAIN_HZ;
     session->timer.wanted_hz = stacks.timer_hz;
+    session->stacks = session->stacks ?: stacks_new(first_pid(session));
     return programs_load_sampler(&session->programs, stacks.mode, err)
-               ?: stacks_open(&session->programs.sampler, &stacks, &session->stacks, err);
+               ?: stacks_open(session->stacks, &session->programs.sampler, &stacks, err);
 }
 
 static int attach(struct session *session, struct error *err)

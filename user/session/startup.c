@@ -1,5 +1,6 @@
 #include "session/startup.h"
 
+#include "elf/probe_notes.h"
 #include "linux/features.h"
 
 #include <errno.h>
@@ -11,6 +12,9 @@
 #define MOST_RING_BYTES (1 << 30)
 #define TRAP_BUFFER_BYTES (16 << 20)
 #define BATCH_BUFFER_BYTES (32 << 20)
+/* For what a view adds within its cap, and for a library that brings markers later. */
+#define SPARE_BUFFER_BYTES (8 << 20)
+#define MOST_PEEKED 4
 
 static const char *why_not_batch(const struct session_options *options)
 {
@@ -35,6 +39,43 @@ static void choose_rings(uint64_t total_bytes, long cpus_a_ring, struct program_
     /* Early, and while the records are still in the cache. */
     options->settings.wake_bytes =
         options->ring_bytes < (4 << 20) ? options->ring_bytes / 8 : 512 << 10;
+}
+
+static bool file_has_markers(const struct maps *maps, const struct mapping *mapping)
+{
+    struct binary *binary = NULL;
+    struct error ignored;
+    int fd = maps_open_file(maps, mapping, &ignored);
+    bool found = false;
+
+    if (fd >= 0 && !binary_open(fd, mapping->path, "", &binary, &ignored))
+        vec_each (note, &binary_usdt_notes(binary)->all)
+            found |= !strcmp(note->provider, "scopetop");
+    binary_free(binary);
+    return found;
+}
+
+bool startup_may_have_markers(const struct session_options *options)
+{
+    bool found = !options->pid_count || options->pid_count > MOST_PEEKED;
+
+    for (size_t i = 0; !found && i < options->pid_count; i++) {
+        AUTO(maps_free) struct maps maps = {0};
+        struct error ignored;
+
+        maps_read(options->pids[i], &maps, &ignored);
+        vec_each (mapping, &maps.mappings)
+            found = found || file_has_markers(&maps, mapping);
+    }
+    return found;
+}
+
+static uint64_t usual_buffer_bytes(const struct session_options *options, bool batch)
+{
+    if (!options->selection->selectors.count &&
+        startup_stack_mode(options, false) == STACKS_WHOLE && !startup_may_have_markers(options))
+        return SPARE_BUFFER_BYTES;
+    return batch ? BATCH_BUFFER_BYTES : TRAP_BUFFER_BYTES;
 }
 
 enum stack_mode startup_stack_mode(const struct session_options *options, bool has_markers)
@@ -67,10 +108,7 @@ int startup_choose(const struct session_options *wanted, struct program_options 
     options->settings.follow_children = !wanted->no_children;
     options->settings.thread_states = wanted->thread_states;
     /* A batch takes its ring's lock once for hundreds of events, and a burst needs the room. */
-    choose_rings(wanted->buffer_bytes
-                     ?: batch ? BATCH_BUFFER_BYTES
-                              : TRAP_BUFFER_BYTES,
-                 batch ? 4 : 1, options);
+    choose_rings(wanted->buffer_bytes ?: usual_buffer_bytes(wanted, batch), batch ? 4 : 1, options);
     return 0;
 }
 

@@ -21,4 +21,6 @@ int startup_plan(const struct startup *startup, struct error *err);
 /* For a heading. The caller frees it. */
 char *startup_describe_target(const struct session_options *options, pid_t command_pid);
 
+/* A quick look, before anything is loaded: false if the processes of -p have none so far. */
+bool startup_may_have_markers(const struct session_options *options);
 enum stack_mode startup_stack_mode(const struct session_options *options, bool has_markers);

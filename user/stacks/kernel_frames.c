@@ -11,7 +11,7 @@ struct kernel_place {
     uint32_t id, generation;
 };
 
-bool kernel_frames_load(struct kernel_frames *frames)
+void kernel_frames_load(struct kernel_frames *frames)
 {
     AUTO_CLOSE int fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
     char chunk[16384];
@@ -23,6 +23,11 @@ bool kernel_frames_load(struct kernel_frames *frames)
         held += (size_t)got - used;
         memmove(chunk, chunk + used, held);
     }
+    symbol_list_find(&frames->symbols, 0); /* which sorts them */
+}
+
+bool kernel_frames_have_names(const struct kernel_frames *frames)
+{
     return frames->symbols.symbols.count;
 }
 
@@ -50,7 +55,7 @@ static struct kernel_place *find_place(struct kernel_frames *frames, uint64_t ad
 struct kernel_path kernel_frames_path(struct kernel_frames *frames, const struct capture *capture)
 {
     uint32_t traits[CAPTURE_KERNEL_FRAMES];
-    size_t depth = frames->symbols.symbols.count ? capture->kernel_depth : 0;
+    size_t depth = kernel_frames_have_names(frames) ? capture->kernel_depth : 0;
 
     for (size_t i = 0; i < depth; i++)
         traits[i] = find_place(frames, capture->kernel[i])->traits;

@@ -12,8 +12,9 @@ struct kernel_frames {
     struct map known; /* by address */
 };
 
-/* Returns false if the kernel keeps its addresses from this user. */
-bool kernel_frames_load(struct kernel_frames *frames);
+void kernel_frames_load(struct kernel_frames *frames);
+/* False if the kernel keeps its addresses from this user. */
+bool kernel_frames_have_names(const struct kernel_frames *frames);
 void kernel_frames_free(struct kernel_frames *frames);
 
 /* Without names it has no frames, and says nothing. */

@@ -22,6 +22,8 @@ enum {
     ARM64_CALL_NUMBER = 35,
 };
 
+static const enum arch host = ARCH_HOST;
+
 /* One capture on its way. */
 struct job {
     struct resolver *resolver;
@@ -42,8 +44,7 @@ void resolver_free(struct resolver *resolver)
 int64_t capture_system_call(const struct capture *capture)
 {
     int32_t number =
-        (int32_t)
-            capture->registers[ARCH_HOST == ARCH_X86_64 ? X86_ORIGINAL_RAX : ARM64_CALL_NUMBER];
+        (int32_t)capture->registers[host == ARCH_X86_64 ? X86_ORIGINAL_RAX : ARM64_CALL_NUMBER];
 
     return number < 0 || (capture->flags & CAPTURE_OUTSIDER) ? -1 : number;
 }
@@ -52,7 +53,7 @@ uint64_t capture_argument(const struct capture *capture, size_t nth)
 {
     static const uint8_t x86[] = {X86_RDI, X86_RSI, X86_RDX}, arm64[] = {ARM64_ORIGINAL_X0, 1, 2};
 
-    return capture->registers[(ARCH_HOST == ARCH_X86_64 ? x86 : arm64)[nth]];
+    return capture->registers[(host == ARCH_X86_64 ? x86 : arm64)[nth]];
 }
 
 static bool find_code(void *context, uint64_t address, struct unwind_code *code)
@@ -74,6 +75,28 @@ static bool find_code(void *context, uint64_t address, struct unwind_code *code)
                     "stacks have no names in one file: %s", err.text);
     module_locate(region->module, address - region->start + region->file_offset, code);
     return true;
+}
+
+void resolver_read_ahead(struct resolver *resolver, pid_t pid)
+{
+    AUTO_FREE char *link = mem_printf("/proc/%d/exe", pid);
+    struct stat program;
+
+    kernel_frames_load(&resolver->kernel);
+    if (stat(link, &program))
+        return;
+    struct job job = {.resolver = resolver, .space = spaces_get(&resolver->spaces, pid)};
+    vec_each (region, &job.space->regions) {
+        const struct mapping *file = region->module ? module_identity(region->module) : NULL;
+        struct unwind_code code = {0};
+
+        if (file && (file->inode == program.st_ino || strstr(file->path, "/libc.")))
+            find_code(&job, region->start, &code);
+        if (code.rules)
+            module_place(region->module, code.vaddr, &resolver->ids);
+    }
+    /* Its changes are not being followed yet. The files stay. */
+    spaces_apply(&resolver->spaces, &(struct space_event){.type = SPACE_LOST});
 }
 
 static bool try_unwinding(struct job *job, const struct unwind_input *input)
@@ -101,9 +124,9 @@ static void unwind_from_trampoline(struct job *job, struct unwind_input input)
 static void unwind_user(struct job *job, struct unwind_memory stack)
 {
     const struct capture *capture = job->capture;
-    struct unwind_input input = {
-        ARCH_HOST, unwind_registers_of(ARCH_HOST, (const uint64_t *)capture->registers), stack,
-        find_code, job};
+    struct unwind_input input = {host,
+                                 unwind_registers_of(host, (const uint64_t *)capture->registers),
+                                 stack, find_code, job};
     uint64_t *pc = &input.registers.pc;
 
     /* A thread that the kernel has started for the process runs nothing else. */
@@ -119,7 +142,7 @@ static void unwind_user(struct job *job, struct unwind_memory stack)
     if (region && region->kind == REGION_PROBES) {
         job->in_probe = true;
         unwind_from_trampoline(job, input);
-    } else if (!try_unwinding(job, &input) && job->in_probe && ARCH_HOST == ARCH_X86_64) {
+    } else if (!try_unwinding(job, &input) && job->in_probe && host == ARCH_X86_64) {
         /* A breakpoint has been passed, but the instruction that it stands for has not been run. */
         --*pc;
         if (!try_unwinding(job, &input)) {
@@ -256,7 +279,7 @@ void resolver_run(struct resolver *resolver, const struct capture *capture,
     job.in_probe =
         !bystander &&
         (path.probe || capture->slot_address || (capture->flags & CAPTURE_IN_PROBE) ||
-         (ARCH_HOST == ARCH_X86_64 && (call == X86_CALL_UPROBE || call == X86_CALL_URETPROBE)));
+         (host == ARCH_X86_64 && (call == X86_CALL_UPROBE || call == X86_CALL_URETPROBE)));
     if (!bystander && !(capture->flags & CAPTURE_OUTSIDER))
         unwind_user(&job, stack);
 

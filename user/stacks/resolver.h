@@ -26,6 +26,8 @@ struct resolved {
     const char *interrupt;  /* see struct kernel_path */
 };
 
+/* Loads what nearly every stack needs: the names of the kernel, the program and the C library. */
+void resolver_read_ahead(struct resolver *resolver, pid_t pid);
 void resolver_free(struct resolver *resolver);
 
 void resolver_run(struct resolver *resolver, const struct capture *capture,

@@ -111,7 +111,7 @@ static void take_waker(struct samples *samples, const struct capture *capture,
     struct sampled_thread *woken = samples_thread(samples, capture->woken_tid);
 
     /* Without the kernel's names, a thread cannot be told from one that was merely interrupted. */
-    if (!samples->resolver.kernel.symbols.symbols.count)
+    if (!kernel_frames_have_names(&samples->resolver.kernel))
         return;
     woken->woken_out_ns = capture->out_ns;
     woken->waker_stack = resolver_stack(&samples->resolver, resolved, true);

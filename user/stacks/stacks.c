@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/macros.h"
 #include "base/thread.h"
+#include "base/worker.h"
 #include "linux/bpf/rings.h"
 #include "stacks/listing.h"
 #include "stacks/pace.h"
@@ -29,6 +30,8 @@ struct stacks {
     struct stacks_options options;
     struct outbox outbox;
     struct function_tally tally;
+    struct worker reading_ahead;
+    pid_t first_pid;
     pthread_t thread;
     bool running;
     int epoll_fd, stop_fd;
@@ -55,22 +58,41 @@ static int watch(const struct stacks *stacks, int fd, uint32_t events)
                : 0;
 }
 
-int stacks_open(const struct sampler *sampler, const struct stacks_options *options,
-                struct stacks **out, struct error *err)
+static void read_ahead(void *context)
 {
-    struct stacks *stacks = *out = mem_alloc(1, sizeof *stacks);
+    struct stacks *stacks = context;
 
-    stacks->sampler = sampler;
-    stacks->options = *options;
+    resolver_read_ahead(&stacks->samples.resolver, stacks->first_pid);
+}
+
+struct stacks *stacks_new(pid_t pid)
+{
+    struct stacks *stacks = mem_alloc(1, sizeof *stacks);
+
+    stacks->first_pid = pid;
     stacks->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     stacks->stop_fd = eventfd(0, EFD_CLOEXEC);
     stacks->stop_ns = stacks->samples.stop_ns = UINT64_MAX;
     outbox_init(&stacks->outbox);
     function_tally_init(&stacks->tally);
-    stacks->samples.resolver =
-        (struct resolver){.ids.outbox = &stacks->outbox,
-                          .tally = options->count_functions ? &stacks->tally : NULL,
-                          .innermost_only = options->mode == STACKS_INNERMOST};
+    stacks->samples.resolver.ids.outbox = &stacks->outbox;
+    worker_start(&stacks->reading_ahead, read_ahead, stacks);
+    return stacks;
+}
+
+static bool is_open(const struct stacks *stacks)
+{
+    return stacks && stacks->sampler;
+}
+
+int stacks_open(struct stacks *stacks, const struct sampler *sampler,
+                const struct stacks_options *options, struct error *err)
+{
+    stacks->sampler = sampler;
+    stacks->options = *options;
+    worker_wait(&stacks->reading_ahead);
+    stacks->samples.resolver.tally = options->count_functions ? &stacks->tally : NULL;
+    stacks->samples.resolver.innermost_only = options->mode == STACKS_INNERMOST;
 
     int result = space_events_open(&stacks->changes, err);
     if (result)
@@ -172,11 +194,11 @@ static void tick(struct stacks *stacks, uint64_t time_ns)
     outbox_post(&stacks->outbox, &(struct event){.type = EVENT_STACK_TICK, .time_ns = time_ns});
 }
 
-static void warn_of_limits(struct stacks *stacks, bool has_kernel_names)
+static void warn_of_limits(struct stacks *stacks)
 {
     if (stacks->options.mode != STACKS_WHOLE)
         return;
-    if (!has_kernel_names)
+    if (!kernel_frames_have_names(&stacks->samples.resolver.kernel))
         outbox_warn(&stacks->outbox, DIAG_NO_KERNEL_NAMES,
                     "/proc/kallsyms hides its addresses, so stacks lack the kernel's functions, "
                     "and waits their wakers; run as root, or add CAP_SYSLOG");
@@ -193,7 +215,7 @@ static void *work(void *context)
     struct epoll_event ready[3];
 
     pthread_setname_np(pthread_self(), "stacks");
-    warn_of_limits(stacks, kernel_frames_load(&stacks->samples.resolver.kernel));
+    warn_of_limits(stacks);
     while (stacks->stop_ns == UINT64_MAX) {
         if (outbox_count(&stacks->outbox) > MOST_UNDELIVERED) {
             usleep(ROUND_MS * 1000);
@@ -215,7 +237,7 @@ static void *work(void *context)
 
 void stacks_prepare(struct stacks *stacks)
 {
-    if (!stacks)
+    if (!is_open(stacks))
         return;
     volatile struct sampler_switches *switches = stacks->sampler->switches;
 
@@ -233,7 +255,7 @@ void stacks_prepare(struct stacks *stacks)
 int stacks_start(struct stacks *stacks, uint64_t start_ns, const struct event_sink *sink,
                  struct error *err)
 {
-    if (!stacks)
+    if (!is_open(stacks))
         return 0;
     stacks->samples.start_ns = stacks->ticked_ns = stacks->paced_ns = start_ns;
     event_put(sink, &(struct event){.type = EVENT_STACK_TICK, .time_ns = start_ns});
@@ -245,13 +267,13 @@ int stacks_start(struct stacks *stacks, uint64_t start_ns, const struct event_si
 
 void stacks_deliver(struct stacks *stacks, uint64_t ticked_ns, const struct event_sink *sink)
 {
-    if (stacks)
+    if (is_open(stacks))
         outbox_deliver(&stacks->outbox, ticked_ns, sink);
 }
 
 void stacks_stop(struct stacks *stacks, uint64_t stop_ns)
 {
-    if (!stacks || stacks->stop_ns != UINT64_MAX)
+    if (!is_open(stacks) || stacks->stop_ns != UINT64_MAX)
         return;
     stacks->stop_ns = stop_ns;
     eventfd_write(stacks->stop_fd, 1);
@@ -267,7 +289,7 @@ static void join(struct stacks *stacks)
 
 void stacks_finish(struct stacks *stacks, const struct event_sink *sink)
 {
-    if (!stacks)
+    if (!is_open(stacks))
         return;
     join(stacks);
     outbox_deliver(&stacks->outbox, UINT64_MAX, sink);
@@ -277,6 +299,7 @@ void stacks_free(struct stacks *stacks)
 {
     if (!stacks)
         return;
+    worker_free(&stacks->reading_ahead);
     join(stacks);
     listing_free(&stacks->listing);
     samples_free(&stacks->samples);

@@ -21,10 +21,13 @@ struct stacks_options {
 
 struct stacks;
 
+/* Starts to read the kernel's symbols and those of process `pid`, if that is not 0. It takes long
+ * enough to be worth doing while the BPF programs load. */
+struct stacks *stacks_new(pid_t pid);
 /* `sampler` must outlive it. */
-int stacks_open(const struct sampler *sampler, const struct stacks_options *options,
-                struct stacks **out, struct error *err);
-/* Safe on NULL, as are the calls below. */
+int stacks_open(struct stacks *stacks, const struct sampler *sampler,
+                const struct stacks_options *options, struct error *err);
+/* Safe on NULL. The calls below do nothing unless it is open. */
 void stacks_free(struct stacks *stacks);
 
 /* Just before arming, once the target's processes are entered: starts to follow their threads. */

@@ -47,7 +47,8 @@ void unwind_rules_free(struct unwind_rules *rules)
     free(rules);
 }
 
-static struct unwind_rule *new_rule(const struct unwind_rule *head, const struct saved_register *saved)
+static struct unwind_rule *new_rule(const struct unwind_rule *head,
+                                    const struct saved_register *saved)
 {
     struct unwind_rule *rule = mem_alloc(1, sizeof *rule + head->saved_count * sizeof *saved);
 
