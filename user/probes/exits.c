@@ -103,9 +103,7 @@ static void rely_on_callers(struct probe_set *probes, struct traced_scope *scope
 void probes_move_exits(struct probe_set *probes, uint32_t id, enum exit_place place)
 {
     struct traced_scope *scope = scopes_find(probes, id);
-    bool was_in_callers = scope->exit_places & 1 << EXITS_IN_CALLERS;
     uint32_t covered = scope->callers_covered;
-    struct error ignored;
 
     if (scope->detached || !scope->entry)
         return;
@@ -118,20 +116,36 @@ void probes_move_exits(struct probe_set *probes, uint32_t id, enum exit_place pl
     }
     if (scope->exit_places == 1u << place && covered == scope->callers_covered)
         return;
-    if (was_in_callers && place != EXITS_IN_CALLERS)
+    struct exit_move move = {scope, place, scope->exit_places & 1 << EXITS_IN_CALLERS};
+    if (move.from_callers && place != EXITS_IN_CALLERS)
         callers_of(probes, scope)->blind_ns = 0;
     scope->exit_places |= 1 << place;
     sites_refresh(probes, scope);
-    probes_plant(probes, &ignored);
+    vec_push(&probes->moves, move);
+}
 
-    if (place == EXITS_IN_CALLERS) {
-        rely_on_callers(probes, scope, !was_in_callers);
-    } else if (was_in_callers) {
-        callers_of(probes, scope)->all_covered = true;
-        scope->can_use_callers = false;
+void probes_finish_moves(struct probe_set *probes)
+{
+    struct error ignored;
+
+    if (!probes->moves.count)
+        return;
+    probes_plant(probes, &ignored);
+    vec_each (move, &probes->moves) {
+        struct traced_scope *scope = move->scope;
+
+        if (scope->detached)
+            continue;
+        if (move->place == EXITS_IN_CALLERS) {
+            rely_on_callers(probes, scope, !move->from_callers);
+        } else if (move->from_callers) {
+            callers_of(probes, scope)->all_covered = true;
+            scope->can_use_callers = false;
+        }
+        /* A call in flight may be past its new exit, but that is over by the time the old ones
+         * close. */
+        scope->exit_places = 1 << move->place;
+        sites_refresh(probes, scope);
     }
-    /* A call in flight may be past its new exit, but that is over by the time the old ones close.
-     */
-    scope->exit_places = 1 << place;
-    sites_refresh(probes, scope);
+    probes->moves.count = 0;
 }

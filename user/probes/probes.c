@@ -300,6 +300,7 @@ void probes_free(struct probe_set *probes)
     map_free(&probes->functions);
     map_free_values(&probes->specs);
     vec_free(&probes->resuming);
+    vec_free(&probes->moves);
     vec_free(&probes->markers.sites);
     vec_free(&probes->matches.found);
     link_closer_free(probes->closer);

@@ -63,10 +63,12 @@ void probes_pause(struct probe_set *probes, uint32_t scope, bool paused);
 
 /* Starts to collect the callers that EXITS_IN_CALLERS will cover. */
 void probes_watch_callers(struct probe_set *probes, uint32_t scope);
-/* Plants the new exits, and only then drops the old. Asked again for EXITS_IN_CALLERS, it covers
- * the callers seen since. If a place cannot be had, the function gets its own exits, and its counts
- * no longer offer that place. */
+/* Plans a function's new exits. Asked again for EXITS_IN_CALLERS, it covers the callers seen since.
+ * If a place cannot be had, the function gets its own exits, and its counts no longer offer that
+ * place. */
 void probes_move_exits(struct probe_set *probes, uint32_t scope, enum exit_place place);
+/* Plants the new exits of all those functions at once, and only then drops the old. */
+void probes_finish_moves(struct probe_set *probes);
 
 /* ---- Changing the selection ---- */
 

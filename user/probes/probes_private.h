@@ -52,6 +52,12 @@ struct traced_scope {
     size_t counts_index; /* 1 + its place in the counts that are being filled in */
 };
 
+struct exit_move {
+    struct traced_scope *scope;
+    enum exit_place place;
+    bool from_callers;
+};
+
 struct link {
     int fd;
     const struct site *site; /* NULL if it has many */
@@ -98,7 +104,8 @@ struct probe_set {
     struct map specs;     /* by hash */
     VEC(struct traced_scope *) scopes;
     VEC(struct traced_scope *) resuming; /* their slices begin once they are attached */
-    struct traced_scope markers;         /* owns the sites that all markers share */
+    VEC(struct exit_move) moves;
+    struct traced_scope markers; /* owns the sites that all markers share */
     struct decode_site *decode_sites;
     struct plan_matches matches;
     uint32_t site_count, spec_count;

@@ -132,6 +132,7 @@ static void carry_out(struct control *control, const struct actions *actions)
             break;
         }
     }
+    probes_finish_moves(probes);
     if (chosen) {
         attach_added(control);
         event_queue_notice(queue, "chose by sampling: %s", chosen);
