@@ -21,7 +21,7 @@ struct action {
     enum action_kind kind;
     uint32_t scope;
     enum exit_place exits;
-    struct hot_function function;
+    struct sampled_function function;
     struct {
         uint64_t probe_ns, target_ns;
     } overhead;

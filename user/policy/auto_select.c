@@ -10,7 +10,7 @@
 
 static int compare_heat(const void *left, const void *right)
 {
-    const struct hot_function *a = left, *b = right;
+    const struct sampled_function *a = left, *b = right;
 
     return COMPARE(b->samples, a->samples) ?: COMPARE(a->vaddr, b->vaddr);
 }

@@ -1,4 +1,6 @@
+#include "base/text.h"
 #include "profile/profile_state.h"
+#include "profile/stacks/builder.h"
 
 #include <string.h>
 
@@ -101,11 +103,38 @@ static void skip(struct profile_state *state, const struct event *event)
     vec_push(&state->profile.skipped, skipped);
 }
 
+static void feed_stacks(struct profile_state *state, const struct event *event,
+                        const struct thread_info *thread)
+{
+    struct profile *profile = &state->profile;
+
+    if (!profile->stacks && event_is_of_stacks(event))
+        profile->stacks = stack_profile_new(profile, state->split, state->since_ns);
+    if (!profile->stacks)
+        return;
+
+    bool was_cut = profile->stacks->cut;
+    stack_profile_put(profile->stacks, event, thread ? (const struct node *)thread->token : NULL);
+    if (event->type == EVENT_STOP && profile->stacks->lost_samples) {
+        AUTO_FREE char *text =
+            mem_printf("%s stacks were lost, so sampled times are too low; lower --sample",
+                       text_count(profile->stacks->lost_samples).text);
+
+        warnings_add(state, DIAG_STACKS_LOST, text);
+    }
+    if (profile->stacks->cut && !was_cut)
+        warnings_add(
+            state, DIAG_TOO_MANY_STACKS,
+            "there were too many different stacks, so the time of later ones is under " PAIR_OTHER
+            "; trace for less time, or lower --sample");
+}
+
 static void put_other(void *context, const struct event *event, const struct thread_info *thread)
 {
     struct profile_state *state = context;
 
     coverage_put(&state->coverage, event);
+    feed_stacks(state, event, thread);
     switch (event->type) {
     case EVENT_START:
         start(state, event);
@@ -201,6 +230,8 @@ void profile_reset(struct profile *profile)
             point->point.min = point->point.max = point->point.last = (struct arg){0};
         }
     }
+    if (profile->stacks)
+        stack_profile_reset(profile->stacks, state->now_ns, UINT64_MAX);
     warnings_forget_loss(state);
     coverage_reset(&state->coverage);
     map_free(&state->hot);
@@ -233,6 +264,7 @@ void profile_free(struct profile *profile)
     map_each (entry, &state->subjects)
         free(((struct subject *)entry->value)->point);
     lanes_free(state);
+    stack_profile_free(profile->stacks);
     empty_node(profile->root);
     free(profile->root);
     vec_free(&profile->rows);

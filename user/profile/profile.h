@@ -97,6 +97,7 @@ struct profile {
 
     VEC(struct row *) rows; /* with one for each selected scope that has not been hit */
     struct node *root;
+    struct stack_profile *stacks; /* see stacks/stacks.h; NULL if none were taken */
     struct open_call open_calls[PROFILE_OPEN_CALLS]; /* the oldest at the stop, oldest first */
     uint32_t open_call_count;
     VEC(struct point_row *) instants, values;

@@ -84,7 +84,8 @@ static void end_trial(struct control *control, double share)
     control->trial_number = 0;
 }
 
-static void add_chosen(struct control *control, const struct hot_function *function, char **names)
+static void add_chosen(struct control *control, const struct sampled_function *function,
+                       char **names)
 {
     const char *name =
         probes_add_hot(control->options.probes, function->device, function->inode, function->vaddr);

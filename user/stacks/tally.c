@@ -3,7 +3,7 @@
 #define MOST_FUNCTIONS 65536
 
 struct tallied_function {
-    struct hot_function counted;
+    struct sampled_function counted;
     uint64_t last_sample;
 };
 

@@ -5,13 +5,13 @@
 
 #include <stdint.h>
 
-struct hot_function {
+struct sampled_function {
     uint64_t device, inode, vaddr;
     uint64_t samples; /* with it anywhere on the stack */
 };
 
 /* All zeroes is empty; free it with vec_free(&hot.functions). */
 struct hot_functions {
-    VEC(struct hot_function) functions;
+    VEC(struct sampled_function) functions;
     uint64_t samples;
 };

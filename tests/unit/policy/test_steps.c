@@ -199,7 +199,7 @@ static void the_hottest_functions_are_asked_for_once(void **state)
 {
     AUTO(auto_select_free) struct auto_select select = {0};
     AUTO(actions_free) struct actions actions = {0};
-    struct hot_function functions[] = {{1, 1, 0x10, 10}, {1, 1, 0x20, 900}, {1, 2, 0x20, 300}};
+    struct sampled_function functions[] = {{1, 1, 0x10, 10}, {1, 1, 0x20, 900}, {1, 2, 0x20, 300}};
     struct hot_functions hot = {{functions, 3, 3}, 1000};
 
     (void)state;
@@ -216,7 +216,7 @@ static void an_idle_target_is_said_to_be_once(void **state)
 {
     AUTO(auto_select_free) struct auto_select select = {0};
     AUTO(actions_free) struct actions actions = {0};
-    struct hot_functions hot = {{&(struct hot_function){1, 1, 0x10, 5}, 1, 1}, 5};
+    struct hot_functions hot = {{&(struct sampled_function){1, 1, 0x10, 5}, 1, 1}, 5};
 
     (void)state;
     for (int i = 0; i < 10; i++)

@@ -27,6 +27,8 @@ struct findings {
 
 /* Deadlocks first, then by time. Empty without stacks. */
 struct findings findings_of(const struct profile *profile);
+/* Whether the one finding is that the target is idle. */
+bool findings_say_idle(const struct stack_profile *stacks);
 void findings_free(struct findings *findings);
 /* "deadlock", "hot", "wait", "runqueue", "idle". */
 const char *finding_kind_name(enum finding_kind kind);

@@ -10,6 +10,7 @@ struct hot_code {
     const struct stack_sum *sum; /* its largest */
     uint64_t self_ns, kernel_ns; /* the second is part of the first */
     uint64_t total_ns;           /* with what it calls */
+    struct sampled_times times;  /* the same, by kind */
 };
 
 struct hot_codes {
@@ -17,8 +18,13 @@ struct hot_codes {
     size_t count, capacity;
 };
 
+/* The function whose self time a running stack is, or a name in brackets. */
+const char *ranking_function_of(const struct call_stack *stack);
+
 /* Every function on a running stack, by self time. */
 struct hot_codes ranking_of_functions(const struct stack_profile *stacks);
+/* The same for other kinds of time. */
+struct hot_codes ranking_of_functions_in(const struct stack_profile *stacks, enum time_set set);
 
 /* Sums that have the same state, wait and stack_place(). */
 struct place_sum {
@@ -32,4 +38,5 @@ struct place_sums {
     size_t count, capacity;
 };
 
+/* `parts` are sorted. */
 struct place_sums ranking_of_places(const struct stack_parts *parts);

@@ -53,7 +53,7 @@ static inline uint64_t sampled_ns(const struct sampled_times *times, enum time_s
     return ns;
 }
 
-/* All samples that agree in the members above `time_ns`. */
+/* All samples that agree in the members above `number`. */
 struct stack_sum {
     const struct call_stack *stack;
     const struct node *scope;             /* the innermost that was open, or NULL */
@@ -63,6 +63,7 @@ struct stack_sum {
     uint32_t pid, tid;                    /* if the profile is split by them; else 0 */
     enum thread_state state;
 
+    uint32_t number;     /* its index in `sums` */
     uint64_t time_ns;    /* may be 0 */
     uint64_t samples;    /* moments on the CPU, or waits */
     uint64_t longest_ns; /* of one wait, with any part from before the run */
@@ -88,9 +89,11 @@ struct stack_profile {
     VEC(struct thread_view) threads;           /* the latest list, which the next replaces */
     VEC(const struct thread_view *) deadlocks; /* one thread of each circle; follow `holder` */
     uint64_t lost_samples;
-    uint64_t span_ns;  /* how much of the run the samples cover so far */
-    uint64_t until_ns; /* the same, on the stream's clock */
-    bool cut;          /* a limit was reached */
+    uint64_t span_ns;   /* how much of the run the samples cover so far */
+    uint64_t until_ns;  /* the same, on the stream's clock */
+    uint64_t listed_ns; /* when `threads` was taken, on that clock */
+    bool whole;         /* else only the running function was sampled, for `hot` */
+    bool cut;           /* a limit was reached */
 };
 
 struct sampled_times stacks_total(const struct stack_profile *stacks);
@@ -112,7 +115,11 @@ struct stack_parts {
     size_t count, capacity;
 };
 
-/* The stacks of one of a row's slowest calls, longest first. The caller calls vec_free(). */
+/* Longest first. */
+void stack_parts_sort(struct stack_parts *parts);
+
+/* The stacks of one of a row's slowest calls, longest first. `stacks` may be NULL. The caller calls
+ * vec_free(). */
 struct stack_parts stacks_of_call(const struct stack_profile *stacks, const struct row *row,
                                   const struct slow_call *call);
 /* Each sum of those kinds that has time, longest first. The caller calls vec_free(). */

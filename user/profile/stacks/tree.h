@@ -3,15 +3,21 @@
  * A function's scope is the frame of that name. A marker goes under the frame that holds its line,
  * and any other scope right under the scope around it. Names in brackets stand for no function:
  * "[futex]" or "[kernel]" for time in the kernel, "[incomplete]" for the missing outer part of a
- * stack, and "[scopetop]" for the cost of the probes. */
+ * stack, and "[probes]" for the cost of the probes. */
 #pragma once
 
 #include "profile/profile.h"
 #include "profile/stacks/stacks.h"
 
+/* The profile's stacks, or NULL if it has none to show. */
+static inline const struct stack_profile *profile_stacks(const struct profile *profile)
+{
+    return profile->stacks && profile->stacks->whole ? profile->stacks : NULL;
+}
+
 /* A frame, a scope, both, or neither for a name in brackets. */
 struct path_step {
-    const char *name; /* of a scope that is no frame, without its group: see profile_title() */
+    const char *name; /* of a scope that is no frame, without its group */
     const struct frame_info *frame;
     const struct node *scope;
 };
@@ -19,15 +25,19 @@ struct path_step {
 struct stack_path {
     struct path_step *items; /* outermost first */
     size_t count, capacity;
+    char wait[40]; /* room for the last one's name */
 };
 
 /* Refills `path`. Without `kernel`, the kernel's frames are one step. */
 void stack_path_of(const struct stack_sum *sum, bool kernel, struct stack_path *path);
 
+/* With a scope's category and group. The caller frees it. */
+char *path_step_title(const struct profile *profile, const struct path_step *step);
+
 /* All zeroes is the usual tree. */
 struct tree_shape {
     bool kernel;    /* with the kernel's frames */
-    bool by_thread; /* the first level is threads' names */
+    bool by_thread; /* the first level is describe_owner() */
     const char
         *callers_of; /* if not NULL, the root's one child is this, and children are callers */
 };

@@ -1,0 +1,120 @@
+#include "profile/stacks/describe.h"
+
+#include <string.h>
+
+static bool starts_with_any(const char *text, const char *const *starts)
+{
+    while (text && *starts && strncmp(text, *starts, strlen(*starts)) != 0)
+        starts++;
+    return text && *starts;
+}
+
+static const char *last_part(const char *path)
+{
+    const char *slash = path ? strrchr(path, '/') : NULL;
+
+    return slash ? slash + 1 : path;
+}
+
+bool frame_is_own(const struct frame_info *frame)
+{
+    static const char *const modules[] = {"libc.so", "libc-2",     "libpthread", "ld-linux",
+                                          "ld-musl", "libstdc++",  "libc++",     "libgcc_s",
+                                          "[vdso]",  "linux-vdso", NULL};
+    /* What is linked into the program itself has only its name to go by. */
+    static const char *const functions[] = {
+        "std::",    "<std::",   "core::", "<core::", "alloc::",   "<alloc::", "__", "pthread_",
+        "runtime.", "syscall.", "_start", "sync.",   "internal/", "runtime/", NULL};
+    static const char *const files[] = {"/usr/include/", "/rustc/", NULL};
+
+    return frame->kind != FRAME_KERNEL && !frame->probe_cost &&
+           !starts_with_any(last_part(frame->module), modules) &&
+           !starts_with_any(frame->function, functions) && !starts_with_any(frame->file, files);
+}
+
+uint32_t stack_user_depth(const struct call_stack *stack)
+{
+    uint32_t depth = 0;
+
+    while (depth < stack->depth && stack->frames[depth]->kind != FRAME_KERNEL &&
+           !stack->frames[depth]->probe_cost)
+        depth++;
+    return depth;
+}
+
+const struct frame_info *stack_user_frame(const struct call_stack *stack)
+{
+    uint32_t depth = stack_user_depth(stack);
+
+    return depth ? stack->frames[depth - 1] : NULL;
+}
+
+bool stack_is_probe_cost(const struct call_stack *stack)
+{
+    for (uint32_t i = stack->depth; i--;)
+        if (stack->frames[i]->probe_cost)
+            return true;
+    return false;
+}
+
+struct stack_place stack_place(const struct call_stack *stack)
+{
+    struct stack_place place = {0};
+
+    for (uint32_t i = stack_user_depth(stack); i-- && !place.outer;) {
+        const struct frame_info *frame = stack->frames[i];
+
+        if (frame_is_own(frame) && (!place.inner || place.inner->function != frame->function))
+            *(place.inner ? &place.outer : &place.inner) = frame;
+    }
+    if (!place.inner)
+        place.inner = stack_user_frame(stack);
+    if (!place.inner && stack->depth)
+        place.inner = stack->frames[stack->depth - 1];
+    return place;
+}
+
+char *describe_place(const struct call_stack *stack)
+{
+    struct stack_place place = stack_place(stack);
+
+    if (place.outer)
+        return mem_printf("%s > %s", place.outer->function, place.inner->function);
+    return mem_strdup(place.inner ? place.inner->function : STACK_UNKNOWN);
+}
+
+const char *describe_state(enum thread_state state, const char *wait)
+{
+    if (state == THREAD_CPU)
+        return "running";
+    return state == THREAD_BLOCKED && wait ? wait : thread_state_name(state);
+}
+
+const char *waker_function(const struct stack_sum *sum)
+{
+    const struct call_stack *stack = sum->waker_stack;
+
+    return stack_user_frame(stack) ? stack_place(stack).inner->function : NULL;
+}
+
+char *describe_waker(const struct stack_sum *sum)
+{
+    const char *function = waker_function(sum);
+
+    return sum->waker && function ? mem_printf("%s in %s", sum->waker, function)
+                                  : mem_strdup(sum->waker);
+}
+
+char *describe_source(const struct frame_info *frame)
+{
+    if (frame->file && frame->line)
+        return mem_printf("%s:%u", last_part(frame->file), frame->line);
+    return mem_strdup(frame->module ? last_part(frame->module) : "");
+}
+
+char *describe_owner(const struct stack_sum *sum)
+{
+    if (sum->tid)
+        return mem_printf("%s (%u)", sum->thread, sum->tid);
+    return sum->pid ? mem_printf("process %u", sum->pid) : mem_strdup(sum->thread);
+}
