@@ -2,14 +2,9 @@
 
 #include "base/macros.h"
 #include "base/vec.h"
-#include "recording/format.h"
+#include "recording/stack_records.h"
 #include "stream/event_copy.h"
 #include "stream/hits.h"
-
-struct cursor {
-    const uint8_t *at, *end;
-    bool bad;
-};
 
 struct seen_thread {
     uint32_t tid;
@@ -46,69 +41,18 @@ struct chunk_decoder {
     uint64_t chunk; /* counts up from 1 */
     uint32_t history, counter_count, scope_count;
     enum diagnostic code; /* of the next event */
+    uint8_t flags;        /* the same */
     bool skip_probe, costs_known;
     VEC(struct seen_scope) scopes; /* by the file's id; the capacity is the count */
     VEC(uint64_t) tails;
     struct map threads;
+    struct stack_reading stacks;
     struct event *start, stop;
     struct hit_array hits;
     uint64_t shape_masks[256]; /* by shape_index(): the bytes that are the hit's */
     uint8_t shape_sizes[256];
     struct short_hit memo[1 << MEMO_BITS];
 };
-
-static uint64_t get_long_number(struct cursor *in)
-{
-    uint64_t number = 0;
-
-    for (unsigned shift = 0; in->at < in->end && shift < 64; shift += 7) {
-        uint8_t byte = *in->at++;
-
-        number |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return number;
-    }
-    in->bad = true;
-    return 0;
-}
-
-static inline uint64_t get_number(struct cursor *in)
-{
-    return in->at < in->end && *in->at < 0x80 ? *in->at++ : get_long_number(in);
-}
-
-static inline uint32_t get_at_most(struct cursor *in, uint32_t most)
-{
-    uint64_t number = get_number(in);
-
-    if (number <= most)
-        return (uint32_t)number;
-    in->bad = true;
-    return 0;
-}
-
-static const char *get_text_or_null(struct cursor *in)
-{
-    size_t size = get_at_most(in, RECORDING_MAX_TEXT + 1);
-    const char *text = (const char *)in->at;
-
-    if (!size)
-        return NULL;
-    if (size > (size_t)(in->end - in->at) || text[size - 1]) {
-        in->bad = true;
-        return NULL;
-    }
-    in->at += size;
-    return text;
-}
-
-/* For text that consumers may take to be there. */
-static const char *get_text(struct cursor *in)
-{
-    const char *text = get_text_or_null(in);
-
-    return text ? text : "";
-}
 
 static void get_run(struct cursor *in, struct run_info *run)
 {
@@ -490,8 +434,9 @@ static bool get_fields(struct chunk_decoder *decoder, struct event *event)
         event->skipped.reason = get_text(in);
         return true;
     default:
-        in->bad = true;
-        return false;
+        in->bad |= !event_is_of_stacks(event);
+        stack_records_get(&decoder->stacks, in, &decoder->numbers, event);
+        return true;
     }
 }
 
@@ -548,11 +493,16 @@ bool chunk_decoder_run(struct chunk_decoder *decoder, struct event_sink sink)
             decoder->skip_probe = get_number(in) > decoder->history;
         } else if (tag == RECORD_CODE) {
             decoder->code = diagnostic_find(get_text(in));
+        } else if (tag == RECORD_FLAGS) {
+            decoder->flags = (uint8_t)get_at_most(in, UINT8_MAX);
         } else if (tag < RECORD_SWITCH && decoder->thread) {
-            struct event event = {.type = (uint8_t)tag, .code = decoder->code};
+            struct event event = {
+                .type = (uint8_t)tag, .flags = decoder->flags, .code = decoder->code};
 
+            decoder->flags = 0;
             decoder->code = DIAG_NONE;
-            stamp(decoder, &event);
+            if (tag != EVENT_FRAME && tag != EVENT_STACK)
+                stamp(decoder, &event);
             if (get_fields(decoder, &event) && !is_bad(decoder))
                 event_put(&sink, &event);
         } else {
@@ -602,6 +552,7 @@ bool chunk_decoder_load(struct chunk_decoder *decoder, const uint8_t *payload, s
     decoder->records = (struct cursor){in.at, in.at + records_size, false};
     decoder->numbers = (struct cursor){in.at + records_size, in.end, false};
     decoder->history = history;
+    decoder->stacks.last_end_ns = decoder->flags = 0;
     decoder->thread = NULL;
     decoder->skip_probe = false;
     decoder->code = DIAG_NONE;
@@ -647,6 +598,7 @@ void chunk_decoder_free(struct chunk_decoder *decoder)
     map_free_values(&decoder->threads);
     vec_free(&decoder->scopes);
     vec_free(&decoder->tails);
+    stack_reading_free(&decoder->stacks);
     free(decoder->start);
     free(decoder);
 }

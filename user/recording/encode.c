@@ -1,20 +1,13 @@
 #include "recording/encode.h"
 
 #include "base/vec.h"
-#include "recording/format.h"
+#include "recording/stack_records.h"
 #include "stream/event_copy.h"
 
 #include <zstd.h>
 
 /* Small enough to stay in the cache and to make a damaged chunk a small loss. */
 #define CHUNK_BYTES (512U << 10)
-/* More than the numbers of any one record. */
-#define RECORD_ROOM 1024
-
-/* Structure repeats and measurements do not, so apart they compress to half the size. */
-struct column {
-    uint8_t *start, *at, *end;
-};
 
 struct known_thread {
     uint32_t tid;
@@ -37,65 +30,13 @@ struct encoder {
     uint32_t counter_count;
     VEC(struct known_scope) scopes;
     struct map threads;
+    struct stack_table stacks;
+    uint64_t last_sample_ns;
     struct event *start, *costs;
     struct chunk_sink sink;
     ZSTD_CCtx *zstd;
     VEC(uint8_t) frame;
 };
-
-static size_t column_size(const struct column *column)
-{
-    return (size_t)(column->at - column->start);
-}
-
-static void column_grow(struct column *column, size_t room)
-{
-    size_t size = column_size(column), capacity = 2 * (size + room);
-
-    column->start = mem_resize(column->start, capacity, 1);
-    column->at = column->start + size;
-    column->end = column->start + capacity;
-}
-
-static inline void reserve(struct column *column, size_t size)
-{
-    if ((size_t)(column->end - column->at) < size + RECORD_ROOM)
-        column_grow(column, size + RECORD_ROOM);
-}
-
-static inline void put_number(struct column *column, uint64_t number)
-{
-    uint8_t *at = column->at;
-
-    for (; number >= 0x80; number >>= 7)
-        *at++ = (uint8_t)(number | 0x80);
-    *at++ = (uint8_t)number;
-    column->at = at;
-}
-
-static inline void put_change(struct column *column, uint64_t *base, uint64_t value)
-{
-    put_number(column, zigzag(value - *base));
-    *base = value;
-}
-
-static void put_text(struct column *column, const char *text)
-{
-    size_t length = text ? strnlen(text, RECORDING_MAX_TEXT) : 0;
-
-    reserve(column, length);
-    put_number(column, text ? length + 1 : 0);
-    if (text) {
-        column->at = mempcpy(column->at, text, length);
-        *column->at++ = 0;
-    }
-}
-
-static void put_tag(struct column *column, unsigned tag)
-{
-    reserve(column, 0);
-    *column->at++ = (uint8_t)tag;
-}
 
 static void put_run(struct column *out, const struct run_info *run, const char *command_line)
 {
@@ -295,11 +236,16 @@ static void put_other(struct encoder *encoder, const struct event *event)
 {
     struct column *out = &encoder->records;
 
+    stack_records_describe(&encoder->stacks, encoder->chunk, out, event);
     if (event->type == EVENT_SCOPE_PAUSED || event->type == EVENT_SCOPE_RESUMED)
         mention_scope(encoder, event->scope);
     if (diagnostic_name(event->code)) {
         put_tag(out, RECORD_CODE);
         put_text(out, diagnostic_name(event->code));
+    }
+    if (event->flags) {
+        put_tag(out, RECORD_FLAGS);
+        put_number(out, event->flags);
     }
     put_tag(out, event->type);
     switch ((enum event_type)event->type) {
@@ -347,6 +293,7 @@ static void put_other(struct encoder *encoder, const struct event *event)
         put_text(out, event->skipped.reason);
         break;
     default:
+        stack_records_put(out, &encoder->numbers, event, &encoder->last_sample_ns);
         break;
     }
 }
@@ -396,6 +343,10 @@ void encoder_put(struct encoder *encoder, const struct event *event)
 {
     bool due = false;
 
+    if (event->type == EVENT_FRAME || event->type == EVENT_STACK) {
+        stack_table_put(&encoder->stacks, event);
+        return;
+    }
     if (!encoder->thread || encoder->thread->tid != event->tid)
         switch_thread(encoder, event->tid);
     reserve(&encoder->numbers, 0);
@@ -458,7 +409,7 @@ void encoder_flush(struct encoder *encoder)
     encoder->records.at = encoder->records.start;
     encoder->numbers.at = encoder->numbers.start;
     encoder->thread = NULL;
-    encoder->hits = 0;
+    encoder->hits = encoder->last_sample_ns = 0;
     encoder->chunk++;
     encoder->sink.put(encoder->sink.context, &chunk);
 }
@@ -515,6 +466,7 @@ void encoder_free(struct encoder *encoder)
         free(scope->info);
     vec_free(&encoder->scopes);
     vec_free(&encoder->frame);
+    stack_table_free(&encoder->stacks);
     ZSTD_freeCCtx(encoder->zstd);
     free(encoder->records.start);
     free(encoder->numbers.start);

@@ -51,6 +51,7 @@ enum record_tag {
     RECORD_RECAP_THREAD,
     RECORD_BEGAN, /* the next probe ends a call that began this many chunks ago */
     RECORD_CODE,  /* the code of the next warning or skip, by name */
+    RECORD_FLAGS, /* the flags of the next event that is no probe */
     RECORD_PROBE = 0x80,
 };
 

@@ -1,13 +1,19 @@
 #include "recording/filter/replay_filter.h"
 
+#include "base/clock.h"
+#include "base/macros.h"
 #include "base/map.h"
 #include "base/vec.h"
+#include "stream/stack_marks.h"
 
 #include <fnmatch.h>
 #include <string.h>
 
 /* Observers' tokens are even. A call that is not seen has its parent's, plus this. */
 #define UNSEEN 1U
+
+/* A wait that is under way at the end of the range is reported within this long after it. */
+#define STACKS_LATE_NS (3 * NS_PER_S / 2)
 
 enum choice {
     NOT_JUDGED,
@@ -28,6 +34,8 @@ struct replay_filter {
     uint64_t from_ns, to_ns, tick_ns; /* on the shifted clock */
     bool done, loss_held;
     uint64_t held_lost;
+    bool takes_stacks;
+    struct stack_marks marks; /* to tell which samples are inside chosen scopes */
 };
 
 /* A name such as "operator[]" is no glob that matches itself. */
@@ -65,6 +73,14 @@ static bool matches_id(const struct globs *globs, uint32_t id)
     return matches(globs, shown) || matches(globs, own);
 }
 
+static bool matches_thread(const struct replay_filter *replay, const char *name, uint32_t tid)
+{
+    const struct globs *globs = &replay->filter->threads;
+    const char *slash = replay->place.host ? strchr(name, '/') : NULL;
+
+    return matches(globs, name) || (slash && matches(globs, slash + 1)) || matches_id(globs, tid);
+}
+
 static bool is_chosen_thread(struct replay_filter *replay, const struct thread_info *thread)
 {
     const struct globs *globs = &replay->filter->threads;
@@ -74,11 +90,7 @@ static bool is_chosen_thread(struct replay_filter *replay, const struct thread_i
 
     uintptr_t choice = (uintptr_t)map_get(&replay->threads, thread->tid, 0);
     if (choice == NOT_JUDGED) {
-        const char *slash = replay->place.host ? strchr(thread->name, '/') : NULL;
-        bool chosen = matches(globs, thread->name) || (slash && matches(globs, slash + 1)) ||
-                      matches_id(globs, thread->tid);
-
-        choice = chosen ? CHOSEN : LEFT_OUT;
+        choice = matches_thread(replay, thread->name, thread->tid) ? CHOSEN : LEFT_OUT;
         map_put(&replay->threads, thread->tid, 0, (void *)choice);
     }
     return choice == CHOSEN;
@@ -158,10 +170,33 @@ static void settle_loss(struct replay_filter *replay, uint64_t tick_ns)
     replay->tick_ns = tick_ns;
 }
 
+/* With --scope or --category, a sample is seen if any call around it is. */
+static void on_stack(struct replay_filter *replay, const struct event *event,
+                     const struct thread_info *thread)
+{
+    const struct replay_selection *filter = replay->filter;
+    struct thread_info seen = thread ? *thread : (struct thread_info){0};
+
+    seen.token &= ~(uintptr_t)UNSEEN;
+    stack_marks_put(&replay->marks, event, seen.token);
+    if (event->type == EVENT_STACK_SAMPLE) {
+        if ((filter->scopes.count || filter->categories.count) &&
+            !stack_marks_find(&replay->marks, event->sample, seen.token))
+            return;
+        replay->any_seen = true;
+    }
+    replay->inner.other(replay->inner.context, event, thread ? &seen : NULL);
+}
+
 static void on_other(void *context, const struct event *event, const struct thread_info *thread)
 {
     struct replay_filter *replay = context;
 
+    if (event_is_of_stacks(event)) {
+        on_stack(replay, event, thread);
+        return;
+    }
+    stack_marks_put(&replay->marks, event, 0);
     if (event->type == EVENT_SCOPE &&
         !is_chosen_name(replay->filter, event->info->name, event->info->category))
         return;
@@ -209,6 +244,60 @@ static void put_thread(struct replay_filter *replay, struct event event)
     event_put(&replay->paired, &event);
 }
 
+/* The caller frees it. */
+static char *name_in_place(const struct replay_filter *replay, const char *name)
+{
+    const char *host = replay->place.host;
+
+    return mem_printf("%s%s%s", host ? host : "", host ? "/" : "", name ? name : "");
+}
+
+static void put_stack_sample(struct replay_filter *replay, struct event event)
+{
+    struct thread_sample sample = *event.sample;
+    AUTO_FREE char *name = name_in_place(replay, sample.thread_name);
+    uint64_t end_ns = sample.end_ns + replay->place.shift_ns;
+    uint64_t after_ns = end_ns - min_u64(end_ns, replay->to_ns);
+
+    sample.pid += replay->place.index * REPLAY_ID_STEP;
+    sample.tid += replay->place.index * REPLAY_ID_STEP;
+    sample.thread_name = name;
+    sample.end_ns = end_ns - after_ns;
+    if (end_ns < replay->from_ns || (after_ns && after_ns >= sample.length_ns) ||
+        !matches_thread(replay, name, sample.tid))
+        return;
+    sample.length_ns -= after_ns;
+    sample.weight_ns -= min_u64(sample.weight_ns, after_ns);
+    event.sample = &sample;
+    event_put(&replay->paired, &event);
+}
+
+static void put_thread_list(struct replay_filter *replay, struct event event)
+{
+    VEC(struct thread_report) chosen = {0};
+    uint32_t step = replay->place.index * REPLAY_ID_STEP;
+
+    for (uint32_t i = 0; i < event.threads.count; i++) {
+        struct thread_report thread = event.threads.items[i];
+        char *name = name_in_place(replay, thread.name);
+
+        thread.name = name;
+        thread.pid += step;
+        thread.tid += step;
+        thread.held_by += thread.held_by ? step : 0;
+        if (matches_thread(replay, name, thread.tid))
+            vec_push(&chosen, thread);
+        else
+            free(name);
+    }
+    event.threads.items = chosen.items;
+    event.threads.count = (uint32_t)chosen.count;
+    event_put(&replay->paired, &event);
+    vec_each (thread, &chosen)
+        free((void *)thread->name);
+    vec_free(&chosen);
+}
+
 static void put(void *context, const struct event *original)
 {
     struct replay_filter *replay = context;
@@ -229,8 +318,29 @@ static void put(void *context, const struct event *original)
     case EVENT_THREAD:
         put_thread(replay, event);
         return;
+    case EVENT_STACK_SAMPLE:
+        put_stack_sample(replay, event);
+        return;
+    case EVENT_THREAD_LIST:
+        if (!late)
+            put_thread_list(replay, event);
+        return;
+    case EVENT_STACK_LOSS:
+        if (replay->tick_ns < replay->from_ns)
+            return;
+        break;
+    case EVENT_STACK_TICK:
+        replay->takes_stacks = true;
+        if (late && event.time_ns - replay->to_ns < STACKS_LATE_NS)
+            return;
+        if (late)
+            event = (struct event){.type = EVENT_STOP, .time_ns = replay->to_ns};
+        replay->done = late;
+        break;
     case EVENT_TICK:
     case EVENT_STOP:
+        if (late && replay->takes_stacks && event.type == EVENT_TICK)
+            return;
         if (late)
             event = (struct event){.type = EVENT_STOP, .time_ns = replay->to_ns};
         replay->done = event.type == EVENT_STOP;
@@ -238,6 +348,7 @@ static void put(void *context, const struct event *original)
     case EVENT_PROBE:
     case EVENT_OFF_CPU:
     case EVENT_THREAD_END:
+    case EVENT_STACK_TAKEN:
     case EVENT_SAMPLE:
         if (late || (early && event.type == EVENT_SAMPLE))
             return;
@@ -282,13 +393,14 @@ void replay_filter_free(struct replay_filter *replay)
     pair_free(replay->pairer);
     vec_free(&replay->labels);
     map_free(&replay->threads);
+    stack_marks_free(&replay->marks);
     free(replay);
 }
 
 struct event_sink replay_filter_sink(struct replay_filter *replay, struct replay_place place)
 {
     replay->place = place;
-    replay->done = false;
+    replay->done = replay->takes_stacks = false;
     replay->tick_ns = 0;
     if (!replay->filters && !place.index && !place.host && !place.shift_ns)
         return replay->paired;

@@ -41,6 +41,12 @@ struct queue {
     size_t count, capacity;
 };
 
+/* An outermost call that was kept, until its samples have come. */
+struct kept_call {
+    uint32_t tid;
+    uint64_t begin_ns, end_ns;
+};
+
 struct slow_filter {
     struct slow_options options;
     struct event_sink next;
@@ -62,6 +68,10 @@ struct slow_filter {
     bool busy, warned; /* busy: something was passed on since the last tick */
     uint64_t passed_tick_ns, busy_until_ns;
     struct event overhead;
+
+    VEC(struct kept_call) kept_calls;
+    bool takes_stacks;
+    struct event stack_tick, *thread_list; /* the latest, held like `overhead` */
 };
 
 static struct group *hold(struct group *group)
@@ -179,6 +189,9 @@ static void on_end(void *context, const struct call *call)
         return;
     if (!--group->open_calls) {
         decide(filter, group, is_slow(filter, group, call->end_ns) ? KEEP : DROP);
+        if (filter->takes_stacks && group->verdict == KEEP && !group->detached)
+            vec_push(&filter->kept_calls,
+                     (struct kept_call){call->thread->tid, group->begin_ns, call->end_ns});
         if (!group->detached)
             map_remove(&filter->stacks, group->stack_key[0], group->stack_key[1]);
         filter->unwound_kept |= call->outcome == CALL_UNWOUND && group->verdict == KEEP;
@@ -188,13 +201,40 @@ static void on_end(void *context, const struct call *call)
     release(filter, group);
 }
 
-/* For days of nothing, ten ticks a second would be all that the file holds. */
-static void pass_on(struct slow_filter *filter, const struct event *event)
+/* Returns whether the event is one of which only the latest matters, and so waits for a tick. */
+static bool hold_for_tick(struct slow_filter *filter, const struct event *event)
 {
     if (event->type == EVENT_OVERHEAD) {
         filter->overhead = *event;
-        return;
+    } else if (event->type == EVENT_STACK_TICK) {
+        filter->stack_tick = *event;
+    } else if (event->type == EVENT_THREAD_LIST) {
+        free(filter->thread_list);
+        filter->thread_list = event_copy(event, 0);
+    } else {
+        return false;
     }
+    return true;
+}
+
+static void pass_on_held(struct slow_filter *filter)
+{
+    if (filter->overhead.type)
+        event_put(&filter->next, &filter->overhead);
+    if (filter->thread_list)
+        event_put(&filter->next, filter->thread_list);
+    if (filter->stack_tick.type)
+        event_put(&filter->next, &filter->stack_tick);
+    free(filter->thread_list);
+    filter->thread_list = NULL;
+    filter->overhead = filter->stack_tick = (struct event){0};
+}
+
+/* For days of nothing, ten ticks a second would be all that the file holds. */
+static void pass_on(struct slow_filter *filter, const struct event *event)
+{
+    if (hold_for_tick(filter, event))
+        return;
     if (event->type == EVENT_TICK) {
         if (filter->busy)
             filter->busy_until_ns = event->time_ns + NS_PER_S;
@@ -203,13 +243,11 @@ static void pass_on(struct slow_filter *filter, const struct event *event)
             event->time_ns < filter->passed_tick_ns + filter->options.idle_tick_ns)
             return;
         filter->passed_tick_ns = event->time_ns;
-    } else {
+    } else if (event->type != EVENT_FRAME && event->type != EVENT_STACK) {
         filter->busy = true;
     }
-    if (filter->overhead.type && (event->type == EVENT_TICK || event->type == EVENT_STOP)) {
-        event_put(&filter->next, &filter->overhead);
-        filter->overhead = (struct event){0};
-    }
+    if (event->type == EVENT_TICK || event->type == EVENT_STOP)
+        pass_on_held(filter);
     event_put(&filter->next, event);
 }
 
@@ -303,6 +341,36 @@ static void put_inside(struct slow_filter *filter, const struct event *event)
         enqueue(filter, &filter->queue, event, hold(group));
 }
 
+/* A sample comes late: its call may be open still, or over. */
+static void put_sample(struct slow_filter *filter, const struct event *event)
+{
+    const struct thread_sample *sample = event->sample;
+    struct group *group = map_get(&filter->stacks, sample->tid, 0);
+
+    if (group && group->begin_ns <= sample->end_ns) {
+        enqueue(filter, &filter->queue, event, hold(group));
+        return;
+    }
+    vec_each (call, &filter->kept_calls) {
+        if (call->tid == sample->tid && call->begin_ns <= sample->end_ns &&
+            sample->end_ns <= call->end_ns) {
+            enqueue(filter, &filter->queue, event, NULL);
+            return;
+        }
+    }
+}
+
+static void forget_calls_before(struct slow_filter *filter, uint64_t time_ns)
+{
+    size_t kept = 0;
+
+    vec_each (call, &filter->kept_calls)
+        if (call->end_ns >= time_ns)
+            filter->kept_calls.items[kept++] = *call;
+    filter->kept_calls.count = kept;
+    filter->takes_stacks = true;
+}
+
 static void announce(struct slow_filter *filter)
 {
     AUTO_FREE char *text = mem_printf("only outermost calls slower than %s were recorded",
@@ -315,8 +383,11 @@ static void put(void *context, const struct event *event)
 {
     struct slow_filter *filter = context;
 
-    if (event->type == EVENT_PROBE || event->type == EVENT_OFF_CPU || event->type == EVENT_SAMPLE) {
+    if (event->type == EVENT_PROBE || event->type == EVENT_OFF_CPU || event->type == EVENT_SAMPLE ||
+        event->type == EVENT_STACK_TAKEN) {
         put_inside(filter, event);
+    } else if (event->type == EVENT_STACK_SAMPLE) {
+        put_sample(filter, event);
     } else if (event->type == EVENT_START) {
         filter->counter_count = event->run->counter_count;
         pass_on(filter, event);
@@ -333,6 +404,8 @@ static void put(void *context, const struct event *event)
         map_put(&filter->pids, event->tid, 0, (void *)((uintptr_t)event->thread.pid + 1));
     } else if (event->type == EVENT_THREAD_END) {
         map_remove(&filter->pids, event->tid, 0);
+    } else if (event->type == EVENT_STACK_TICK) {
+        forget_calls_before(filter, event->time_ns);
     } else if (event->type == EVENT_TICK || event->type == EVENT_STOP) {
         filter->tick_ns = event->time_ns;
         sweep(filter, event->type == EVENT_STOP ? DROP : UNDECIDED);
@@ -365,6 +438,8 @@ void slow_filter_free(struct slow_filter *filter)
     vec_free(&filter->spare_queue);
     map_free(&filter->stacks);
     map_free(&filter->pids);
+    vec_free(&filter->kept_calls);
+    free(filter->thread_list);
     free(filter);
 }
 
