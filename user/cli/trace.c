@@ -48,7 +48,8 @@ static void watch_event(void *context, const struct event *event)
 {
     struct run *run = context;
 
-    if (event->type == EVENT_PROBE || event->type == EVENT_HITS)
+    if (event->type == EVENT_PROBE || event->type == EVENT_HITS ||
+        event->type == EVENT_STACK_SAMPLE)
         run->saw_event = true;
     else if (event->type == EVENT_LOSS)
         run->lost += event->lost;

@@ -24,10 +24,17 @@ static int parse_split(const struct option_spec *spec, void *field, const char *
 static const struct option_type thread_type = {parse_split, .variant = SPLIT_THREAD},
                                 process_type = {parse_split, .variant = SPLIT_PROCESS};
 
+static const char *const time_names[] = {"wall", "running", "waiting", "measured", NULL};
+
 const struct option_spec view_options[] = {
-    {"tree", 0, NULL, "Also show the call tree.", OPTION(option_flag, struct view, tree)},
+    {"tree", 0, NULL, "Also show the call tree; with stacks, show more of it.",
+     OPTION(option_flag, struct view, tree)},
     {"histogram", 0, NULL, "Also show how each scope's durations are spread.",
      OPTION(option_flag, struct view, histogram)},
+    {"time", 0, "KIND", "With stacks, which time the tree shows; the first is the default.",
+     OPTION_CHOICE(struct view, time, time_names)},
+    {"idle", 0, NULL, "With stacks, count threads that only wait for work as waiting.",
+     OPTION(option_flag, struct view, idle)},
     {"per-thread", 0, NULL, "A row for each scope and thread.",
      OPTION(thread_type, struct view, split)},
     {"per-process", 0, NULL, "A row for each scope and process.",

@@ -82,7 +82,8 @@ static void fit(struct grid *grid)
     uint32_t room = grid->view->width;
 
     names->width = MIN(names->width, NAME_MOST);
-    while (room && MIN(names->width, NAME_WANTED) + figures_width(grid) > room) {
+    while (room &&
+           MIN(names->width, MAX(grid->names_wanted, NAME_WANTED)) + figures_width(grid) > room) {
         struct grid_column *sparest = names;
 
         vec_each (column, &grid->columns) {
@@ -163,6 +164,16 @@ void grid_free(struct grid *grid)
         free(*cell);
     vec_free(&grid->columns);
     vec_free(&grid->cells);
+}
+
+char *grid_cut(const struct view *view, const char *text, uint32_t width)
+{
+    uint32_t mark = view->ascii ? 3 : 1, used;
+
+    if (width_of(text) <= MAX(width, mark))
+        return mem_strdup(text);
+    return mem_printf("%.*s%s", (int)measure(text, width - MIN(width, mark), &used), text,
+                      view->ascii ? "..." : "…");
 }
 
 char *grid_bar(const struct view *view, double share, uint32_t width)

@@ -18,6 +18,7 @@ struct grid_column {
 /* All zeroes but `view` is empty. */
 struct grid {
     const struct view *view;
+    uint32_t names_wanted; /* figures are dropped to leave names this much; 0 for the usual */
     VEC(struct grid_column) columns;
     VEC(char *) cells; /* row by row */
 };
@@ -29,6 +30,9 @@ void grid_add(struct grid *grid, const char *text);
 /* After an empty line. Writes nothing if there is no row. */
 void grid_write(struct grid *grid, FILE *out);
 void grid_free(struct grid *grid);
+
+/* A copy of at most `width` cells, which ends in dots if it was cut. The caller frees it. */
+char *grid_cut(const struct view *view, const char *text, uint32_t width);
 
 /* `share` of a bar that is `width` cells when full. The caller frees it. */
 char *grid_bar(const struct view *view, double share, uint32_t width);

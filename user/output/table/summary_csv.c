@@ -1,7 +1,9 @@
-/* RFC 4180, a line for each scope. What is unknown is an empty cell. */
+/* RFC 4180, a line for each scope, or without scopes for each sampled function. What is unknown is
+ * an empty cell. */
 #include "output/table/summary.h"
 
 #include "output/column.h"
+#include "profile/stacks/ranking.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -72,7 +74,25 @@ static void add_extras(FILE *out, const struct profile *profile, const struct ro
         add_count(out, true, estimated);
 }
 
-void summary_write_csv(FILE *out, const struct profile *profile, const struct view *view)
+static void write_functions(FILE *out, const struct stack_profile *stacks, enum time_set set)
+{
+    struct hot_codes codes = ranking_of_functions_in(stacks, set);
+
+    fputs("function,sampled_self_ns,sampled_total_ns,sampled_cpu_ns,sampled_runqueue_ns,"
+          "sampled_blocked_ns,sampled_idle_ns\n",
+          out);
+    vec_each (code, &codes) {
+        write_text(out, "", code->function);
+        add_count(out, true, code->self_ns);
+        add_count(out, true, code->total_ns);
+        for (unsigned kind = 0; kind < TIME_KIND_COUNT; kind++)
+            add_count(out, set & (1U << kind), code->times.ns[kind]);
+        fputc('\n', out);
+    }
+    vec_free(&codes);
+}
+
+static void write_scopes(FILE *out, const struct profile *profile, const struct view *view)
 {
     static const char *const split_headings[] = {
         [SPLIT_NONE] = "", [SPLIT_PROCESS] = ",pid,process", [SPLIT_THREAD] = ",pid,tid,thread"};
@@ -111,4 +131,14 @@ void summary_write_csv(FILE *out, const struct profile *profile, const struct vi
         add_extras(out, profile, row, extras, extra_count);
         fprintf(out, ",%.6g\n", row_coverage(profile, row));
     }
+}
+
+void summary_write_csv(FILE *out, const struct profile *profile, const struct view *view)
+{
+    enum time_set set = view_times(view, profile);
+
+    if (set && !profile->rows.count)
+        write_functions(out, profile->stacks, set);
+    else
+        write_scopes(out, profile, view);
 }

@@ -3,6 +3,7 @@
 
 #include "output/bins.h"
 #include "output/column.h"
+#include "output/table/stacks_json.h"
 
 #include <inttypes.h>
 #include <jansson.h>
@@ -133,6 +134,8 @@ static void put_slowest(json_t *scope, const struct profile *profile, const stru
         put(object, "begin_ns", json_integer((json_int_t)(call->begin_ns - profile->start_ns)));
         put_count(object, "pid", call->pid);
         put_count(object, "tid", call->tid);
+
+        stacks_json_add_call(object, profile, row, call);
 
         json_t *args = put_object(object, "args");
         for (uint32_t i = 0; i < call->arg_count; i++)
@@ -286,6 +289,5 @@ void summary_write_json(FILE *out, const struct profile *profile, const struct v
         json_array_append_new(warnings, json_string(*warning));
     put_diagnostics(root, profile);
 
-    json_dumpf(root, out, JSON_INDENT(2));
-    fputc('\n', out);
+    stacks_json_write(root, profile, view, out);
 }

@@ -2,7 +2,7 @@
  * them. table_sections.c has the other parts. */
 #include "output/table/summary.h"
 
-#include "output/table/table_sections.h"
+#include "output/table/stack_sections.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -251,7 +251,9 @@ static void write_caveats(const struct table_sections *sections)
         grid_write_note(view, sections->out,
                         "~ An estimate: the counter ran for part of the time, and was scaled.");
 
-    if (!profile->events && !profile->lost_events)
+    if (view_times(view, profile))
+        stack_sections_write_caveats(sections);
+    else if (!profile->events && !profile->lost_events)
         grid_write_note(view, sections->out, "No events were seen.");
     vec_each (row, &profile->rows) {
         if ((*row)->note && ++noted <= MOST_LISTED)
@@ -293,14 +295,21 @@ void summary_write_table(FILE *out, const struct profile *profile, const struct 
         if (column_row_was_hit(rows[i]))
             rows[sections.row_count++] = rows[i];
     }
-    write_heading(&sections);
+    enum time_set sampled = view_times(view, profile);
+    if (!sampled || profile->rows.count || profile->events)
+        write_heading(&sections);
+    if (sampled)
+        stack_sections_write_findings(&sections);
     write_times(&sections);
-    if (view->tree)
+    if (sampled)
+        stack_sections_write_figures(&sections, sampled);
+    if (view->tree && !sampled)
         sections_write_tree(&sections);
     if (view->histogram)
         sections_write_histograms(&sections);
     write_counters(&sections);
-    sections_write_hot(&sections);
+    if (!sampled)
+        sections_write_hot(&sections);
     sections_write_slowest(&sections);
     sections_write_points(&sections);
     write_account(&sections);
