@@ -1,6 +1,7 @@
 """What root writes stays private, and goes only where the user meant it to."""
 
 import os
+import pwd
 import socket
 import stat
 
@@ -60,6 +61,27 @@ def test_a_file_left_in_a_shared_folder_is_refused(lab):
     done = lab.run("list", lab.binary, "main", "-o", "out", env=SUDO)
     assert done.returncode == 1 and "file of another user" in done.stderr
     assert (lab.dir / "out").read_text() == ""
+
+
+def test_a_command_runs_as_the_named_user(lab):
+    nobody = pwd.getpwnam("nobody")
+    script = 'echo "$(id -u) $(id -G) $USER $HOME"; grep CapEff /proc/self/status'
+    done = lab.run("stat", "-o", "out", "--user", "nobody", "--", "sh", "-c", script)
+    identity = [str(nobody.pw_uid), str(nobody.pw_gid), "nobody", nobody.pw_dir]
+    assert done.stdout.split() == [*identity, "CapEff:", "0" * 16], done.stderr
+    assert owner_and_mode(lab.dir / "out") == (0, 0, 0o600)
+
+
+@pytest.mark.parametrize(
+    "args, status, said",
+    [
+        (("--user", "no-such-user", "--", "true"), 1, "there is no user 'no-such-user'"),
+        (("--user", "nobody", "-p", "no-such-program"), 2, "--user needs a command"),
+    ],
+)
+def test_a_bad_user(lab, args, status, said):
+    done = lab.run("stat", *args)
+    assert done.returncode == status and said in done.stderr
 
 
 def test_a_scrape_gets_through_slow_clients(lab):

@@ -1,7 +1,7 @@
 #include "cli/help.h"
 
+#include "cli/files/outfile.h"
 #include "cli/message.h"
-#include "cli/outfile.h"
 
 #include <string.h>
 

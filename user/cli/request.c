@@ -44,6 +44,9 @@ const struct option_spec target_options[] = {
      FIELD(option_directory, session.cgroup)},
     {"wait", 0, NULL, "Wait for the named process, unit or container to start.",
      FIELD(option_flag, wait)},
+    {"user", 0, "NAME",
+     "Run -- COMMAND as that user. Otherwise it runs as scopetop does: under sudo, as root.",
+     FIELD(option_text, user)},
     {"no-children", 0, NULL, "Leave descendants out.", FIELD(option_flag, session.no_children)},
     {0},
 };
@@ -150,6 +153,8 @@ int request_finish(struct trace_request *request, const struct command *command,
             targets ? "more than one kind of target" : "no target");
     if (request->wait && !request->processes.names.count && !request->unit && !request->container)
         return message_usage(command, "--wait needs a name to wait for, as in -p nginx --wait");
+    if (request->user && !started)
+        return message_usage(command, "--user needs a command to start, after --");
     if (started && !started[0])
         return message_usage(command, "no command follows --");
     if (request->sample_hz > MAX_SAMPLE_HZ)
@@ -177,6 +182,7 @@ void request_free(struct trace_request *request)
     process_choice_free(&request->processes);
     preset_free(&request->preset);
     free(request->found_cgroup);
+    account_free(&request->account);
     selection_free(&request->selection);
     free(request->counters);
     free(request->command_line);

@@ -12,7 +12,7 @@ struct trace_request {
 
     /* As parsed. */
     struct process_choice processes;
-    const char *unit, *container, *preset_name;
+    const char *unit, *container, *user, *preset_name;
     bool wait;
     struct selection selection;
     char *counters, *command_line;
@@ -25,6 +25,7 @@ struct trace_request {
     struct preset preset;
     size_t preset_selectors;
     char *found_cgroup;
+    struct account account;
 };
 
 extern const struct option_spec target_options[], preset_options[], measure_options[];

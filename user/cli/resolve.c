@@ -142,7 +142,11 @@ int resolve_request(struct trace_request *request, struct loop *loop, struct err
     bool automatic = preset ? strcasecmp(preset, "auto") == 0 : request->preset_by_default;
     int code = 0;
 
-    if (preset && !automatic && strcasecmp(preset, "none") != 0)
+    if (request->user) {
+        session->command_account = &request->account;
+        code = account_find(request->user, &request->account, err);
+    }
+    if (code == 0 && preset && !automatic && strcasecmp(preset, "none") != 0)
         code = shelf_find(preset, &request->preset, err);
     if (code < 0 || (code = await_target(request, loop, err)) < 0)
         return code;

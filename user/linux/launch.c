@@ -32,7 +32,8 @@ struct layout {
     struct range relro; /* made read-only once it is relocated; may be empty */
 };
 
-static void become(char *const *command, int output_fd, int go_fd, int report_fd)
+static void become(char *const *command, const struct account *account, int output_fd, int go_fd,
+                   int report_fd)
 {
     sigset_t none;
 
@@ -46,10 +47,11 @@ static void become(char *const *command, int output_fd, int go_fd, int report_fd
         dup2(output_fd, STDERR_FILENO);
     }
     /* The pipe closes when the parent has seized us, or has died. */
-    if (read(go_fd, (char[1]){0}, 1) >= 0)
+    bool ready = read(go_fd, (char[1]){0}, 1) >= 0 && (!account || account_become(account) == 0);
+    if (ready)
         execvp(command[0], command);
 
-    int code = errno;
+    int code = ready ? errno : -errno;
     _exit(write(report_fd, &code, sizeof code) < 0 ? 126 : 127);
 }
 
@@ -181,7 +183,8 @@ static void close_end(int *fd)
     *fd = -1;
 }
 
-int launch_start(char *const *command, int output_fd, pid_t *pid, struct error *err)
+int launch_start(char *const *command, const struct account *account, int output_fd, pid_t *pid,
+                 struct error *err)
 {
     AUTO_CLOSE int go_in = -1, go_out = -1, report_in = -1, report_out = -1;
     int code = ECHILD;
@@ -193,7 +196,7 @@ int launch_start(char *const *command, int output_fd, pid_t *pid, struct error *
         return error_set(err, -errno, "cannot start %s: %s", command[0], strerror(errno));
     if (!child) {
         close(go_out);
-        become(command, output_fd, go_in, report_out);
+        become(command, account, output_fd, go_in, report_out);
     }
     if (ptrace(PTRACE_SEIZE, child, NULL, (void *)(PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD))) {
         code = errno;
@@ -214,6 +217,9 @@ int launch_start(char *const *command, int output_fd, pid_t *pid, struct error *
     }
     if (read(report_in, &code, sizeof code) != sizeof code)
         code = ECHILD;
+    if (code < 0)
+        return error_set(err, code, "cannot start %s as %s: %s; only root can change user",
+                         command[0], account ? account->name : "this user", strerror(-code));
     return error_set(err, -code, "cannot run '%s': %s; check its path and its permissions",
                      command[0], strerror(code));
 }

@@ -3,11 +3,14 @@
 #pragma once
 
 #include "base/error.h"
+#include "linux/account.h"
 
 #include <sys/types.h>
 
-/* If `output_fd` is above 0 it becomes stdout and stderr, and stdin is /dev/null. */
-int launch_start(char *const *command, int output_fd, pid_t *pid, struct error *err);
+/* If `output_fd` is above 0 it becomes stdout and stderr, and stdin is /dev/null. With a NULL
+ * `account` it runs as we do. */
+int launch_start(char *const *command, const struct account *account, int output_fd, pid_t *pid,
+                 struct error *err);
 /* From here on it is an ordinary child. */
 void launch_release(pid_t pid);
 void launch_cancel(pid_t pid);

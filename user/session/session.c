@@ -65,8 +65,8 @@ static int load(struct session *session, struct error *err)
 
     /* First, so that the command inherits nothing of ours. */
     if (!result && options->command)
-        result =
-            launch_start(options->command, options->command_output_fd, &session->command_pid, err);
+        result = launch_start(options->command, options->command_account,
+                              options->command_output_fd, &session->command_pid, err);
     if (result)
         return result;
     session->held = options->command;

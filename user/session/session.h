@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "linux/account.h"
 #include "plan/selector.h"
 #include "stream/event.h"
 
@@ -34,7 +35,8 @@ struct session_options {
 
     bool no_children;
     int command_output_fd; /* if above 0: the command's stdout and stderr; its stdin is /dev/null */
-    const char *command_line; /* scopetop's own, for the record */
+    const struct account *command_account; /* or NULL, to run it as scopetop runs */
+    const char *command_line;              /* scopetop's own, for the record */
 
     const struct selection *selection;
     const char *counters; /* the lists of -e, joined with commas */

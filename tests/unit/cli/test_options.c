@@ -1,4 +1,4 @@
-#include "cli/outfile.h"
+#include "cli/files/outfile.h"
 #include "cli/request.h"
 #include "output/prometheus/http_server.h"
 #include "tests/unit/profile/scene.h"

@@ -1,6 +1,6 @@
+#include "cli/files/outfile.h"
 #include "cli/message.h"
 #include "cli/options.h"
-#include "cli/outfile.h"
 #include "output/diff/diff_rule.h"
 #include "output/diff/diff_write.h"
 #include "recording/recording.h"

@@ -1,8 +1,8 @@
 /* scopetop doctor: what this kernel, CPU and user allow. */
 #include "base/text.h"
+#include "cli/files/outfile.h"
 #include "cli/message.h"
 #include "cli/options.h"
-#include "cli/outfile.h"
 #include "linux/counters/counters.h"
 #include "linux/features.h"
 

@@ -1,8 +1,8 @@
 #include "output/list/list.h"
 
+#include "cli/files/outfile.h"
 #include "cli/message.h"
 #include "cli/naming/in_path.h"
-#include "cli/outfile.h"
 #include "cli/resolve.h"
 #include "cli/view_options.h"
 #include "linux/maps.h"

@@ -1,6 +1,6 @@
 #include "base/text.h"
+#include "cli/files/outfile.h"
 #include "cli/message.h"
-#include "cli/outfile.h"
 #include "cli/replay.h"
 #include "cli/view_options.h"
 #include "output/timeline/timeline.h"

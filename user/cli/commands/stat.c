@@ -1,5 +1,5 @@
+#include "cli/files/outfile.h"
 #include "cli/message.h"
-#include "cli/outfile.h"
 #include "cli/trace.h"
 #include "cli/view_options.h"
 

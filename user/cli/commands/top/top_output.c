@@ -1,8 +1,8 @@
 /* The output of a command that top has started. */
 #include "cli/commands/top/top_run.h"
 
+#include "cli/files/private_file.h"
 #include "cli/message.h"
-#include "cli/private_file.h"
 
 #include <errno.h>
 #include <fcntl.h>

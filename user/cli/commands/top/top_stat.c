@@ -124,6 +124,8 @@ char *top_stat_command(const struct trace_request *request, const struct top *to
                    request->unit ? request->unit : request->container);
     else if (options->cgroup)
         put_option(out, "--cgroup", options->cgroup);
+    if (request->user)
+        put_option(out, "--user", request->user);
     if (options->no_children)
         fputs(" --no-children", out);
     put_selection(out, request, top->model);

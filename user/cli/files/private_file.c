@@ -1,4 +1,4 @@
-#include "cli/private_file.h"
+#include "cli/files/private_file.h"
 
 #include "base/mem.h"
 

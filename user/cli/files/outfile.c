@@ -1,6 +1,6 @@
-#include "cli/outfile.h"
+#include "cli/files/outfile.h"
 
-#include "cli/private_file.h"
+#include "cli/files/private_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
