@@ -62,6 +62,24 @@ enum drain_result {
     DRAIN_DONE = 1 << 1, /* the cursor is of no more use */
 };
 
+/* A new buffer at the same address is born further from the old one than this. */
+#define MOST_OWNERS (1 << 20)
+
+/* Another thread has taken the buffer, which this one had long left idle. It has been drained many
+ * times over since its last record, unless there is no timer and it never left its CPU. */
+static __always_inline int buffer_passed_on(struct thread *thread, const struct cursor *cursor,
+                                            __u64 birth)
+{
+    const struct scopetop_buffer_ *buffer = (const void *)cursor->address;
+    __u64 state;
+
+    if (birth == cursor->birth + 1 && switches.phase != PHASE_WARMING &&
+        !bpf_probe_read_user(&state, sizeof state, &buffer->words[SCOPETOP_BUFFER_WORDS_ - 1]) &&
+        STATE_EVENTS(state) != STATE_EVENTS(cursor->state))
+        lose(thread, STATE_EVENTS(state) - STATE_EVENTS(cursor->state));
+    return DRAIN_DONE;
+}
+
 __noinline int drain_buffer(struct thread *thread, struct cursor *cursor, int last)
 {
     if (!thread || !cursor)
@@ -78,6 +96,8 @@ __noinline int drain_buffer(struct thread *thread, struct cursor *cursor, int la
         /* The page may only be swapped out. */
         if (!copy && unread && !last)
             return 0;
+        if (!copy && !unread && head.birth - cursor->birth < MOST_OWNERS)
+            return buffer_passed_on(thread, cursor, head.birth);
         if (!copy) {
             lose(thread, 0);
             return DRAIN_DONE;
@@ -196,9 +216,14 @@ static __always_inline __u64 follow(struct thread *thread, __u64 address)
 static __always_inline void remember_pool(__u32 pid, __u64 pool)
 {
     struct target *target = bpf_map_lookup_elem(&targets, &pid);
+    __u64 row[3]; /* the magic, the first pool and their count */
 
     if (!target || !pool)
         return;
+    /* A row is remembered as one: pools are aligned, so the low bits have room for its length. */
+    if (!bpf_probe_read_user(row, sizeof row, &((struct scopetop_shelf_ *)pool)->magic) &&
+        row[0] == ~SCOPETOP_MAGIC_)
+        pool = row[1] | ((row[2] - 1) & (SCOPETOP_MOST_POOLS_ - 1));
     for (int i = 0; i < MAX_POOLS; i++) {
         if (target->pools[i] == pool || !target->pools[i]) {
             target->pools[i] = pool;
@@ -265,11 +290,20 @@ __noinline int adopt_buffer(struct thread *thread, __u64 pool, __u64 thread_poin
     return 0;
 }
 
+__noinline int adopt_from_row(struct thread *thread, __u64 row, __u64 thread_pointer)
+{
+    __u64 last = row & (SCOPETOP_MOST_POOLS_ - 1), first = row - last;
+
+    for (__u64 i = 0; i < SCOPETOP_MOST_POOLS_ && i <= last; i++)
+        adopt_buffer(thread, first + i * sizeof(struct scopetop_shelf_), thread_pointer);
+    return 0;
+}
+
 static __always_inline void adopt_buffers(struct thread *thread, const struct target *target,
                                           __u64 thread_pointer)
 {
     for (int i = 0; i < MAX_POOLS && target->pools[i]; i++)
-        adopt_buffer(thread, target->pools[i], thread_pointer);
+        adopt_from_row(thread, target->pools[i], thread_pointer);
 }
 
 /* The parent is the current thread. It sleeps until the child exits or calls exec. */

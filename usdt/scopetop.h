@@ -17,6 +17,7 @@
  * Until a tracer listens, a marker is one load and a branch, and its arguments are not evaluated.
  * Markers make no system call, take no lock and allocate nothing, so signal handlers may use them.
  * -DSCOPETOP_DISABLE compiles them away, as does any system but Linux on x86-64 or arm64.
+ * -DSCOPETOP_POOLS=1 to 8 (the default) sets aside 4 MB of address space for each 256 busy threads.
  * Names that end with an underscore are private. */
 #ifndef SCOPETOP_H
 #define SCOPETOP_H
@@ -105,6 +106,19 @@ struct scopetop_pool_ {
 #define SCOPETOP_HOME_(thread)                                                                     \
     ((((thread)*0x9e3779b97f4a7c15UL) >> 32) * (SCOPETOP_BUFFERS_ - SCOPETOP_PROBES_ + 1) >> 32)
 
+/* A program has a row of pools, and a thread tries each place near its home in all of them in turn.
+ * What follows a pool tells a tracer of the others. A pool may also stand alone.
+ *
+ * In a row, a buffer whose owner has left it idle for SCOPETOP_IDLE_LEASES_ may pass to another
+ * thread. Its birth then grows by 1, and its last word, which holds no record, keeps its state. */
+struct scopetop_shelf_ {
+    struct scopetop_pool_ pool;
+    scopetop_u64_ magic, first, count, unused[5];
+};
+
+#define SCOPETOP_MOST_POOLS_ 8
+#define SCOPETOP_IDLE_LEASES_ 128
+
 #define SCOPETOP_INLINE_ static __inline__ __attribute__((always_inline, unused))
 
 #ifdef __cplusplus
@@ -158,8 +172,17 @@ SCOPETOP_INLINE_ scopetop_u64_ scopetop_now_(void)
 
 /* ---- The probes. ---- */
 
+#ifndef SCOPETOP_POOLS
+#define SCOPETOP_POOLS 8
+#endif
+#define SCOPETOP_QUOTE_(text) #text
+#define SCOPETOP_SPELL_(macro) SCOPETOP_QUOTE_(macro)
+#define SCOPETOP_ROW_ "scopetop_pools_" SCOPETOP_SPELL_(SCOPETOP_POOLS) "_"
+#define SCOPETOP_ROW_BYTES_ "4180032*" SCOPETOP_SPELL_(SCOPETOP_POOLS)
+
 /* The semaphores are this file's own; they start a page, because the kernel raises the wrong copy
- * of a page that is mapped twice. The pool is shared with the libraries that link to this file. */
+ * of a page that is mapped twice. The pools are shared with the libraries that link to this file.
+ */
 __asm__(".ifndef scopetop_semaphores_1_\n"
         ".pushsection .probes,\"awG\",%progbits,scopetop_semaphores_1_,comdat\n"
         ".balign 4096\n"
@@ -169,20 +192,23 @@ __asm__(".ifndef scopetop_semaphores_1_\n"
         ".size scopetop_semaphores_1_,8\n"
         "scopetop_semaphores_1_: .zero 8\n"
         ".popsection\n"
-        ".pushsection .bss.scopetop_pool_1_,\"awG\",%nobits,scopetop_pool_1_,comdat\n"
+        ".endif\n"
+        ".ifndef " SCOPETOP_ROW_ "\n"
+        ".pushsection .bss." SCOPETOP_ROW_ ",\"awG\",%nobits," SCOPETOP_ROW_ ",comdat\n"
         ".balign 64\n"
-        ".weak scopetop_pool_1_\n"
-        ".type scopetop_pool_1_,%object\n"
-        ".size scopetop_pool_1_,4179968\n"
-        "scopetop_pool_1_: .zero 4179968\n"
+        ".weak " SCOPETOP_ROW_ "\n"
+        ".type " SCOPETOP_ROW_ ",%object\n"
+        ".size " SCOPETOP_ROW_ "," SCOPETOP_ROW_BYTES_ "\n" SCOPETOP_ROW_
+        ": .zero " SCOPETOP_ROW_BYTES_ "\n"
         ".popsection\n"
         ".endif\n");
-typedef char scopetop_pool_size_[sizeof(struct scopetop_pool_) == 4179968 ? 1 : -1];
+typedef char scopetop_shelf_size_[sizeof(struct scopetop_shelf_) == 4180032 ? 1 : -1];
+typedef char scopetop_pools_is_1_to_8_[SCOPETOP_POOLS - 1U < SCOPETOP_MOST_POOLS_ ? 1 : -1];
 
 union scopetop_semaphores_ {
     scopetop_u32_ any;
     struct {
-        unsigned short trap, batch, unloading;
+        unsigned short trap, batch, pool_unloading, row_unloading;
     } each;
 };
 
@@ -195,7 +221,8 @@ extern "C" {
 #endif
 extern volatile union scopetop_semaphores_ scopetop_semaphores_1_
     __attribute__((visibility("hidden")));
-extern struct scopetop_pool_ scopetop_pool_1_ __attribute__((visibility("default")));
+extern struct scopetop_shelf_ scopetop_row_[SCOPETOP_POOLS] __asm__(SCOPETOP_ROW_)
+    __attribute__((visibility("default")));
 /* Strict C99 does not declare it. */
 extern int scopetop_clock_gettime_(int, void *) __asm__("clock_gettime")
     __attribute__((visibility("default")));
@@ -247,9 +274,9 @@ extern int scopetop_clock_gettime_(int, void *) __asm__("clock_gettime")
  * event, for a record that no buffer could take. */
 #define SCOPETOP_FIRE_(probe, semaphore)                                                           \
     do {                                                                                           \
-        scopetop_u64_ tag = record[1], key = record[2];                                            \
+        scopetop_u64_ tag = record[1], third = record[2];                                          \
         SCOPETOP_IN_(word1, "rdx", "x2", tag);                                                     \
-        SCOPETOP_IN_(word2, "rcx", "x3", key);                                                     \
+        SCOPETOP_IN_(word2, "rcx", "x3", third);                                                   \
         SCOPETOP_IN_(address, "rax", "x4", (scopetop_u64_)record);                                 \
         SCOPETOP_NOTE_(probe, semaphore, "8@%0 8@%1 8@%2 8@%3 8@%4", "r"(category), "r"(name),     \
                        "r"(word1), "r"(word2), "r"(address));                                      \
@@ -321,81 +348,151 @@ SCOPETOP_INLINE_ scopetop_u64_ scopetop_place_(scopetop_u64_ guard)
     return guard | (distance < SCOPETOP_FAR_ ? distance : SCOPETOP_FAR_) << 48;
 }
 
-/* The thread's buffer, marked busy; or none. One that a dead thread left is simply carried on. */
-SCOPETOP_INLINE_ struct scopetop_buffer_ *scopetop_take_(int claim)
+#define SCOPETOP_LOAD_(word) __atomic_load_n(word, __ATOMIC_ACQUIRE)
+#define SCOPETOP_SWAP_(word, old, value)                                                           \
+    __atomic_compare_exchange_n(word, old, value, 0, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED)
+#define SCOPETOP_ROOM_ (SCOPETOP_BUFFER_WORDS_ - 1)
+#define SCOPETOP_PLACES_ (SCOPETOP_POOLS * SCOPETOP_PROBES_)
+#define SCOPETOP_PASSING_ (~0UL) /* as `flushed`: the buffer is changing hands */
+
+/* One of the places where a thread's buffer may be. */
+struct scopetop_seat_ {
+    struct scopetop_shelf_ *shelf;
+    scopetop_u64_ *owner;
+    struct scopetop_buffer_ *buffer;
+};
+
+SCOPETOP_INLINE_ struct scopetop_seat_ scopetop_seat_at_(scopetop_u64_ thread, unsigned place)
 {
-    struct scopetop_pool_ *pool = &scopetop_pool_1_;
-    scopetop_u64_ thread = scopetop_thread_(), home = SCOPETOP_HOME_(thread);
+    struct scopetop_shelf_ *shelf = &scopetop_row_[place % SCOPETOP_POOLS];
+    scopetop_u64_ at = SCOPETOP_HOME_(thread) + place / SCOPETOP_POOLS;
+    struct scopetop_seat_ seat = {shelf, &shelf->pool.owners[at], &shelf->pool.buffers[at]};
 
-    for (scopetop_u64_ at = home; at < home + SCOPETOP_PROBES_; at++) {
-        struct scopetop_buffer_ *buffer = &pool->buffers[at];
-        scopetop_u64_ owner = __atomic_load_n(&pool->owners[at], __ATOMIC_RELAXED);
+    return seat;
+}
 
-        if (claim && !owner &&
-            __atomic_compare_exchange_n(&pool->owners[at], &owner, thread, 0, __ATOMIC_RELAXED,
-                                        __ATOMIC_RELAXED))
-            owner = thread;
-        if (__builtin_expect(owner == thread, 1)) {
-            /* Or the compiler works the address out again for each field. */
-            __asm__("" : "+r"(buffer));
-            if (__builtin_expect(buffer->busy != 0, 0))
-                break;
-            buffer->busy = 1;
-            SCOPETOP_BARRIER_();
-            return buffer;
-        }
+/* Whoever changes `flushed` first has the buffer: its owner to renew the lease, or another thread.
+ */
+SCOPETOP_INLINE_ int scopetop_take_over_(struct scopetop_seat_ seat, scopetop_u64_ thread)
+{
+    struct scopetop_buffer_ *buffer = seat.buffer;
+    scopetop_u64_ flushed = SCOPETOP_LOAD_(&buffer->flushed), now = scopetop_ticks_();
+
+    if (!flushed || flushed > now || now - flushed < SCOPETOP_IDLE_LEASES_ * scopetop_lease_() ||
+        SCOPETOP_LOAD_(&buffer->busy) ||
+        !SCOPETOP_SWAP_(&buffer->flushed, &flushed, SCOPETOP_PASSING_))
+        return 0;
+    buffer->words[SCOPETOP_ROOM_] = buffer->state;
+    __atomic_store_n(&buffer->birth, buffer->birth + 1, __ATOMIC_RELEASE);
+    __atomic_store_n(seat.owner, thread, __ATOMIC_RELEASE);
+    __atomic_store_n(&buffer->flushed, now - buffer->lease, __ATOMIC_RELEASE);
+    return 1;
+}
+
+/* The place of the thread's buffer, or else of a free or idle one; SCOPETOP_PLACES_ if there is
+ * none. One that a dead thread with the same thread pointer left is simply carried on. */
+SCOPETOP_INLINE_ unsigned scopetop_claim_(scopetop_u64_ thread)
+{
+    unsigned place;
+
+    for (place = 0; place < SCOPETOP_PLACES_; place++) {
+        scopetop_u64_ *word = scopetop_seat_at_(thread, place).owner, owner = SCOPETOP_LOAD_(word);
+
+        if (owner == thread || (!owner && SCOPETOP_SWAP_(word, &owner, thread)))
+            return place;
     }
-    return SCOPETOP_NULL_;
+    for (place = 0; place < SCOPETOP_PLACES_; place++)
+        if (scopetop_take_over_(scopetop_seat_at_(thread, place), thread))
+            break;
+    return place;
 }
 
-SCOPETOP_INLINE_ int scopetop_fits_(const struct scopetop_buffer_ *buffer, scopetop_u64_ words,
-                                    scopetop_u64_ now)
+/* False if this thread is in the middle of a record already, and so in a signal handler. */
+SCOPETOP_INLINE_ int scopetop_enter_(struct scopetop_buffer_ *buffer)
 {
-    return __builtin_expect((buffer->state & 0xffff) + words <= SCOPETOP_BUFFER_WORDS_, 1) &&
-           __builtin_expect(now - buffer->flushed < buffer->lease, 1);
+    if (__builtin_expect(__atomic_load_n(&buffer->busy, __ATOMIC_RELAXED) != 0, 0))
+        return 0;
+    __atomic_store_n(&buffer->busy, 1, __ATOMIC_RELAXED);
+    SCOPETOP_BARRIER_();
+    return 1;
 }
 
-SCOPETOP_INLINE_ void scopetop_commit_(struct scopetop_buffer_ *buffer, scopetop_u64_ words)
+SCOPETOP_INLINE_ void scopetop_exit_(struct scopetop_buffer_ *buffer)
 {
     SCOPETOP_BARRIER_();
-    __atomic_store_n(&buffer->state, buffer->state + (1UL << 32) + words, __ATOMIC_RELAXED);
-    SCOPETOP_BARRIER_();
-    buffer->busy = 0;
+    __atomic_store_n(&buffer->busy, 0, __ATOMIC_RELAXED);
 }
 
-SCOPETOP_INLINE_ void scopetop_batch_(const scopetop_u64_ *record, scopetop_u64_ words, int ends)
+/* The owner comes last: a lease that is running may be a new owner's. */
+SCOPETOP_INLINE_ int scopetop_fits_(struct scopetop_seat_ seat, scopetop_u64_ thread,
+                                    scopetop_u64_ state, scopetop_u64_ words, scopetop_u64_ now)
 {
-    struct scopetop_buffer_ *buffer = scopetop_take_(1);
-    scopetop_u64_ now = scopetop_ticks_(), *to;
+    return __builtin_expect((state & 0xffff) + words <= SCOPETOP_ROOM_, 1) &&
+           __builtin_expect(now - SCOPETOP_LOAD_(&seat.buffer->flushed) < seat.buffer->lease, 1) &&
+           __builtin_expect(__atomic_load_n(seat.owner, __ATOMIC_RELAXED) == thread, 1);
+}
 
-    if (!buffer) {
-        const char *category = "", *name = "";
+SCOPETOP_INLINE_ void scopetop_commit_(struct scopetop_buffer_ *buffer, scopetop_u64_ state,
+                                       scopetop_u64_ words)
+{
+    SCOPETOP_BARRIER_();
+    __atomic_store_n(&buffer->state, state + (1UL << 32) + words, __ATOMIC_RELAXED);
+    scopetop_exit_(buffer);
+}
 
-        SCOPETOP_FIRE_("event", "2");
-        return;
+/* Starts a new lease with an empty buffer. False if the buffer has passed to another thread. */
+SCOPETOP_INLINE_ int scopetop_flush_(struct scopetop_seat_ seat, scopetop_u64_ thread,
+                                     scopetop_u64_ now)
+{
+    struct scopetop_buffer_ *buffer = seat.buffer;
+    scopetop_u64_ flushed = SCOPETOP_LOAD_(&buffer->flushed), state;
+
+    if (flushed == SCOPETOP_PASSING_ || SCOPETOP_LOAD_(seat.owner) != thread ||
+        !SCOPETOP_SWAP_(&buffer->flushed, &flushed, now))
+        return 0;
+    if (!buffer->birth) {
+        __atomic_store_n(&seat.shelf->first, (scopetop_u64_)scopetop_row_, __ATOMIC_RELAXED);
+        __atomic_store_n(&seat.shelf->count, SCOPETOP_POOLS, __ATOMIC_RELAXED);
+        __atomic_store_n(&seat.shelf->magic, ~SCOPETOP_MAGIC_, __ATOMIC_RELEASE);
+        buffer->birth = now;
+        buffer->pool = (scopetop_u64_)seat.shelf;
+        buffer->lease = scopetop_lease_();
     }
-    if (!scopetop_fits_(buffer, words, now)) {
-        scopetop_u64_ state = buffer->state;
+    SCOPETOP_PASS_("flush", buffer);
+    state = buffer->state;
+    __atomic_store_n(&buffer->state, (state >> 32 << 32) | (((state | 0xffff) + 1) & 0xffffffff),
+                     __ATOMIC_RELAXED);
+    SCOPETOP_BARRIER_();
+    return 1;
+}
 
-        if (!buffer->birth) {
-            buffer->birth = now;
-            buffer->pool = (scopetop_u64_)&scopetop_pool_1_;
-            buffer->lease = scopetop_lease_();
+/* False if no buffer can take the record. */
+SCOPETOP_INLINE_ int scopetop_append_(const scopetop_u64_ *record, scopetop_u64_ words, int ends)
+{
+    scopetop_u64_ thread = scopetop_thread_(), now, state, *to;
+    unsigned place = scopetop_claim_(thread);
+    struct scopetop_seat_ seat = scopetop_seat_at_(thread, place % SCOPETOP_PLACES_);
+
+    if (place == SCOPETOP_PLACES_ || !scopetop_enter_(seat.buffer))
+        return 0;
+    now = scopetop_ticks_();
+    state = __atomic_load_n(&seat.buffer->state, __ATOMIC_RELAXED);
+    if (!scopetop_fits_(seat, thread, state, words, now)) {
+        if (!scopetop_flush_(seat, thread, now)) {
+            scopetop_exit_(seat.buffer);
+            return 0;
         }
-        buffer->flushed = now;
-        SCOPETOP_PASS_("flush", buffer);
-        state = (state >> 32 << 32) | (((state | 0xffff) + 1) & 0xffffffff);
-        __atomic_store_n(&buffer->state, state, __ATOMIC_RELAXED);
-        SCOPETOP_BARRIER_();
+        state = seat.buffer->state >> 16 << 16;
         /* Either way, the flush falls outside the scope. */
         if (!ends)
             now = scopetop_ticks_();
     }
-    to = &buffer->words[buffer->state & 0xffff];
+    to = &seat.buffer->words[state & 0xffff];
     to[0] = now;
     for (scopetop_u64_ i = 1; i < words; i++)
         to[i] = record[i];
-    scopetop_commit_(buffer, words);
+    scopetop_commit_(seat.buffer, state, words);
+    return 1;
 }
 
 SCOPETOP_INLINE_ void scopetop_trap_(const struct scopetop_site_ *site, scopetop_u64_ op,
@@ -458,7 +555,7 @@ SCOPETOP_INLINE_ scopetop_u64_ scopetop_pack_(scopetop_u64_ *record,
 #define SCOPETOP_OUTLINE_ static __attribute__((noinline, unused))
 #endif
 
-SCOPETOP_OUTLINE_ void scopetop_emit_1_(struct scopetop_site_ *site, scopetop_u64_ op,
+SCOPETOP_OUTLINE_ void scopetop_emit_2_(struct scopetop_site_ *site, scopetop_u64_ op,
                                         scopetop_u64_ key, const struct scopetop_value_ *values)
 {
     scopetop_u64_ record[SCOPETOP_RECORD_WORDS_];
@@ -474,49 +571,65 @@ SCOPETOP_OUTLINE_ void scopetop_emit_1_(struct scopetop_site_ *site, scopetop_u6
     record[2] = key;
     if (scopetop_semaphores_1_.each.trap)
         scopetop_trap_(site, op, record);
-    if (scopetop_semaphores_1_.each.batch)
-        scopetop_batch_(record, words, op == SCOPETOP_OP_BLOCK_END_ || op == SCOPETOP_OP_END_);
+    if (scopetop_semaphores_1_.each.batch &&
+        !scopetop_append_(record, words, op == SCOPETOP_OP_BLOCK_END_ || op == SCOPETOP_OP_END_)) {
+        const char *category = "", *name = "";
+
+        SCOPETOP_FIRE_("event", "2");
+    }
 }
 
 /* The common case: no values, batch mode, and room in the buffer. */
-SCOPETOP_OUTLINE_ void scopetop_mark_1_(struct scopetop_site_ *site, scopetop_u64_ op,
+SCOPETOP_OUTLINE_ void scopetop_mark_2_(struct scopetop_site_ *site, scopetop_u64_ op,
                                         scopetop_u64_ key)
 {
     scopetop_u64_ id = site ? __atomic_load_n(&site->id, __ATOMIC_RELAXED) : 0;
-    struct scopetop_buffer_ *buffer;
+    scopetop_u64_ thread = scopetop_thread_();
+    struct scopetop_seat_ seat = scopetop_seat_at_(thread, 0);
 
+    for (unsigned place = 1;
+         __builtin_expect(__atomic_load_n(seat.owner, __ATOMIC_RELAXED) != thread, 0); place++) {
+        if (place == SCOPETOP_PLACES_ || !__atomic_load_n(seat.owner, __ATOMIC_RELAXED)) {
+            scopetop_emit_2_(site, op, key, SCOPETOP_NULL_);
+            return;
+        }
+        seat = scopetop_seat_at_(thread, place);
+    }
+    /* Or the compiler works the address out again for each field. */
+    __asm__("" : "+r"(seat.buffer));
     if (__builtin_expect((id || !site) && !scopetop_semaphores_1_.each.trap, 1) &&
-        (buffer = scopetop_take_(0))) {
+        scopetop_enter_(seat.buffer)) {
         scopetop_u64_ now = scopetop_ticks_();
+        scopetop_u64_ state = __atomic_load_n(&seat.buffer->state, __ATOMIC_RELAXED);
 
-        if (scopetop_fits_(buffer, SCOPETOP_HEAD_WORDS_, now)) {
-            scopetop_u64_ *to = &buffer->words[buffer->state & 0xffff];
+        if (scopetop_fits_(seat, thread, state, SCOPETOP_HEAD_WORDS_, now)) {
+            scopetop_u64_ *to = &seat.buffer->words[state & 0xffff];
 
             to[0] = now;
             to[1] = id | SCOPETOP_HEAD_WORDS_ << 4 | op;
             to[2] = key;
-            scopetop_commit_(buffer, SCOPETOP_HEAD_WORDS_);
+            scopetop_commit_(seat.buffer, state, SCOPETOP_HEAD_WORDS_);
             return;
         }
-        buffer->busy = 0;
+        scopetop_exit_(seat.buffer);
     }
-    scopetop_emit_1_(site, op, key, SCOPETOP_NULL_);
+    scopetop_emit_2_(site, op, key, SCOPETOP_NULL_);
 }
 
 SCOPETOP_INLINE_ void scopetop_hit_(struct scopetop_site_ *site, scopetop_u64_ op,
                                     scopetop_u64_ key, const struct scopetop_value_ *values)
 {
     if (values && values[0].type)
-        scopetop_emit_1_(site, op, key, values);
+        scopetop_emit_2_(site, op, key, values);
     else
-        scopetop_mark_1_(site, op, key);
+        scopetop_mark_2_(site, op, key);
 }
 
 /* A guard may be a member of a coroutine's frame, so its type must not be a hidden one. */
 SCOPETOP_INLINE_ void scopetop_leave_(void *const *guard)
 {
     if (SCOPETOP_ENABLED())
-        scopetop_mark_1_((struct scopetop_site_ *)*guard, SCOPETOP_OP_BLOCK_END_,
+        scopetop_mark_2_((struct scopetop_site_ *)*guard, SCOPETOP_OP_BLOCK_END_,
                          scopetop_place_((scopetop_u64_)guard));
 }
 
@@ -524,12 +637,13 @@ SCOPETOP_INLINE_ void scopetop_leave_(void *const *guard)
 /* dlclose is about to unmap the buffers, and other threads may have records in them. */
 static __attribute__((destructor(101))) void scopetop_unload_(void)
 {
-    if (!scopetop_semaphores_1_.each.batch || scopetop_semaphores_1_.each.unloading)
+    if (!scopetop_semaphores_1_.each.batch || scopetop_semaphores_1_.each.row_unloading)
         return;
-    scopetop_semaphores_1_.each.unloading = 1;
-    for (int i = 0; i < SCOPETOP_BUFFERS_; i++)
-        if (__atomic_load_n(&scopetop_pool_1_.owners[i], __ATOMIC_RELAXED))
-            SCOPETOP_PASS_("retire", &scopetop_pool_1_.buffers[i]);
+    scopetop_semaphores_1_.each.row_unloading = 1;
+    for (int shelf = 0; shelf < SCOPETOP_POOLS; shelf++)
+        for (int i = 0; i < SCOPETOP_BUFFERS_; i++)
+            if (__atomic_load_n(&scopetop_row_[shelf].pool.owners[i], __ATOMIC_RELAXED))
+                SCOPETOP_PASS_("retire", &scopetop_row_[shelf].pool.buffers[i]);
 }
 #endif
 
@@ -657,7 +771,7 @@ template <typename Value> SCOPETOP_INLINE_ scopetop_u64_ scopetop_word_(Value va
     SCOPETOP_GUARDED_(SCOPETOP_JOIN_(scopetop_guard_, __COUNTER__), category, name, keys, values)
 
 #define SCOPETOP_END()                                                                             \
-    (SCOPETOP_ENABLED() ? scopetop_mark_1_(SCOPETOP_NULL_, SCOPETOP_OP_END_, 0) : (void)0)
+    (SCOPETOP_ENABLED() ? scopetop_mark_2_(SCOPETOP_NULL_, SCOPETOP_OP_END_, 0) : (void)0)
 
 #endif
 

@@ -82,6 +82,16 @@ static void nested(long count)
     }
 }
 
+/* Three scopes a round, each inside the last. */
+static void deep(long count)
+{
+    for (; count > 0; count -= 3) {
+        SCOPETOP_SCOPE("bench", "outer");
+        SCOPETOP_SCOPE("bench", "middle");
+        SCOPETOP_SCOPE("bench", "inner");
+    }
+}
+
 static void ticks(long count)
 {
     for (count *= 2; count > 0; count--) {
@@ -122,6 +132,7 @@ static void names(long count)
     }
 
 TIMED(calls)
+TIMED(deep)
 TIMED(scopes)
 TIMED(unrolled)
 TIMED(nested)
@@ -132,10 +143,9 @@ TIMED(names)
 int main(void)
 {
     static const struct step steps[] = {
-        {"calls", timed_calls},   {"scopes", timed_scopes},
-        {"ticks", timed_ticks},   {"unrolled", timed_unrolled},
-        {"nested", timed_nested}, {"threads", timed_threads},
-        {"names", timed_names},   {NULL, NULL},
+        {"calls", timed_calls},     {"deep", timed_deep},         {"scopes", timed_scopes},
+        {"ticks", timed_ticks},     {"unrolled", timed_unrolled}, {"nested", timed_nested},
+        {"threads", timed_threads}, {"names", timed_names},       {NULL, NULL},
     };
 
     return run_steps(steps);
