@@ -29,9 +29,14 @@ static bool is_inert(wchar_t c)
 char *text_clean(const char *raw)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    size_t left = strlen(raw);
-    char *clean = mem_alloc(4 * left + 1, 1), *out = clean;
+    size_t left = strlen(raw), plain = 0;
 
+    while (raw[plain] >= ' ' && raw[plain] <= '~')
+        plain++;
+    if (plain == left)
+        return mem_copy(raw, left + 1);
+
+    char *clean = mem_alloc(4 * left + 1, 1), *out = clean;
     pthread_once(&once, open_utf8_locale);
     locale_t users = uselocale(utf8_locale);
     while (left) {

@@ -44,6 +44,7 @@ bool code_plan_return(const struct code_view *view, uint64_t return_vaddr, struc
     /* A callee's frame is its caller's stack pointer, once it has returned. */
     struct code_stack stack = {.copy_register = REGISTER_NONE};
     uint32_t call = find_call(&graph, view, return_vaddr);
+    uint32_t written = 0;
     bool found = false;
 
     if (call == CODE_NONE)
@@ -57,11 +58,13 @@ bool code_plan_return(const struct code_view *view, uint64_t return_vaddr, struc
         if (insn->handling != HANDLING_UNSAFE && (emulated || !found) &&
             code_stack_site(graph.machine, &stack, insn, ROLE_RETURNED, site)) {
             found = true;
+            site->sees_result = !(written & graph.machine->results);
             if (emulated)
                 break;
         }
         if (insn->flow != FLOW_NEXT || insn->flags & INSN_SLOW)
             break;
+        written |= insn->writes;
         code_stack_step(graph.machine, insn, &stack);
     }
     return found;

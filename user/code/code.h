@@ -20,12 +20,19 @@ static inline bool code_range_holds(struct code_range range, uint64_t vaddr)
     return vaddr - range.vaddr < range.size;
 }
 
+/* Remembers instructions, which pays over thousands of functions. One thread uses it. */
+struct code_cache;
+
+struct code_cache *code_cache_new(void);
+void code_cache_free(struct code_cache *cache);
+
 /* What the analysis may ask about the file. */
 struct code_view {
     enum arch arch;
     /* The target may have a shadow stack, which many kernels forget when they carry out a probed
      * call. No site is then put on a call. */
     bool shadow_stack;
+    struct code_cache *cache; /* or NULL */
     void *context;
     /* As binary_bytes(). */
     const uint8_t *(*bytes)(void *context, uint64_t vaddr, size_t *size);
@@ -59,7 +66,8 @@ struct code_site {
     uint8_t frame_register;
     int32_t frame_offset;
     struct condition condition;
-    bool sees_result; /* an exit at which the result's register has its final value */
+    bool sees_result; /* an exit, or a site in a caller, at which the result's register has its
+                         final value */
     struct code_patch patch;
 };
 

@@ -1,6 +1,10 @@
 #include "code/graph.h"
 
+#include "base/macros.h"
+
 #include <string.h>
+
+#define USUAL_INSN_BYTES 3
 
 const struct code_piece *code_graph_piece(const struct code_graph *graph, uint64_t vaddr)
 {
@@ -112,14 +116,19 @@ const struct refusal *code_graph_add_piece(struct code_graph *graph, struct code
     if (graph->piece_count == CODE_MAX_PIECES)
         return REFUSAL(DIAG_UNDECODABLE, "is scattered over more than 16 pieces of code");
     for (uint64_t at = 0; at < range.size; piece.count++) {
-        struct code_node node = {.piece = graph->piece_count};
-
         if (graph->nodes.count == CODE_MAX_INSTRUCTIONS)
             return REFUSAL(DIAG_UNDECODABLE, "has more than a million instructions");
-        if (!code_decode(view, range.vaddr + at, bytes + at, range.size - at, &node.insn))
+        if (graph->nodes.count == graph->nodes.capacity)
+            vec_reserve(&graph->nodes,
+                        graph->nodes.count + min_u64((range.size - at) / USUAL_INSN_BYTES + 4,
+                                                     CODE_MAX_INSTRUCTIONS));
+
+        struct code_node *node = &graph->nodes.items[graph->nodes.count];
+        node->piece = graph->piece_count;
+        if (!code_decode(view, range.vaddr + at, bytes + at, range.size - at, &node->insn))
             return REFUSAL(DIAG_UNDECODABLE, "has bytes that are no known instruction");
-        vec_push(&graph->nodes, node);
-        at += node.insn.size;
+        graph->nodes.count++;
+        at += node->insn.size;
     }
     graph->pieces[graph->piece_count++] = piece;
     if (view->arch == ARCH_ARM64)
@@ -277,6 +286,8 @@ void code_graph_find_loops(struct code_graph *graph)
     struct loop_search search = {.visits = mem_alloc(graph->nodes.count, sizeof *search.visits)};
 
     graph->order.count = 0;
+    vec_reserve(&graph->order, graph->nodes.count);
+    vec_reserve(&search.unassigned, graph->nodes.count);
     vec_each (node, &graph->nodes) {
         node->component = CODE_NONE;
         node->in_loop = false;

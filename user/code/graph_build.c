@@ -68,6 +68,7 @@ static const struct refusal *link_nodes(struct code_graph *graph)
     const struct refusal *refusal = NULL;
 
     graph->edges.count = 0;
+    vec_reserve(&graph->edges, graph->nodes.count + graph->nodes.count / 4);
     vec_each (node, &graph->nodes) {
         node->first_in = node->first_out = CODE_NONE;
         node->has_table = false;

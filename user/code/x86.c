@@ -1,6 +1,6 @@
 /* x86-64 instructions, through Zydis. What the kernel does with each is in its
  * arch/x86/kernel/uprobes.c. */
-#include "code/insn.h"
+#include "code/x86_cache.h"
 
 #include <Zydis/Zydis.h>
 #include <string.h>
@@ -193,8 +193,7 @@ static void see_through_thunk(const struct code_view *view, struct code_insn *in
     }
 }
 
-static void read_transfer(const struct code_view *view, const struct x86_decoded *d,
-                          struct code_insn *insn)
+static void read_transfer(const struct x86_decoded *d, struct code_insn *insn)
 {
     const ZydisDecodedInstruction *info = &d->info;
     bool calls = info->meta.category == ZYDIS_CATEGORY_CALL;
@@ -215,7 +214,6 @@ static void read_transfer(const struct code_view *view, const struct x86_decoded
         insn->handling = HANDLING_UNSAFE;
     if (info->meta.category != ZYDIS_CATEGORY_COND_BR) {
         insn->flow = calls ? FLOW_CALL : FLOW_JUMP;
-        see_through_thunk(view, insn);
         return;
     }
     insn->flow = FLOW_BRANCH;
@@ -340,8 +338,8 @@ static enum code_handling handling_of(const struct x86_decoded *d)
     return HANDLING_STEPPED;
 }
 
-static bool decode(const struct code_view *view, const uint8_t *bytes, size_t size,
-                   struct code_insn *insn)
+static bool decode_alone(const uint8_t *bytes, size_t size, struct code_insn *insn,
+                         struct x86_layout *layout)
 {
     ZydisDecoder decoder;
     struct x86_decoded d;
@@ -350,6 +348,10 @@ static bool decode(const struct code_view *view, const uint8_t *bytes, size_t si
     if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes, size, &d.info, d.operands)) ||
         d.info.meta.branch_type == ZYDIS_BRANCH_TYPE_FAR)
         return false;
+    /* Other encodings keep an opcode or a register where an immediate would be. */
+    *layout = (struct x86_layout){{d.info.raw.disp.offset, d.info.raw.disp.size / 8},
+                                  {d.info.raw.imm[0].offset, d.info.raw.imm[0].size / 8},
+                                  d.info.encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY};
     insn->size = d.info.length;
     insn->handling = handling_of(&d);
     if (d.info.mnemonic == ZYDIS_MNEMONIC_NOP) {
@@ -391,13 +393,23 @@ static bool decode(const struct code_view *view, const uint8_t *bytes, size_t si
         break;
     case ZYDIS_MNEMONIC_JMP:
     case ZYDIS_MNEMONIC_CALL:
-        read_transfer(view, &d, insn);
+        read_transfer(&d, insn);
         break;
     default:
         if (d.info.meta.category == ZYDIS_CATEGORY_COND_BR && d.info.operand_count_visible)
-            read_transfer(view, &d, insn);
+            read_transfer(&d, insn);
         break;
     }
+    return true;
+}
+
+static bool decode(const struct code_view *view, const uint8_t *bytes, size_t size,
+                   struct code_insn *insn)
+{
+    if (!x86_cache_decode(view->cache, decode_alone, bytes, size, insn))
+        return false;
+    if (insn->flow == FLOW_CALL || insn->flow == FLOW_JUMP)
+        see_through_thunk(view, insn);
     return true;
 }
 

@@ -130,8 +130,9 @@ static bool demangle_into(const char *symbol, bool parameters, struct demangled 
 {
     if (setjmp(out->too_long))
         return false;
-    /* Rust's older mangling is also valid C++, so Rust goes first. */
-    if (rust_demangle_callback(symbol, 0, append, out)) {
+    /* Rust's older mangling is also valid C++, so Rust goes first. It ends with a hash. */
+    if ((symbol[1] == 'R' || strstr(symbol, "17h")) &&
+        rust_demangle_callback(symbol, 0, append, out)) {
         if (out->text.count)
             finish_rust_escapes(out->text.items);
         return true;
@@ -202,7 +203,7 @@ bool name_drop_go_generics(char *name)
 char *name_demangle(const char *symbol, bool parameters)
 {
     size_t length = name_stem_length(symbol);
-    char *stem = mem_printf("%.*s", (int)length, symbol);
+    char *stem = memcpy(mem_alloc(length + 1, 1), symbol, length);
     struct demangled out = {0};
 
     if (!name_is_mangled(stem) || length > MAX_MANGLED_BYTES ||

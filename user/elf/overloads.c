@@ -72,9 +72,27 @@ static void build(const struct binary *binary)
     pthread_mutex_unlock(&overloads->lock);
 }
 
-static bool is_overloaded(const struct binary *binary, const char *symbol, const char *name,
-                          const char *full_name)
+/* How much of its key every overload must share: the plain identifiers that its name starts with.
+ */
+static size_t identifiers_length(const char *symbol)
 {
+    const char *key = sort_key(symbol), *at = key;
+
+    while (*at >= '1' && *at <= '9' && (at == key || symbol[2] == 'N')) {
+        char *text;
+        size_t length = strtoul(at, &text, 10);
+
+        at = text + strnlen(text, length);
+    }
+    return (size_t)(at - key);
+}
+
+/* Returns the name with its parameters if it is, else NULL. */
+static char *name_if_overloaded(const struct binary *binary, const char *symbol, const char *name)
+{
+    AUTO_FREE char *full_name = NULL;
+    size_t shared = identifiers_length(symbol);
+
     build(binary);
 
     const char **all = binary->overloads->symbols.items;
@@ -85,30 +103,28 @@ static bool is_overloaded(const struct binary *binary, const char *symbol, const
         for (ptrdiff_t i = 1; i <= MAX_NEIGHBOURS; i++) {
             size_t index = (size_t)(own - all + i * step);
 
-            if (index >= count)
+            if (index >= count || strncmp(sort_key(all[index]), sort_key(symbol), shared) != 0)
                 break;
             AUTO_FREE char *other = name_demangle(all[index], false);
             if (strcmp(other, name) != 0)
                 break;
             AUTO_FREE char *other_full = name_demangle(all[index], true);
+            full_name = full_name ? full_name : name_demangle(symbol, true);
             if (strcmp(other_full, full_name) != 0)
-                return true;
+                return mem_strdup(full_name);
         }
     }
-    return false;
+    return NULL;
 }
 
 static char *cxx_name(const struct binary *binary, const char *symbol)
 {
     AUTO_FREE char *name = name_demangle(symbol, false);
-    AUTO_FREE char *full_name = name_demangle(symbol, true);
 
     /* It may call the ordinary destructor, and one `delete` must not count twice under one name. */
     if (strchr(name, '~') && is_gnu_v3_mangled_dtor(symbol) == gnu_v3_deleting_dtor)
         return mem_printf("%s [deleting]", name);
-    bool needs_parameters =
-        strcmp(name, full_name) != 0 && is_overloaded(binary, symbol, name, full_name);
-    return mem_strdup(needs_parameters ? full_name : name);
+    return name_if_overloaded(binary, symbol, name) ?: mem_strdup(name);
 }
 
 char *binary_function_name(const struct binary *binary, const struct binary_function *function)

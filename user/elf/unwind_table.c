@@ -190,7 +190,20 @@ Dwarf_CFI *unwind_table_debug_frame(struct binary *binary)
     return dwarf_getcfi(binary->frame_dwarf);
 }
 
+Dwarf_CFI *unwind_table_for_thread(struct binary *binary)
+{
+    binary_load_functions(binary);
+    load_ranges(binary);
+    return dwarf_getcfi_elf(binary->elf);
+}
+
 bool unwind_table_frame(struct binary *binary, uint64_t vaddr, uint8_t *reg, int64_t *offset)
+{
+    return unwind_table_frame_in(binary, unwind_table_eh_frame(binary), vaddr, reg, offset);
+}
+
+bool unwind_table_frame_in(const struct binary *binary, Dwarf_CFI *cfi, uint64_t vaddr,
+                           uint8_t *reg, int64_t *offset)
 {
     AUTO_FREE Dwarf_Frame *frame = NULL;
     Dwarf_Op *ops;
@@ -198,8 +211,8 @@ bool unwind_table_frame(struct binary *binary, uint64_t vaddr, uint8_t *reg, int
 
     if (go_frame(binary, vaddr, reg, offset))
         return true;
-    if (!unwind_table_eh_frame(binary) || dwarf_cfi_addrframe(binary->cfi, vaddr, &frame) ||
-        dwarf_frame_cfa(frame, &ops, &count) || count != 1 || ops->atom != DW_OP_bregx)
+    if (!cfi || dwarf_cfi_addrframe(cfi, vaddr, &frame) || dwarf_frame_cfa(frame, &ops, &count) ||
+        count != 1 || ops->atom != DW_OP_bregx)
         return false;
     *reg = unwind_table_register(binary->arch, ops->number);
     *offset = (int64_t)ops->number2;

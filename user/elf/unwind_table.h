@@ -19,6 +19,12 @@ const struct unwind_range *unwind_table_range(struct binary *binary, uint64_t va
  * bpf/probe.h. Go's table is used only once the file's functions are loaded. */
 bool unwind_table_frame(struct binary *binary, uint64_t vaddr, uint8_t *reg, int64_t *offset);
 
+/* Lets another thread call unwind_table_range(), and unwind_table_frame_in() with the handle that
+ * this returns. That may be NULL; end it with dwarf_cfi_end(). */
+Dwarf_CFI *unwind_table_for_thread(struct binary *binary);
+bool unwind_table_frame_in(const struct binary *binary, Dwarf_CFI *cfi, uint64_t vaddr,
+                           uint8_t *reg, int64_t *offset);
+
 /* libdw's handles, or NULL. Code built without .eh_frame may still have .debug_frame. */
 Dwarf_CFI *unwind_table_eh_frame(struct binary *binary);
 Dwarf_CFI *unwind_table_debug_frame(struct binary *binary);
