@@ -50,7 +50,7 @@ static void explore(struct binary *binary)
     struct error err;
     uint64_t value;
 
-    catalog_visit(binary, NULL, (struct catalog_visitor){binary, check_entry});
+    catalog_visit(binary, NULL, (struct catalog_visitor){.context = binary, .visit = check_entry});
     catalog_explain("absent", &binary, 1, &err);
     binary_return_hazard(binary);
     binary_find_symbol(binary, "total", &value);

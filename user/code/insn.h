@@ -48,6 +48,7 @@ struct code_insn {
     uint8_t assigned;   /* the register whose new value is known, or REGISTER_NONE */
     uint8_t store_base; /* REGISTER_NONE if it stores nothing; REGISTER_SITE if by no register */
     uint8_t test_kind, test_code, test_register;
+    uint8_t unused[2]; /* so that two can be compared as bytes */
 };
 
 struct code_machine {

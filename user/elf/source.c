@@ -96,11 +96,6 @@ struct source *source_open(struct binary *binary, size_t function_count, uint64_
     return source;
 }
 
-bool source_has_debug_info(const struct source *source)
-{
-    return source->sections.dwarf;
-}
-
 void source_close(struct source *source)
 {
     if (!source)

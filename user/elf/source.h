@@ -15,7 +15,6 @@ struct source_place {
 
 /* Gives nothing if reading about `function_count` functions would take over `budget_bytes`. */
 struct source *source_open(struct binary *binary, size_t function_count, uint64_t budget_bytes);
-bool source_has_debug_info(const struct source *source);
 void source_close(struct source *source);
 
 /* The unit that describes the code at `vaddr`; valid until source_close(). */

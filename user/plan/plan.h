@@ -12,13 +12,15 @@
 
 struct plan_scope {
     struct scope_info *info;
-    uint64_t vaddr;     /* of a function, else 0 */
-    uint64_t marker_id; /* of a marker, else 0. Markers share their file's sites. */
+    uint64_t vaddr;       /* of a function, else 0 */
+    uint64_t marker_id;   /* of a marker, else 0. Markers share their file's sites. */
+    bool needs_own_exits; /* a site in a caller would not see the same end, or the same result */
 };
 
 enum plan_site_flag {
     PLAN_GUARDED = 1 << 0,      /* see ROLE_ARM */
     PLAN_RETURN_PROBE = 1 << 1, /* the kernel's return probe, for --returns fast */
+    PLAN_SEES_RESULT = 1 << 2,  /* the result's register holds what the function returns */
 };
 
 struct plan_site {

@@ -16,7 +16,7 @@
 #define MOST_WITH_PARAMETERS 256
 #define MOST_SHARERS_NAMED 3
 /* After this many functions, the pages read so far are given back. */
-#define FUNCTIONS_PER_DROP 64
+#define FUNCTIONS_PER_DROP 256
 
 static const struct refusal *unsafe_reason(struct binary *binary,
                                            const struct binary_function *function, uint64_t vaddr)
@@ -64,6 +64,8 @@ const struct refusal *planner_decode(struct planner *planner,
         binary_is_plt(planner->binary, out->vaddr) ||
         !view.extent(view.context, out->vaddr, &range) || range.vaddr != out->vaddr)
         return REFUSAL(DIAG_NO_SIZE, "neither its symbol nor the unwind tables give its size");
+    if (planner->lookahead && !(function->flags & (FUNCTION_IFUNC | FUNCTION_CANDIDATE)))
+        return lookahead_take(planner->lookahead, function, &out->code);
     request.vaddr = out->vaddr;
     request.go = out->go;
     return code_plan_function(&view, &request, &out->code);
@@ -176,6 +178,20 @@ static char *note_of(const struct call_values *values, const struct decoded_func
     return note;
 }
 
+static bool reads_only_registers(const struct probe_spec *operands)
+{
+    for (uint32_t i = 0; i < operands->operand_count; i++)
+        if (!operand_is_register(operands, i))
+            return false;
+    return true;
+}
+
+/* What a result points at may have changed by the time that a caller has it. */
+static bool needs_memory(const struct call_values *values)
+{
+    return values->needs_result && !reads_only_registers(&values->exit);
+}
+
 static uint32_t add_scope(struct planner *planner, const struct call_values *values,
                           const struct decoded_function *decoded, const struct selector *selector,
                           struct source *source)
@@ -199,6 +215,7 @@ static uint32_t add_scope(struct planner *planner, const struct call_values *val
     call_values_describe(values, &info);
     uint32_t scope = planner_add_scope(planner, &info, selector);
     vec_last(&planner->plan->scopes)->vaddr = decoded->vaddr;
+    vec_last(&planner->plan->scopes)->needs_own_exits = decoded->code.note || needs_memory(values);
     return scope;
 }
 
@@ -229,9 +246,11 @@ static void add_sites(struct planner *planner, const struct call_values *values,
     }
     if (return_probe) {
         uint8_t sp = binary_arch(planner->binary) == ARCH_X86_64 ? X86_RSP : ARM64_SP;
+        /* A tail callee's return probe fires first, and ends this call too. */
         struct plan_site site = {.vaddr = decoded->vaddr,
                                  .scope = scope,
-                                 .role = ROLE_LEAVE,
+                                 .role =
+                                     decoded->code.tail_callees.count ? ROLE_RETURNED : ROLE_LEAVE,
                                  .cost = COST_EMULATED,
                                  .flags = PLAN_RETURN_PROBE,
                                  .spec.frame_register = sp};
@@ -239,14 +258,6 @@ static void add_sites(struct planner *planner, const struct call_values *values,
         call_values_apply(&values->exit, &site);
         planner_add_site(planner, site);
     }
-}
-
-static bool reads_only_registers(const struct probe_spec *operands)
-{
-    for (uint32_t i = 0; i < operands->operand_count; i++)
-        if (!operand_is_register(operands, i))
-            return false;
-    return true;
 }
 
 const struct refusal *planner_add_function(struct planner *planner,
@@ -337,6 +348,10 @@ void plan_functions(struct planner *planner, const struct selector *selector, ui
     size_t count = matches.functions.count;
     struct source *source = count ? call_values_source(binary, selector, count) : NULL;
     planner->offers_values = !planner->only_asked_values && count <= MOST_WITH_PARAMETERS;
+    /* These make each function's request its own. */
+    if (!selector->args.count && !planner->options->fast_returns)
+        planner->lookahead = lookahead_start(
+            binary, &matches, (struct code_request){.patch = planner->options->patch});
     for (size_t i = 0; i < count; i++) {
         const struct binary_function *function = matches.functions.items[i];
 
@@ -346,6 +361,8 @@ void plan_functions(struct planner *planner, const struct selector *selector, ui
             add_or_skip(planner, function, selector, source))
             *found |= FOUND_ANY;
     }
+    lookahead_free(planner->lookahead);
+    planner->lookahead = NULL;
     source_close(source);
     vec_free(&matches.functions);
 }

@@ -6,6 +6,7 @@
 #include "elf/dwarf/access.h"
 #include "elf/probe_notes.h"
 #include "elf/source.h"
+#include "plan/lookahead.h"
 #include "plan/plan.h"
 
 /* In plan_matches.found. A span has instead one bit for each of its points. */
@@ -18,7 +19,8 @@ struct planner {
     struct binary *binary;
     const struct plan_options *options;
     struct plan *plan;
-    struct map planned; /* functions by address, and USDT scopes by name */
+    struct map planned;          /* functions by address, and USDT scopes by name */
+    struct lookahead *lookahead; /* if not NULL, it has the code of the functions being planned */
     bool only_asked_values;
     bool offers_values; /* functions get parameters that were not asked for */
     size_t skips, unlisted_skips;

@@ -208,7 +208,8 @@ static void damage_gives_an_error_or_a_list(void **state)
             refused++;
             continue;
         }
-        catalog_visit(binary, "*b*", (struct catalog_visitor){&entries, count_entry});
+        catalog_visit(binary, "*b*",
+                      (struct catalog_visitor){.context = &entries, .visit = count_entry});
         binary_return_hazard(binary);
         binary_free(binary);
     }

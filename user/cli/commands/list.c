@@ -123,7 +123,9 @@ static int write_list(struct list_run *run, const char *pattern)
 {
     vec_each (binary, &run->binaries) {
         run->current = *binary;
-        catalog_visit(*binary, pattern, (struct catalog_visitor){run, write_entry});
+        catalog_visit(
+            *binary, pattern,
+            (struct catalog_visitor){run, write_entry, formats[run->format] == &list_table_format});
     }
     if (!run->writer && run->status == 0 && pattern)
         return catalog_explain(pattern, run->binaries.items, run->binaries.count, &run->err);

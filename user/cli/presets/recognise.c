@@ -26,7 +26,8 @@ static bool fits(const struct preset *preset, struct binary *binary)
         bool found = selector->kind != SELECT_USDT;
 
         if (!found)
-            catalog_visit(binary, selector->text, (struct catalog_visitor){&found, note_traceable});
+            catalog_visit(binary, selector->text,
+                          (struct catalog_visitor){&found, note_traceable, .hasty = true});
         if (!found)
             return false;
     }

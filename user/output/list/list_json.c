@@ -91,8 +91,7 @@ static json_t *make_entry(const struct binary *binary, const struct catalog_entr
         {"keys", make_texts(info->arg_names, info->arg_count)},
         {"probes", make_texts(entry->probes.items, entry->probes.count)},
         {"operands", make_text(entry->operands)},
-        {"patchable",
-         function && entry->site_count ? json_boolean(!entry->unpatchable) : json_null()},
+        {"patchable", entry->patch_known ? json_boolean(!entry->unpatchable) : json_null()},
         {"patch_reason", make_text(entry->unpatchable)},
         {"sites", make_sites(entry)},
     };

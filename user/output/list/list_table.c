@@ -175,7 +175,7 @@ static void add_entry(void *context, const struct binary *binary, const struct c
     } else {
         grid_add(grid, entry->site_count ? text_count(entry->function->size).text : "-");
         grid_add(grid, entry->site_count ? text_count(entry->site_count).text : "-");
-        grid_add(grid, entry->site_count ? entry->unpatchable ?: "yes" : "-");
+        grid_add(grid, entry->patch_known ? entry->unpatchable ?: "yes" : "-");
         add_raw(grid, source_of(info));
         add_raw(grid, function_note(entry));
     }

@@ -10,6 +10,7 @@
 #include <string.h>
 
 #define SOURCE_BUDGET_BYTES (UINT64_C(4) << 30)
+#define MOST_JUDGED_IN_HASTE 20000
 #define LONGEST_NOP 10 /* a probe may stand after it */
 
 static void add_text(struct catalog_texts *texts, const char *text)
@@ -167,12 +168,26 @@ static void free_entry(struct catalog_entry *entry)
     free(entry->result_type);
 }
 
-static const char *why_unpatchable(struct planner *planner, const struct binary_function *function)
+/* One file's functions, as they are visited. */
+struct function_listing {
+    struct binary *binary;
+    struct source *source;
+    struct catalog_visitor visitor;
+    struct lookahead *plain, *patched;
+    bool judges_patches;
+    const char *unpatchable; /* a reason that holds for the whole file, or NULL */
+};
+
+static const char *why_unpatchable(const struct function_listing *listing,
+                                   const struct binary_function *function)
 {
+    struct planner planner = {.binary = listing->binary,
+                              .options = &(struct plan_options){0},
+                              .lookahead = listing->patched};
     struct decoded_function decoded;
     const char *reason = NULL;
 
-    planner_decode(planner, function, (struct code_request){.patch = true}, &decoded);
+    planner_decode(&planner, function, (struct code_request){.patch = true}, &decoded);
     vec_each (site, &decoded.code.sites)
         if (!reason && !site->patch.form)
             reason = site->role == ROLE_LEAVE      ? "no room at an exit"
@@ -182,17 +197,18 @@ static const char *why_unpatchable(struct planner *planner, const struct binary_
     return reason;
 }
 
-/* `unpatchable` is a reason that holds for the whole file, or NULL. */
-static void visit_function(struct binary *binary, const struct binary_function *function,
-                           struct source *source, const char *unpatchable,
-                           struct catalog_visitor visitor)
+static void visit_function(const struct function_listing *listing,
+                           const struct binary_function *function)
 {
+    struct binary *binary = listing->binary;
+    struct source *source = listing->source;
     AUTO(plan_free) struct plan plan = {0};
     AUTO(planner_close) struct planner planner = planner_open(binary, NULL, &plan);
     struct catalog_entry entry = {.part = CATALOG_FUNCTIONS, .function = function};
     struct scope_info bare = {.kind = SCOPE_FUNCTION};
     AUTO_FREE char *name = NULL;
 
+    planner.lookahead = listing->plain;
     if (function->flags & FUNCTION_IFUNC)
         bare.note = "an IFUNC: the implementation that the process uses is traced";
     else
@@ -201,7 +217,9 @@ static void visit_function(struct binary *binary, const struct binary_function *
         entry.info = plan.scopes.items->info;
         entry.sites = plan.sites.items;
         entry.site_count = plan.sites.count;
-        entry.unpatchable = unpatchable ?: why_unpatchable(&planner, function);
+        entry.patch_known = listing->unpatchable || listing->judges_patches;
+        if (entry.patch_known)
+            entry.unpatchable = listing->unpatchable ?: why_unpatchable(listing, function);
     } else {
         struct source_place place = source_find(source, function->vaddr);
 
@@ -213,7 +231,7 @@ static void visit_function(struct binary *binary, const struct binary_function *
     }
     find_aliases(binary, entry.info->name, &entry);
     find_parameters(source, &entry);
-    visitor.visit(visitor.context, &entry);
+    listing->visitor.visit(listing->visitor.context, &entry);
     free_entry(&entry);
 }
 
@@ -265,13 +283,24 @@ static void visit_functions(struct binary *binary, const char *text, struct cata
                                       ? mem_printf("its program %s", facts.process_hazard)
                                       : mem_strdup(facts.own_hazard);
     struct source *source = source_open(binary, UINT32_MAX, SOURCE_BUDGET_BYTES);
+    bool judges =
+        !unpatchable && (!visitor.hasty || matches.functions.count <= MOST_JUDGED_IN_HASTE);
+    struct function_listing listing = {
+        binary,
+        source,
+        visitor,
+        lookahead_start(binary, &matches, (struct code_request){0}),
+        judges ? lookahead_start(binary, &matches, (struct code_request){.patch = true}) : NULL,
+        judges,
+        unpatchable};
 
-    for (size_t i = 0; i < matches.functions.count; i++) {
-        const struct binary_function *function = matches.functions.items[i];
-
-        visit_function(binary, function, source, unpatchable, visitor);
-        if (source_has_debug_info(source)) {
-            AUTO_FREE char *name = name_demangle(function->symbol, false);
+    vec_each (function, &matches.functions)
+        visit_function(&listing, *function);
+    lookahead_free(listing.plain);
+    lookahead_free(listing.patched);
+    vec_each (function, &matches.functions) {
+        if (!matches.exact && source_unit_at(source, (*function)->vaddr, &(Dwarf_Die){0})) {
+            AUTO_FREE char *name = name_demangle((*function)->symbol, false);
             is_new_name(&inlined.named, name);
         }
     }

@@ -32,6 +32,7 @@ struct catalog_entry {
     size_t site_count;
 
     const struct binary_function *function;
+    bool patch_known;
     const char *unpatchable; /* why --patch would leave it some uprobes */
     struct catalog_texts aliases;
     bool has_signature; /* from debug information */
@@ -45,6 +46,8 @@ struct catalog_entry {
 struct catalog_visitor {
     void *context;
     void (*visit)(void *context, const struct catalog_entry *entry);
+    /* A very long list leaves out whether functions can be patched, which takes the most time. */
+    bool hasty;
 };
 
 /* `pattern` is what -m, -u or -f would take, or NULL for everything. */
