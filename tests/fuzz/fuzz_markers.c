@@ -1,4 +1,4 @@
-#include "elf/markers.h"
+#include "elf/notes/markers.h"
 #include "fuzz.h"
 
 /* The input is a whole file, loaded at address 0. */

@@ -1,4 +1,4 @@
-#include "elf/usdt.h"
+#include "elf/notes/usdt.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,4 +1,4 @@
-#include "elf/operand.h"
+#include "elf/notes/operand.h"
 #include "fuzz.h"
 
 static bool find_symbol(void *context, const char *name, uint64_t *value)

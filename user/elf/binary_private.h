@@ -3,8 +3,8 @@
 
 #include "elf/binary.h"
 #include "elf/golang.h"
+#include "elf/notes/usdt.h"
 #include "elf/unwind_table.h"
-#include "elf/usdt.h"
 
 #include <elfutils/libdw.h>
 #include <gelf.h>

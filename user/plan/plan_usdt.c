@@ -1,7 +1,7 @@
 /* Plans -u and --enable: other programs' USDT probes. */
 #include "code/long_nop.h"
 #include "elf/demangle.h"
-#include "elf/operand.h"
+#include "elf/notes/operand.h"
 #include "elf/unwind_table.h"
 #include "plan/code_view.h"
 #include "plan/planner.h"

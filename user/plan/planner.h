@@ -4,7 +4,7 @@
 #include "base/map.h"
 #include "code/code.h"
 #include "elf/dwarf/access.h"
-#include "elf/probe_notes.h"
+#include "elf/notes/probe_notes.h"
 #include "elf/source.h"
 #include "plan/lookahead.h"
 #include "plan/plan.h"

@@ -1,6 +1,6 @@
 #include "session/startup.h"
 
-#include "elf/probe_notes.h"
+#include "elf/notes/probe_notes.h"
 #include "linux/features.h"
 
 #include <errno.h>

@@ -1,5 +1,5 @@
-#include "elf/operand.h"
-#include "elf/usdt.h"
+#include "elf/notes/operand.h"
+#include "elf/notes/usdt.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,7 +1,7 @@
 #include "cli/presets/recognise.h"
 
 #include "cli/naming/in_path.h"
-#include "elf/probe_notes.h"
+#include "elf/notes/probe_notes.h"
 #include "linux/maps.h"
 #include "linux/process_table.h"
 #include "plan/explain/catalog.h"

@@ -1,6 +1,6 @@
 #include "output/list/list.h"
 
-#include "elf/operand.h"
+#include "elf/notes/operand.h"
 #include "output/table/grid.h"
 
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "plan/explain/suggest.h"
 
 #include "elf/demangle.h"
-#include "elf/probe_notes.h"
+#include "elf/notes/probe_notes.h"
 #include "plan/match.h"
 
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "elf/markers.h"
+#include "elf/notes/markers.h"
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,4 +1,4 @@
-#include "elf/operand.h"
+#include "elf/notes/operand.h"
 
 #include <ctype.h>
 #include <errno.h>

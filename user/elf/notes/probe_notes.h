@@ -2,8 +2,8 @@
 #pragma once
 
 #include "elf/binary.h"
-#include "elf/markers.h"
-#include "elf/usdt.h"
+#include "elf/notes/markers.h"
+#include "elf/notes/usdt.h"
 
 /* Those that are at a nop in the file's code. Valid as long as the binary. */
 const struct usdt_notes *binary_usdt_notes(struct binary *binary);

@@ -1,4 +1,4 @@
-#include "elf/probe_notes.h"
+#include "elf/notes/probe_notes.h"
 
 #include "elf/relocations_private.h"
 

@@ -1,4 +1,4 @@
-#include "elf/usdt.h"
+#include "elf/notes/usdt.h"
 
 #include <elf.h>
 #include <string.h>
