@@ -48,7 +48,8 @@ def test_file_and_line(lab, cc, flag):
 
 def test_the_table(lab):
     done = lab.run("list", binaries.program(lab))
-    assert re.search(rf"^hidden +\d+ +2 +names.c:{line_of('names.c', 'hidden')}$", done.stdout, re.M)
+    row = rf"^hidden +\d+ +2 .* names.c:{line_of('names.c', 'hidden')} +\(long int x\) -> long int$"
+    assert re.search(row, done.stdout, re.M)
     assert re.search(r"^CANNOT BE TRACED.*\n(.+\n)*_start .*not called$", done.stdout, re.M)
     assert (done.returncode, done.stderr) == (0, "")
 
