@@ -60,8 +60,7 @@ bool column_find(const struct profile *profile, const char *name, struct column 
     return strcasecmp(out->name, name) == 0;
 }
 
-/* Of the durations, for the columns from COLUMN_MIN to COLUMN_P999. */
-static double quantile_of(enum column_id id)
+double column_quantile(enum column_id id)
 {
     static const double percentiles[] = {0.5, 0.9, 0.99, 0.999};
 
@@ -75,7 +74,7 @@ static bool duration_figure(enum column_id id, const struct row *row, uint64_t *
     *ns = id == COLUMN_MIN    ? row->durations.min_ns
           : id == COLUMN_MAX  ? row->durations.max_ns
           : id == COLUMN_MEAN ? (row->sum_ns + row->calls / 2) / row->calls
-                              : histogram_percentile(&row->durations, quantile_of(id));
+                              : histogram_percentile(&row->durations, column_quantile(id));
     return true;
 }
 
@@ -119,7 +118,7 @@ struct figure column_figure(const struct column *column, const struct profile *p
     if (!column_integer(column->id, profile, row, &value))
         return (struct figure){FIGURE_UNKNOWN, 0};
     bool biased = column->id > COLUMN_MIN && column->id <= COLUMN_P999 &&
-                  row_slices_bias(profile, row, quantile_of(column->id));
+                  row_slices_bias(profile, row, column_quantile(column->id));
     return (struct figure){biased ? FIGURE_ESTIMATE : FIGURE_EXACT, (double)value};
 }
 

@@ -58,6 +58,9 @@ bool column_find(const struct profile *profile, const char *name, struct column 
 struct figure column_figure(const struct column *column, const struct profile *profile,
                             const struct row *row);
 
+/* Of the durations, for the columns from COLUMN_MIN to COLUMN_P999. The mean's is 1. */
+double column_quantile(enum column_id id);
+
 /* "-" if unknown, and "~" before an estimate. With `ascii`, µs is "us". */
 struct short_text column_format(enum column_unit unit, struct figure figure, bool ascii);
 

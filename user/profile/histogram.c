@@ -110,12 +110,15 @@ uint64_t histogram_at_rank(const struct histogram *histogram, uint64_t rank)
     return histogram->max_ns;
 }
 
-uint64_t histogram_percentile(const struct histogram *histogram, double share)
+uint64_t histogram_rank(const struct histogram *histogram, double share)
 {
     /* A product that should be whole can come out a hair over, which would be the next rank. */
-    double rank = ceil(share * (double)histogram->count * (1 - 1e-15));
+    return (uint64_t)ceil(share * (double)histogram->count * (1 - 1e-15));
+}
 
-    return histogram_at_rank(histogram, (uint64_t)rank);
+uint64_t histogram_percentile(const struct histogram *histogram, double share)
+{
+    return histogram_at_rank(histogram, histogram_rank(histogram, share));
 }
 
 uint64_t histogram_count_up_to(const struct histogram *histogram, uint64_t ns)

@@ -41,6 +41,8 @@ struct histogram histogram_since(const struct histogram *now, const struct histo
 void histogram_clear(struct histogram *histogram);
 /* Nearest rank; `share` is 0.99 for p99. The histogram must not be empty. */
 uint64_t histogram_percentile(const struct histogram *histogram, double share);
+/* The rank of that percentile. */
+uint64_t histogram_rank(const struct histogram *histogram, double share);
 /* The `rank`th shortest, from 1 to the count. */
 uint64_t histogram_at_rank(const struct histogram *histogram, uint64_t rank);
 /* What buckets[index] stands for. */

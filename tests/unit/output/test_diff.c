@@ -96,7 +96,7 @@ static void chance_is_rarely_called_real_and_a_doubling_always(void **state)
     assert_true(alarms < trials / 100);
 }
 
-static void a_few_outliers_are_noise_and_a_slow_tail_is_not(void **state)
+static void a_slow_tail_is_real_or_needs_more_calls(void **state)
 {
     (void)state;
     for (uint32_t slow = 3; slow <= 20; slow += 17) {
@@ -106,9 +106,66 @@ static void a_few_outliers_are_noise_and_a_slow_tail_is_not(void **state)
         add_calls(&s, DIFF_AFTER, "q", 200 - slow, 1000, 10);
         add_calls(&s, DIFF_AFTER, "q", slow, 9000, 10);
         build(&s);
-        assert_int_equal(verdict(&s, COLUMN_P99), slow == 3 ? VERDICT_NOISE : VERDICT_REAL);
-        assert_int_equal(broken(&s, "p99>10%"), slow != 3);
+        assert_int_equal(verdict(&s, COLUMN_P99), slow == 3 ? VERDICT_UNSURE : VERDICT_REAL);
+        assert_int_equal(broken(&s, "p99>10%"), 1);
+        assert_int_equal(strstr(s.diff.failures.items[0].reason, "at least 1,000 on") != NULL,
+                         slow == 3);
         assert_int_equal(broken(&s, "p99>5us"), 1);
+    }
+}
+
+static void a_stall_in_one_call_of_ninety_breaks_the_gate(void **state)
+{
+    (void)state;
+    SIDES(s, NULL, NULL);
+
+    add_calls(&s, DIFF_BEFORE, "q", 2000, 1e5, 1e4);
+    add_calls(&s, DIFF_AFTER, "q", 1978, 1e5, 1e4);
+    add_calls(&s, DIFF_AFTER, "q", 22, 5e6, 1e4);
+    build(&s);
+    assert_int_equal(verdict(&s, COLUMN_P99), VERDICT_REAL);
+    assert_int_equal(broken(&s, "p99>10%"), 1);
+    assert_int_equal(broken(&s, "p99>+1ms"), 1);
+    assert_int_equal(broken(&s, "p90>10%"), 0);
+}
+
+static void drift_and_one_outlier_break_no_gate(void **state)
+{
+    (void)state;
+    SIDES(s, NULL, NULL);
+
+    add_calls(&s, DIFF_BEFORE, "q", 2000, 1e5, 1e4);
+    add_calls(&s, DIFF_AFTER, "q", 1999, 1.07e5, 1e4);
+    add_calls(&s, DIFF_AFTER, "q", 1, 5e6, 0);
+    build(&s);
+    assert_int_equal(verdict(&s, COLUMN_P50), VERDICT_REAL);
+    assert_int_equal(broken(&s, "max>10%"), 0);
+    assert_non_null(strstr(*vec_last(&s.diff.warnings), "give a limit such as 'max>20ms'"));
+}
+
+static void sums_of_slices_are_scaled_and_never_exact(void **state)
+{
+    (void)state;
+    for (uint32_t seen = 260; seen <= 520; seen *= 2) {
+        SIDES(s, NULL, NULL);
+        struct scene *after = &s.scenes[DIFF_AFTER];
+
+        add_calls(&s, DIFF_BEFORE, "q", 1000, 1000, 0);
+        s.now_ns = 0;
+        add_calls(&s, DIFF_AFTER, "q", seen, 1000, 0);
+        scene_put(after, (struct event){.type = EVENT_SCOPE_PAUSED,
+                                        .scope = after->scope_count - 1,
+                                        .time_ns = 1000000});
+        scene_mark(after, EVENT_STOP, 4000000);
+        build(&s);
+
+        struct change calls =
+            diff_change(&s.diff, s.diff.scopes.items, &s.diff.columns.items[COLUMN_CALLS], 0);
+        assert_int_equal(calls.figures[DIFF_AFTER].certainty, FIGURE_ESTIMATE);
+        assert_true(calls.figures[DIFF_AFTER].value == 4 * seen);
+        assert_int_equal(calls.verdict, seen == 260 ? VERDICT_NOISE : VERDICT_UNTESTED);
+        assert_int_equal(broken(&s, "calls<1%") + broken(&s, "total<1%"), 0);
+        assert_int_equal(broken(&s, "total>1%"), seen != 260);
     }
 }
 
@@ -230,7 +287,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(chance_is_rarely_called_real_and_a_doubling_always),
-        cmocka_unit_test(a_few_outliers_are_noise_and_a_slow_tail_is_not),
+        cmocka_unit_test(a_slow_tail_is_real_or_needs_more_calls),
+        cmocka_unit_test(a_stall_in_one_call_of_ninety_breaks_the_gate),
+        cmocka_unit_test(drift_and_one_outlier_break_no_gate),
+        cmocka_unit_test(sums_of_slices_are_scaled_and_never_exact),
         cmocka_unit_test(an_outlier_hides_no_doubling),
         cmocka_unit_test(rules_are_read_as_people_write_them),
         cmocka_unit_test(counters_are_matched_by_name_in_table_and_json),

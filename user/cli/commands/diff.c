@@ -143,7 +143,8 @@ const struct command diff_command = {
     .description = "Shows how each scope's calls, times, percentiles and counters changed, and "
                    "which scopes are new or have vanished.\n"
                    "A change is 'real' if it is more than the spread of the calls explains, "
-                   "'noise' if it is not, and 'untested' if there is no spread to judge it by.",
+                   "'noise' if it is not, 'unsure' if it is large but too few calls show it, "
+                   "and 'untested' if there is no spread to judge it by.",
     .groups = (const struct option_group[]){{"Options", options, 0}, {0}},
     .examples =
         (const struct example[]){

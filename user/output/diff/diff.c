@@ -1,123 +1,112 @@
 #include "output/diff/diff.h"
 
+#include "output/diff/significance.h"
+
 #include <math.h>
 #include <string.h>
 
-/* With fewer calls on a side, their spread says too little. */
-#define MIN_CALLS 5
+/* A count that slices sampled is off by about its square root. */
+#define COUNT_ERRORS 3.3
 
-/* Near an extreme, the interval takes in this many calls at least. That they all beat the other
- * side's slowest happens by chance once in 256 times. */
-#define TAIL_CALLS 8
-
-/* Two figures differ when intervals of this many standard errors around them do not meet. By
- * chance alone that happens about once in a thousand times. */
-#define STANDARD_ERRORS 2.33
-
-/* Student's correction to it for few calls is close to 1 + this / (calls - 1). */
-#define FEW_CALLS_CORRECTION 2.4
-
-struct interval {
-    double low, high;
-};
-
-/* How many calls fall below a quantile is binomial, whatever the durations' distribution. */
-static struct interval quantile_interval(const struct histogram *durations, double quantile)
-{
-    double count = (double)durations->count;
-    double reach = STANDARD_ERRORS * sqrt(count * quantile * (1 - quantile));
-    double low = floor(count * quantile - reach), high = ceil(count * quantile + reach) + 1;
-
-    if (quantile > 0.5)
-        low = fmin(low, count + 1 - TAIL_CALLS);
-    if (quantile < 0.5)
-        high = fmax(high, TAIL_CALLS);
-    return (struct interval){(double)histogram_at_rank(durations, (uint64_t)fmax(1, low)),
-                             (double)histogram_at_rank(durations, (uint64_t)high)};
-}
-
-/* Around `value`, which is the mean or a multiple of it. */
-static struct interval mean_interval(const struct row *row, double value)
-{
-    const struct histogram *durations = &row->durations;
-    double count = (double)row->calls, mean = (double)row->sum_ns / count, squares = 0;
-
-    for (uint32_t i = 0; i < durations->bucket_count; i++)
-        squares += (double)durations->buckets[i] *
-                   pow((double)histogram_bucket_ns(durations, i) - mean, 2);
-    double error = mean > 0 ? sqrt(squares / (count - 1) / count) / mean : 0;
-    double reach = error * STANDARD_ERRORS * (1 + FEW_CALLS_CORRECTION / (count - 1));
-    return (struct interval){value * (1 - reach), value * (1 + reach)};
-}
-
-static bool find_interval(const struct row *row, enum column_id id, double value,
-                          struct interval *out)
-{
-    static const struct {
-        enum column_id id;
-        double quantile;
-    } quantiles[] = {{COLUMN_MIN, 0},    {COLUMN_P50, 0.5},    {COLUMN_P90, 0.9},
-                     {COLUMN_P99, 0.99}, {COLUMN_P999, 0.999}, {COLUMN_MAX, 1}};
-
-    if (!row || row->calls < MIN_CALLS)
-        return false;
-    for (size_t i = 0; i < ARRAY_LEN(quantiles); i++) {
-        if (quantiles[i].id == id) {
-            *out = quantile_interval(&row->durations, quantiles[i].quantile);
-            return true;
-        }
-    }
-    *out = mean_interval(row, value);
-    return id == COLUMN_MEAN || id == COLUMN_TOTAL;
-}
-
-/* Counts of calls are exact, so any change in them is one. */
 static bool is_tally(enum column_id id)
 {
     return id <= COLUMN_UNTIMED;
 }
 
-static bool moved_alike(const struct diff *diff, const struct diff_scope *scope, enum column_id id,
-                        double share, double noise)
+static bool is_of_one_call(enum column_id id)
 {
-    struct change other = diff_change(diff, scope, &diff->columns.items[id], noise);
+    return id >= COLUMN_MIN && id <= COLUMN_P999;
+}
 
-    return other.verdict == VERDICT_REAL && (other.share > 0) == (share > 0);
+/* Calls that were cut by a slice's edge, or are open, do not grow with the time that was probed. */
+static bool grows_with_coverage(enum column_id id)
+{
+    return !is_of_one_call(id) && id != COLUMN_METRIC &&
+           (id <= COLUMN_UNWOUND || id > COLUMN_UNTIMED);
+}
+
+/* Over the whole run, so that sides which were probed for different shares of it compare. */
+static struct figure whole_figure(const struct column *column, const struct profile *profile,
+                                  const struct row *row)
+{
+    struct figure figure = column_figure(column, profile, row);
+    double coverage = row_coverage(profile, row);
+
+    if (coverage == 1 || figure.certainty == FIGURE_UNKNOWN || !grows_with_coverage(column->id))
+        return figure;
+    return coverage > 0 ? (struct figure){FIGURE_ESTIMATE, figure.value / coverage}
+                        : (struct figure){FIGURE_UNKNOWN, 0};
+}
+
+static bool is_partly_probed(const struct diff *diff, const struct diff_scope *scope)
+{
+    return row_coverage(diff->profiles[DIFF_BEFORE], scope->rows[DIFF_BEFORE]) < 1 ||
+           row_coverage(diff->profiles[DIFF_AFTER], scope->rows[DIFF_AFTER]) < 1;
+}
+
+/* How far slices may have put the ratio of the two sides' counts off, as a share. */
+static double sampling_reach(const struct diff *diff, const struct diff_scope *scope)
+{
+    double variance = 0;
+
+    for (int side = 0; side < DIFF_SIDES; side++)
+        variance += (1 - row_coverage(diff->profiles[side], scope->rows[side])) /
+                    fmax(1, (double)scope->rows[side]->calls);
+    return COUNT_ERRORS * sqrt(variance);
+}
+
+/* Of a figure that the calls' durations can test. */
+static enum verdict judge_durations(const struct diff_scope *scope, enum column_id id,
+                                    double margin, struct change *change)
+{
+    static const enum verdict verdicts[] = {[SIGNIFICANCE_NONE] = VERDICT_NOISE,
+                                            [SIGNIFICANCE_UNSURE] = VERDICT_UNSURE,
+                                            [SIGNIFICANCE_SURE] = VERDICT_REAL};
+    enum diff_side higher = change->share > 0 ? DIFF_AFTER : DIFF_BEFORE;
+    struct sample low = {&scope->rows[!higher]->durations, change->figures[!higher].value};
+    struct sample high = {&scope->rows[higher]->durations, change->figures[higher].value};
+    uint64_t calls = min_u64(low.durations->count, high.durations->count);
+    double quantile = id == COLUMN_TOTAL ? 1 : column_quantile(id);
+    enum verdict verdict = VERDICT_UNTESTED;
+
+    if (calls >= SIGNIFICANCE_MIN_CALLS)
+        verdict = verdicts[id == COLUMN_TOTAL || id == COLUMN_MEAN
+                               ? significance_of_mean(low, high, margin)
+                               : significance_of_quantile(low, high, quantile, margin)];
+    if (verdict == VERDICT_UNTESTED || verdict == VERDICT_UNSURE)
+        change->calls_needed = significance_calls_needed(calls, quantile);
+    return verdict;
 }
 
 static enum verdict judge(const struct diff *diff, const struct diff_scope *scope,
-                          enum column_id id, const struct change *change, double noise)
+                          enum column_id id, double least, struct change *change)
 {
-    struct interval intervals[DIFF_SIDES];
+    bool estimated = change->figures[DIFF_BEFORE].certainty == FIGURE_ESTIMATE ||
+                     change->figures[DIFF_AFTER].certainty == FIGURE_ESTIMATE;
+    enum verdict verdict = VERDICT_UNTESTED;
 
-    if (fabs(change->share) < noise)
+    if (fabs(change->share) < least)
         return VERDICT_NOISE;
-    if (is_tally(id))
-        return VERDICT_REAL;
-    for (int side = 0; side < DIFF_SIDES; side++)
-        if (!find_interval(scope->rows[side], id, change->figures[side].value, &intervals[side]))
-            return VERDICT_UNTESTED;
-    if (intervals[DIFF_BEFORE].high < intervals[DIFF_AFTER].low ||
-        intervals[DIFF_AFTER].high < intervals[DIFF_BEFORE].low)
-        return VERDICT_REAL;
-
-    /* One slow outlier widens the interval of a tail or a mean enough to hide even a doubling of
-     * every call. The median sees through it. */
-    if (id != COLUMN_P50 &&
-        moved_alike(diff, scope, COLUMN_P50, change->share, fmax(noise, diff->noise)))
-        return VERDICT_REAL;
-    return VERDICT_NOISE;
+    if (grows_with_coverage(id) && fabs(log1p(change->share)) < sampling_reach(diff, scope))
+        return VERDICT_NOISE;
+    /* Two runs never match exactly, and with many calls a test sees any drift. So it asks whether
+     * the figure surely moved by half of what matters. */
+    if (id == COLUMN_TOTAL || is_of_one_call(id))
+        verdict = judge_durations(scope, id, least / 2, change);
+    else if (is_tally(id) && !is_partly_probed(diff, scope))
+        verdict = VERDICT_REAL;
+    return estimated && verdict == VERDICT_REAL ? VERDICT_UNTESTED : verdict;
 }
 
 struct change diff_change(const struct diff *diff, const struct diff_scope *scope,
-                          const struct diff_column *column, double noise)
+                          const struct diff_column *column, double least)
 {
     struct change change = {.share = NAN};
 
     for (int side = 0; side < DIFF_SIDES; side++)
         if (scope->rows[side])
             change.figures[side] =
-                column_figure(&column->sides[side], diff->profiles[side], scope->rows[side]);
+                whole_figure(&column->sides[side], diff->profiles[side], scope->rows[side]);
 
     struct figure before = change.figures[DIFF_BEFORE], after = change.figures[DIFF_AFTER];
     if (before.certainty == FIGURE_UNKNOWN || after.certainty == FIGURE_UNKNOWN)
@@ -128,7 +117,7 @@ struct change diff_change(const struct diff *diff, const struct diff_scope *scop
         return change;
     }
     change.share = before.value > 0 ? (after.value - before.value) / before.value : INFINITY;
-    change.verdict = judge(diff, scope, column->sides[DIFF_AFTER].id, &change, noise);
+    change.verdict = judge(diff, scope, column->sides[DIFF_AFTER].id, least, &change);
     return change;
 }
 
@@ -148,11 +137,16 @@ struct short_text diff_format_share(double share)
 char *diff_describe(const struct diff_column *column, const struct change *change)
 {
     const struct column *own = &column->sides[DIFF_AFTER];
+    AUTO_FREE char *advice =
+        change->calls_needed
+            ? mem_printf(", with too few calls to be sure; record at least %s on each side",
+                         text_count(change->calls_needed).text)
+            : mem_strdup("");
 
-    return mem_printf("%s %s -> %s (%s)", own->name,
+    return mem_printf("%s %s -> %s (%s)%s", own->name,
                       column_format(own->unit, change->figures[DIFF_BEFORE], false).text,
                       column_format(own->unit, change->figures[DIFF_AFTER], false).text,
-                      diff_format_share(change->share).text);
+                      diff_format_share(change->share).text, advice);
 }
 
 static int compare_text(const char *a, const char *b)
@@ -170,18 +164,22 @@ static int compare_rows(const void *left, const void *right)
     return order ? order : COMPARE(a->kind, b->kind);
 }
 
-static double total_moved(const struct diff_scope *scope)
+static double total_moved(const struct diff *diff, const struct diff_scope *scope)
 {
-    const struct row *before = scope->rows[DIFF_BEFORE], *after = scope->rows[DIFF_AFTER];
+    double totals[DIFF_SIDES] = {0};
 
-    return fabs((after ? (double)after->total.wall_ns : 0) -
-                (before ? (double)before->total.wall_ns : 0));
+    for (int side = 0; side < DIFF_SIDES; side++)
+        if (scope->rows[side])
+            totals[side] =
+                whole_figure(&fixed_columns[COLUMN_TOTAL], diff->profiles[side], scope->rows[side])
+                    .value;
+    return fabs(totals[DIFF_AFTER] - totals[DIFF_BEFORE]);
 }
 
 static int compare_scopes(const void *left, const void *right)
 {
     const struct diff_scope *a = left, *b = right;
-    int order = COMPARE(total_moved(b), total_moved(a));
+    int order = COMPARE(b->moved_ns, a->moved_ns);
 
     return order ? order : strcmp(a->title, b->title);
 }
@@ -202,12 +200,12 @@ static void match_scopes(struct diff *diff)
                     : at[1] == hit[1].count
                         ? -1
                         : compare_rows(&hit[0].items[at[0]], &hit[1].items[at[1]]);
-        struct diff_scope scope = {
-            {order <= 0 ? hit[0].items[at[0]++] : NULL, order >= 0 ? hit[1].items[at[1]++] : NULL},
-            NULL};
+        struct diff_scope scope = {.rows = {order <= 0 ? hit[0].items[at[0]++] : NULL,
+                                            order >= 0 ? hit[1].items[at[1]++] : NULL}};
         enum diff_side side = order >= 0 ? DIFF_AFTER : DIFF_BEFORE;
 
         scope.title = profile_title(diff->profiles[side], scope.rows[side]);
+        scope.moved_ns = total_moved(diff, &scope);
         vec_push(&diff->scopes, scope);
     }
     vec_sort(&diff->scopes, compare_scopes);

@@ -17,6 +17,7 @@ enum verdict {
     VERDICT_SAME,
     VERDICT_NOISE,    /* too small, or within the spread of the calls */
     VERDICT_UNTESTED, /* large enough, but there is no spread to judge it by */
+    VERDICT_UNSURE,   /* twice or half at least, but too few calls show it */
     VERDICT_REAL,
 };
 
@@ -24,6 +25,7 @@ struct change {
     struct figure figures[DIFF_SIDES];
     double share; /* of the figure before; infinite if that was 0, and NAN if unknown */
     enum verdict verdict;
+    uint64_t calls_needed; /* on each side, if more calls would settle it; else 0 */
 };
 
 /* A counter may have another index on each side, or none. */
@@ -34,6 +36,7 @@ struct diff_column {
 struct diff_scope {
     const struct row *rows[DIFF_SIDES]; /* NULL on the side where it was never hit */
     char *title;
+    double moved_ns; /* how far its total did */
 };
 
 struct diff_failure {
@@ -56,8 +59,10 @@ struct diff {
 void diff_build(struct diff *diff);
 void diff_free(struct diff *diff);
 
+/* A move of less than the share `least` is noise. Sums of a scope that was probed for part of the
+ * run are scaled up, as estimates. */
 struct change diff_change(const struct diff *diff, const struct diff_scope *scope,
-                          const struct diff_column *column, double noise);
+                          const struct diff_column *column, double least);
 
 /* "p99 1.00 ms -> 2.00 ms (+100%)". The caller frees it. */
 char *diff_describe(const struct diff_column *column, const struct change *change);

@@ -118,12 +118,38 @@ static bool is_past(const struct diff_rule *rule, double value)
     return rule->below ? value < rule->amount : value > rule->amount;
 }
 
+/* The rule's own amount says what is too small to matter. */
+static double least_share(const struct diff_rule *rule, const struct diff *diff,
+                          const struct diff_scope *scope, const struct diff_column *column)
+{
+    if (rule->kind == RULE_SHARE)
+        return fabs(rule->amount);
+    double before = diff_change(diff, scope, column, INFINITY).figures[DIFF_BEFORE].value;
+    return before > 0 ? fabs(rule->amount) / before : 0;
+}
+
+/* A reader who sees the figure double and the gate pass should be told why. */
+static void explain_pass(const struct diff_rule *rule, struct diff *diff,
+                         const struct diff_scope *scope, const struct diff_column *column,
+                         const struct change *change)
+{
+    if (change->share < 1 && change->share > -0.5)
+        return;
+    AUTO_FREE char *moved = diff_describe(column, change);
+    AUTO_FREE char *text = text_clean(rule->text);
+    vec_push(&diff->warnings,
+             mem_printf("'%s' passes though %s %s, since chance explains that; %s", text,
+                        scope->title, moved,
+                        column->sides[DIFF_AFTER].id == COLUMN_MAX
+                            ? "to fail on one slow call, give a limit such as 'max>20ms'"
+                            : "more calls would make the test sharper"));
+}
+
 /* False if the scope has no figure to judge. */
 static bool judge(const struct diff_rule *rule, struct diff *diff, const struct diff_scope *scope,
                   const struct diff_column *column)
 {
-    /* The rule's own amount says what is too small to matter. */
-    struct change change = diff_change(diff, scope, column, 0);
+    struct change change = diff_change(diff, scope, column, least_share(rule, diff, scope, column));
     struct figure before = change.figures[DIFF_BEFORE], after = change.figures[DIFF_AFTER];
     const struct column *own = &column->sides[DIFF_AFTER];
     char *reason = NULL;
@@ -134,10 +160,12 @@ static bool judge(const struct diff_rule *rule, struct diff *diff, const struct 
     if (rule->kind == RULE_LIMIT) {
         if (is_past(rule, after.value))
             reason = mem_printf("%s is %s", own->name, column_format(own->unit, after, false).text);
-    } else if (change.verdict != VERDICT_NOISE &&
-               is_past(rule,
+    } else if (is_past(rule,
                        rule->kind == RULE_SHARE ? change.share : after.value - before.value)) {
-        reason = diff_describe(column, &change);
+        if (change.verdict == VERDICT_NOISE)
+            explain_pass(rule, diff, scope, column, &change);
+        else
+            reason = diff_describe(column, &change);
     }
     if (reason)
         vec_push(&diff->failures, (struct diff_failure){rule->text, scope, reason});

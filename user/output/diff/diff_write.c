@@ -16,7 +16,8 @@ enum status {
 };
 
 static const char *const status_names[STATUS_COUNT] = {"changed", "new", "vanished", "unchanged"};
-static const char *const verdict_names[] = {"unknown", "same", "noise", "untested", "real"};
+static const char *const verdict_names[] = {"unknown",  "same",   "noise",
+                                            "untested", "unsure", "real"};
 
 static bool is_main(enum column_id id)
 {
@@ -80,6 +81,8 @@ static void write_figures(FILE *out, const struct diff *diff, const struct diff_
         if (change.verdict > VERDICT_SAME)
             fprintf(out, " %9s  %s", diff_format_share(change.share).text,
                     verdict_names[change.verdict]);
+        if (change.verdict == VERDICT_UNSURE)
+            fprintf(out, ": needs %s calls", text_count(change.calls_needed).text);
         fputc('\n', out);
     }
 }
@@ -90,10 +93,10 @@ static void write_brief(FILE *out, const struct diff *diff, const struct diff_sc
     enum diff_side side = scope->rows[DIFF_AFTER] ? DIFF_AFTER : DIFF_BEFORE;
 
     for (size_t i = 0; i < ARRAY_LEN(shown); i++) {
-        const struct column *column = &fixed_columns[shown[i]];
+        const struct diff_column *column = &diff->columns.items[shown[i]];
 
-        write_figure(out, column->unit,
-                     column_figure(column, diff->profiles[side], scope->rows[side]));
+        write_figure(out, column->sides[side].unit,
+                     diff_change(diff, scope, column, diff->noise).figures[side]);
     }
     fprintf(out, "  %s\n", scope->title);
 }
@@ -169,6 +172,9 @@ static json_t *json_scope(const struct diff *diff, const struct diff_scope *scop
 
         if (before.certainty == FIGURE_ESTIMATE || after.certainty == FIGURE_ESTIMATE)
             json_object_set_new(figure, "estimated", json_true());
+        if (change.calls_needed)
+            json_object_set_new(figure, "calls_needed",
+                                json_integer((json_int_t)change.calls_needed));
         json_object_set_new(own->id == COLUMN_COUNTER  ? counters
                             : own->id == COLUMN_METRIC ? metrics
                                                        : object,
