@@ -126,3 +126,11 @@ def test_the_last_scopes_before_a_signal_arrive(lab, target, markers, how):
     tracer = lab.trace("-p", target.pid, *markers)
     target.cue("flood 10")
     assert tracer.stop(how).calls() == {"flood": 10}
+
+
+@pytest.mark.parametrize("cc", ["g++", "clang++"])
+def test_a_scope_across_co_await(lab, markers, cc):
+    program = lab.build("coroutines.cpp", "-std=c++20", cc=cc)
+    cues = ["here 10", "orphaned 10", "reused 10", "elsewhere 10"]
+    report = lab.stat(*markers, "--", program, cues=cues)
+    assert report.all_counts() == {"request": {"calls": 60}, "reply": {"calls": 60}}

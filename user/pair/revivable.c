@@ -45,6 +45,18 @@ static void forget(struct pairer *pairer, struct frame *frame)
     frame_free(pairer, frame);
 }
 
+/* Coroutines that had the same memory in turn can be given up in any order, but ends are matched in
+ * the order of their begins. Returns the frame that this one follows in the ring. */
+static struct frame *began_before(struct frame *newest, const struct frame *frame)
+{
+    struct frame *older = newest;
+
+    if (frame->block && frame_begin_ns(newest->rule_inner) <= frame_begin_ns(frame))
+        while (frame_begin_ns(older) > frame_begin_ns(frame))
+            older = older->rule_outer;
+    return older;
+}
+
 static void remember(struct pairer *pairer, struct frame *frame)
 {
     if (pairer->waiting.count + pairer->expired.count == PAIR_MAX_REVIVABLE)
@@ -52,10 +64,11 @@ static void remember(struct pairer *pairer, struct frame *frame)
 
     struct place place = frame_place(frame);
     struct frame *newest = map_get(&pairer->revivable, place.a, place.b);
-    frame->rule_outer = newest ? newest : frame;
-    frame->rule_inner = newest ? newest->rule_inner : frame;
+    frame->rule_outer = newest ? began_before(newest, frame) : frame;
+    frame->rule_inner = newest ? frame->rule_outer->rule_inner : frame;
     frame->rule_outer->rule_inner = frame->rule_inner->rule_outer = frame;
-    map_put(&pairer->revivable, place.a, place.b, frame);
+    if (!newest || !frame->block || frame_begin_ns(frame) >= frame_begin_ns(newest))
+        map_put(&pairer->revivable, place.a, place.b, frame);
 
     frame->revivable = true;
     frame->expired_ns = 0;
@@ -81,8 +94,8 @@ void stack_abandon_all(struct pairer *pairer, struct stack *stack, const struct 
         outer = frame->outer;
         if (scope && frame->scope != scope)
             continue;
-        /* A fiber can outlive the thread that it last ran on. */
-        if (outcome == CALL_UNWOUND && frame->rule == MATCH_ORDERED)
+        /* A fiber or a coroutine can outlive the thread that it last ran on. */
+        if (outcome == CALL_UNWOUND && (frame->rule == MATCH_ORDERED || frame->block))
             stack_unwind(pairer, stack, frame);
         else
             frame_free(pairer, stack_drop(pairer, stack, frame, outcome));
