@@ -82,6 +82,34 @@ def test_symbols_by_debug_link(lab):
     assert lab.stat("-f", "hidden", "--", binary).calls() == {"hidden": 12}
 
 
+@pytest.mark.parametrize(
+    "root, place", [("empty", "jail/bin"), ("jail", "jail/bin"), ("jail", "jail/usr/lib/debug/bin")]
+)
+def test_a_debug_link_after_chroot(lab, root, place):
+    (lab.dir / "empty").mkdir()
+    binary = lab.build("binaries/jailed.c", name="jail/bin/jailed")
+    debug = lab.dir / place / "jailed.debug"
+    binaries.split_debug(binary, debug)
+    check("objcopy", f"--add-gnu-debuglink={debug}", binary)
+    target = lab.start(binary, root)
+    tracer = lab.trace("-p", target.pid, "-f", "work")
+    target.cue()
+    assert tracer.stop().calls() == {"work": 1}
+
+
+@pytest.mark.parametrize("linker", ["lld", "gold"])
+def test_folded_functions_are_one_row_that_says_so(lab, linker):
+    flags = ("-ffunction-sections", f"-fuse-ld={linker}", "-Wl,--icf=all")
+    binary = lab.build("binaries/folded.c", *flags)
+    report = lab.stat("-f", "save_user", "--by", "user", "--", binary)
+    assert report.calls() == {"7": 3, "8": 100}
+    assert "shares its code with ping" in report.scope("save_user", group="7")["note"]
+    report = lab.stat("-f", "ping", "-f", "save_user", "--", binary)
+    assert report.calls() == {"ping": 103}
+    assert "shares its code with save_user" in report.scope("ping")["note"]
+    assert list(report.scope("ping")["slowest"][0]["args"]) == ["peer", "retval"]
+
+
 def test_cxx_names(lab):
     selectors = functions("shop::price", "shop::label", "shop::twice", "shop::Cart::size() const")
     selectors += functions("shop::Cart::operator[]", "shop::Cart::operator()", "_ZN4shop4CartC?Ev")
@@ -116,6 +144,26 @@ def test_go_names_and_arguments(lab, flags):
     selectors = ("-f", "main.(*Cart).Add", "--by", "str(arg1)", "-f", "main.c*")
     report = lab.stat(*selectors, "--", lab.build_go("binaries/names.go", *flags))
     assert report.calls() == {"apple": 5, "pear": 4, "main.count": 9}
+
+
+def test_a_go_package_with_a_dot_in_its_name(lab):
+    (lab.dir / "yaml.v3").mkdir()
+    (lab.dir / "go.mod").write_text("module shop\n")
+    (lab.dir / "yaml.v3/yaml.go").write_text("package yaml\n//go:noinline\nfunc Load() {}\n")
+    (lab.dir / "main.go").write_text('package main\nimport "shop/yaml.v3"\nfunc main() { yaml.Load() }')
+    binary = lab.build_go(lab.dir / "main.go", "-trimpath")
+    for name in ("shop/yaml.v3.Load", "shop/yaml%2ev3.Load"):
+        assert lab.stat("-f", name, "--", binary).calls() == {"shop/yaml.v3.Load": 1}
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has long nops")
+def test_usdt_on_long_nops(lab):
+    binary = lab.build("binaries/long_nops.c")
+    report = lab.stat("-u", "nop:*", "--by", "arg0", "--", binary)
+    names = ("five", "ten", "five_in_leaf", "one_and_five_in_leaf")
+    counts = {(row["name"], row["group"]): row["count"] for row in report["instants"]}
+    assert counts == {(f"nop:{n}", g): 100 if "leaf" in n else 50 for n in names for g in "01"}
+    assert report.stdout == check(binary)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the operands are x86-64's")

@@ -2,10 +2,12 @@
 
 #include "base/map.h"
 #include "elf/binary_private.h"
+#include "elf/demangle.h"
 #include "elf/dwarf/sections.h"
 #include "elf/dwarf/types.h"
 
 #include <dwarf.h>
+#include <string.h>
 
 #define MAX_DEPTH 200
 /* What libdw touches and allocates for one large C++ file. */
@@ -19,11 +21,13 @@ struct unit_range {
 struct source {
     struct binary *binary;
     struct dwarf_sections sections;
+    bool may_walk_all;             /* the budget allows it, and it is yet to be done */
     VEC(struct unit_range) ranges; /* by address */
     struct map typed;  /* the walked units that describe types, which those of -g1 do not */
     struct map walked; /* by unit */
     /* Of the units walked so far. A function is known by the entry that its copies refer to. */
     struct map bodies;  /* address: Dwarf_Die */
+    struct map folded;  /* symbol's hash: Dwarf_Die of one that has no code, or another's */
     struct map inlined; /* function: Dwarf_Die */
     struct map present; /* function: any */
 };
@@ -93,6 +97,7 @@ struct source *source_open(struct binary *binary, size_t function_count, uint64_
         source->sections = dwarf_sections_open(own ? binary->fd : binary->debug_fd);
     if (source->sections.dwarf)
         index_units(source);
+    source->may_walk_all = elf && reading_cost(elf, UINT32_MAX) <= budget_bytes;
     return source;
 }
 
@@ -106,6 +111,7 @@ void source_close(struct source *source)
     map_free(&source->typed);
     map_free(&source->present);
     map_free_values(&source->bodies);
+    map_free_values(&source->folded);
     map_free_values(&source->inlined);
     free(source);
 }
@@ -114,6 +120,19 @@ static void remember(struct map *map, uint64_t key, const Dwarf_Die *die)
 {
     if (!map_get(map, key, 0))
         map_put(map, key, 0, mem_copy(die, sizeof *die));
+}
+
+static const char *symbol_of(Dwarf_Die *function)
+{
+    Dwarf_Attribute attribute;
+
+    return dwarf_formstring(dwarf_attr_integrate(function, DW_AT_linkage_name, &attribute))
+               ?: dwarf_diename(function);
+}
+
+static uint64_t hash_of(const char *symbol)
+{
+    return map_hash(MAP_HASH_START, symbol, strlen(symbol));
 }
 
 static void note_entry(struct source *source, Dwarf_Die *die, int tag)
@@ -128,10 +147,15 @@ static void note_entry(struct source *source, Dwarf_Die *die, int tag)
         return;
     }
     for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
-        if (start && binary_is_code(source->binary, start)) {
-            remember(&source->bodies, start, die);
+        bool is_code = start && binary_is_code(source->binary, start);
+        const char *symbol;
+
+        if (is_code)
             map_put(&source->present, key_of(&origin), 0, source);
-        }
+        if (is_code && !map_get(&source->bodies, start, 0))
+            remember(&source->bodies, start, die);
+        else if ((symbol = symbol_of(die)))
+            remember(&source->folded, hash_of(symbol), die);
     }
 }
 
@@ -220,19 +244,52 @@ bool source_unit_at(struct source *source, uint64_t vaddr, Dwarf_Die *unit)
     return range;
 }
 
-static bool find_body(struct source *source, uint64_t vaddr, Dwarf_Die *entry)
+static void walk_all(struct source *source)
+{
+    vec_each (range, &source->ranges)
+        walk_unit(source, whole_unit(range));
+    source->may_walk_all = false;
+}
+
+/* The constructors of a C++ class have several symbols for one entry. */
+static bool is_same_function(const char *symbol, const char *other)
+{
+    if (!symbol || !other || strcmp(symbol, other) == 0)
+        return true;
+    AUTO_FREE char *name = name_demangle(symbol, true);
+    AUTO_FREE char *other_name = name_demangle(other, true);
+    return strcmp(name, other_name) == 0;
+}
+
+static bool is_shared(const struct binary *binary, uint64_t vaddr)
+{
+    size_t count;
+    const struct binary_function *all = binary_functions(binary, &count);
+    const struct binary_function *first = binary_function_at(binary, vaddr);
+
+    return first && first + 1 < all + count && first[1].vaddr == vaddr;
+}
+
+/* Where a linker folded functions into one, each keeps an entry with its own names and types. */
+static bool find_body(struct source *source, uint64_t vaddr, const char *symbol, Dwarf_Die *entry)
 {
     const struct unit_range *range = range_at(source, vaddr);
 
     if (range)
         walk_unit(source, whole_unit(range));
-    const Dwarf_Die *found = map_get(&source->bodies, vaddr, 0);
-    if (found)
-        *entry = *found;
-    return found;
+    Dwarf_Die *found = map_get(&source->bodies, vaddr, 0);
+    if (!found)
+        return false;
+    if (is_shared(source->binary, vaddr) && !is_same_function(symbol, symbol_of(found))) {
+        if (source->may_walk_all && !map_get(&source->folded, hash_of(symbol), 0))
+            walk_all(source);
+        found = map_get(&source->folded, hash_of(symbol), 0) ?: found;
+    }
+    *entry = *found;
+    return true;
 }
 
-struct source_place source_find(struct source *source, uint64_t vaddr)
+struct source_place source_find(struct source *source, uint64_t vaddr, const char *symbol)
 {
     struct source_place place = {0};
     struct go_function go;
@@ -244,7 +301,7 @@ struct source_place source_find(struct source *source, uint64_t vaddr)
     struct unit_range *range = range_at(source, vaddr);
     if (!range)
         return place;
-    if (find_body(source, vaddr, &function)) {
+    if (find_body(source, vaddr, symbol, &function)) {
         function = entry_origin(function);
         place.inlined = map_get(&source->inlined, key_of(&function), 0);
         if (!place.file)
@@ -259,9 +316,11 @@ struct source_place source_find(struct source *source, uint64_t vaddr)
     return place;
 }
 
-bool source_function_entry(struct source *source, uint64_t vaddr, Dwarf_Die *entry)
+bool source_function_entry(struct source *source, const struct binary_function *function,
+                           Dwarf_Die *entry)
 {
-    return find_body(source, vaddr, entry) && map_get(&source->typed, (uintptr_t)entry->cu, 0);
+    return find_body(source, function->vaddr, function->symbol, entry) &&
+           map_get(&source->typed, (uintptr_t)entry->cu, 0);
 }
 
 void source_each_inlined(struct source *source,
@@ -269,17 +328,13 @@ void source_each_inlined(struct source *source,
                                        const struct source_place *place),
                          void *context)
 {
-    vec_each (range, &source->ranges)
-        walk_unit(source, whole_unit(range));
+    walk_all(source);
     map_each (entry, &source->inlined) {
-        Dwarf_Attribute attribute;
-
         if (map_get(&source->present, entry->a, 0))
             continue;
-        const char *symbol =
-            dwarf_formstring(dwarf_attr_integrate(entry->value, DW_AT_linkage_name, &attribute));
+        const char *symbol = symbol_of(entry->value);
         struct source_place place = place_of(entry->value, true);
-        if (symbol || (symbol = dwarf_diename(entry->value)))
+        if (symbol)
             visit(context, symbol, &place);
     }
 }

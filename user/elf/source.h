@@ -20,12 +20,13 @@ void source_close(struct source *source);
 /* The unit that describes the code at `vaddr`; valid until source_close(). */
 bool source_unit_at(struct source *source, uint64_t vaddr, Dwarf_Die *unit);
 
-/* The text is valid until source_close(). */
-struct source_place source_find(struct source *source, uint64_t vaddr);
+/* `symbol`, which may be NULL, chooses among functions that share the address. The text is valid
+ * until source_close(). */
+struct source_place source_find(struct source *source, uint64_t vaddr, const char *symbol);
 
-/* The entry of the function that starts at `vaddr`, for elf/dwarf/signature.h. False unless it has
- * its parameters and their types. */
-bool source_function_entry(struct source *source, uint64_t vaddr, Dwarf_Die *entry);
+/* For elf/dwarf/signature.h. False unless the entry has its parameters and their types. */
+bool source_function_entry(struct source *source, const struct binary_function *function,
+                           Dwarf_Die *entry);
 
 /* Visits the functions that exist only inlined into others, some of them more than once. */
 void source_each_inlined(struct source *source,

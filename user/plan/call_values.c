@@ -32,7 +32,7 @@ struct call_values call_values_open(struct binary *binary, const struct binary_f
 
     /* An IFUNC's entry would be its resolver's. */
     if (source && !(function->flags & FUNCTION_IFUNC) &&
-        source_function_entry(source, function->vaddr, &entry)) {
+        source_function_entry(source, function, &entry)) {
         values.signature = mem_resize(NULL, 1, sizeof *values.signature);
         signature_read(&entry, binary_arch(binary), function, values.signature);
     }

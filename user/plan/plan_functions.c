@@ -196,7 +196,7 @@ static uint32_t add_scope(struct planner *planner, const struct call_values *val
                           const struct decoded_function *decoded, const struct selector *selector,
                           struct source *source)
 {
-    struct source_place place = source_find(source, decoded->vaddr);
+    struct source_place place = source_find(source, decoded->vaddr, values->function->symbol);
     AUTO_FREE char *name = name_of(planner->binary, values->function, selector);
     AUTO_FREE char *note = note_of(values, decoded, place.inlined);
     size_t tail_count = decoded->code.tail_callees.count;

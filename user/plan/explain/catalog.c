@@ -153,7 +153,7 @@ static void find_parameters(struct source *source, struct catalog_entry *entry)
     Dwarf_Die described;
 
     entry->has_signature = !(entry->function->flags & FUNCTION_IFUNC) &&
-                           source_function_entry(source, entry->function->vaddr, &described);
+                           source_function_entry(source, entry->function, &described);
     if (entry->has_signature)
         entry->result_type = signature_describe(&described, add_parameter, entry);
 }
@@ -221,7 +221,7 @@ static void visit_function(const struct function_listing *listing,
         if (entry.patch_known)
             entry.unpatchable = listing->unpatchable ?: why_unpatchable(listing, function);
     } else {
-        struct source_place place = source_find(source, function->vaddr);
+        struct source_place place = source_find(source, function->vaddr, function->symbol);
 
         name = planner_skipped_name(binary, function);
         bare.name = name;
