@@ -1,0 +1,41 @@
+"""Stacks on older kernels, where a kprobe sees a wait end, and on arm64."""
+
+from sampled import longest, passes, running, select, share
+from test_kernels import every_guest
+
+
+def trace(guest, options, *steps):
+    guest.run("printf '%s\\n' " + " ".join(f"'{step}'" for step in steps) + " >/steps")
+    return guest.stat(options, "causes </steps")
+
+
+@every_guest
+def test_running_stacks(guest):
+    steps = ("shares 100", "signal 100", "clocks 100", "generated 100")
+    stacks = running(trace(guest, "--stacks", *steps))
+    for path in (
+        ("shares", "heavy", "churn"),
+        ("signalled", "handler", "heavy"),
+        ("clocks", "read_clock"),
+        ("generated", "[jit]", "heavy"),
+    ):
+        assert share(stacks, "main", *path, complete=True) > 0.1, path
+    assert share(stacks, complete=True) > 0.95
+
+
+@every_guest
+def test_waits_and_wakers(guest):
+    report = trace(guest, "--stacks", "mutex 600", "sleep 300")
+    calls = report.scope("request")["slowest"]
+    locked, slept = (longest(select(call["stacks"], state="blocked")) for call in calls[:2])
+    assert locked["wait"] == "futex" and passes(locked, "main", "save") and locked["complete"]
+    assert locked["waker"]["thread"] == "flusher" and passes(locked["waker"], "write_batch")
+    assert (slept["wait"], slept["waker"]["thread"]) == ("clock_nanosleep", "timer interrupt")
+
+
+@every_guest
+def test_a_deadlock(guest):
+    report = trace(guest, "--stacks -d 2s", "deadlock 0", "sleep 3000")
+    (circle,) = report["deadlocks"]
+    threads = {thread["name"]: thread for thread in report["threads"] if thread["tid"] in circle}
+    assert passes(threads["debitor"], "debit") and passes(threads["creditor"], "credit")
