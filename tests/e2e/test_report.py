@@ -35,6 +35,15 @@ def test_the_sample_of_version_1(lab):
     assert found.scope("step")["total_ns"] == 72_000
 
 
+def test_the_sample_of_version_2(lab):
+    found = report(lab, ROOT / "tests/samples/version-2.scopetop")
+    assert found.counts("save") == {"calls": 6}
+    assert found.scope("hot")["coverage"] == pytest.approx(1 / 3, abs=0.001)
+    wait = found.scope("save")["slowest"][0]["stacks"][0]
+    assert (wait["wait"], wait["time_ns"], wait["waker"]["thread"]) == ("futex", 38e6, "flusher")
+    assert found["deadlocks"] == [[100, 101]]
+
+
 @pytest.mark.parametrize(
     "filters, counts",
     [
@@ -131,7 +140,7 @@ def test_standard_input(lab, path):
 def test_bad_input_loses_nothing(lab, path):
     before, out = path.read_bytes(), lab.dir / "out"
     out.write_text("kept")
-    (lab.dir / "newer").write_bytes(before[:12] + b"\2" + before[13:])
+    (lab.dir / "newer").write_bytes(before[:12] + b"\xff" + before[13:])
     (lab.dir / "empty").touch()
     for args, status, words in [
         ([path, "/bin/sh", "-o", out], 1, "not a scopetop recording"),

@@ -2,6 +2,8 @@
  * Since no mutation passes a checksum, it is also cut into payloads, which get sound chunks. */
 #include "fuzz.h"
 #include "profile/profile.h"
+#include "profile/stacks/findings.h"
+#include "profile/stacks/tree.h"
 #include "recording/recording.h"
 #include "recording/writer.h"
 
@@ -28,6 +30,19 @@ static void check(void *context, const struct event *event)
     event_put(&checker->next, event);
 }
 
+static void look_at_stacks(const struct profile *profile)
+{
+    struct findings findings = findings_of(profile);
+    struct stack_tree *tree = stack_tree_new(&(struct tree_shape){.kernel = true});
+
+    REQUIRE(stack_tree_update(tree, profile));
+    vec_each (row, &profile->rows)
+        if ((*row)->slowest_count)
+            free(findings_explain_call(profile, *row, (*row)->slowest));
+    stack_tree_free(tree);
+    findings_free(&findings);
+}
+
 static void replay(FILE *file)
 {
     struct recording *recording;
@@ -42,6 +57,7 @@ static void replay(FILE *file)
     while (recording_step(recording, (struct event_sink){.put = check, .context = &checker}))
         continue;
     REQUIRE(checker.stopped);
+    look_at_stacks(profile);
     recording_close(recording);
     pair_free(pairer);
     profile_free(profile);

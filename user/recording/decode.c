@@ -2,6 +2,7 @@
 
 #include "base/macros.h"
 #include "base/vec.h"
+#include "recording/descriptions.h"
 #include "recording/stack_records.h"
 #include "stream/event_copy.h"
 #include "stream/hits.h"
@@ -44,7 +45,7 @@ struct chunk_decoder {
     uint8_t flags;        /* the same */
     bool skip_probe, costs_known;
     VEC(struct seen_scope) scopes; /* by the file's id; the capacity is the count */
-    VEC(uint64_t) tails;
+    struct scope_reading scope;
     struct map threads;
     struct stack_reading stacks;
     struct event *start, stop;
@@ -53,40 +54,6 @@ struct chunk_decoder {
     uint8_t shape_sizes[256];
     struct short_hit memo[1 << MEMO_BITS];
 };
-
-static void get_run(struct cursor *in, struct run_info *run)
-{
-    run->host = get_text_or_null(in);
-    run->kernel = get_text_or_null(in);
-    run->command_line = get_text_or_null(in);
-    run->target = get_text_or_null(in);
-    run->epoch_ns = get_number(in);
-    run->sample_hz = get_at_most(in, UINT32_MAX);
-    run->counter_count = get_at_most(in, EVENT_MAX_COUNTERS);
-    for (uint32_t i = 0; i < run->counter_count; i++) {
-        run->counters[i].name = get_text(in);
-        run->counters[i].missing = get_text_or_null(in);
-    }
-}
-
-static void get_costs(struct cursor *in, struct event *event)
-{
-    uint32_t count = get_at_most(in, COST_COUNT);
-
-    event->type = EVENT_COSTS;
-    for (uint32_t i = 0; i < count; i++) {
-        event->costs.before_ns[i] = get_at_most(in, UINT32_MAX);
-        event->costs.after_ns[i] = get_at_most(in, UINT32_MAX);
-    }
-}
-
-static void get_thread(struct cursor *in, struct event *event)
-{
-    event->type = EVENT_THREAD;
-    event->thread.pid = get_at_most(in, UINT32_MAX);
-    event->thread.name = get_text_or_null(in);
-    event->thread.process_name = get_text_or_null(in);
-}
 
 static bool is_bad(const struct chunk_decoder *decoder)
 {
@@ -100,46 +67,11 @@ static inline struct seen_scope *find_scope(const struct chunk_decoder *decoder,
     return known ? &decoder->scopes.items[id] : NULL;
 }
 
-static void get_conditions(struct cursor *in, struct scope_info *info, struct scope_filter *filters)
-{
-    info->flags &= ~RECORDING_SCOPE_CONDITIONS;
-    info->result_count = get_at_most(in, info->arg_count);
-    info->filter_count = get_at_most(in, SCOPE_MAX_FILTERS);
-    info->filters = filters;
-    for (uint32_t i = 0; i < info->filter_count; i++) {
-        filters[i].arg = get_at_most(in, SCOPE_MAX_ARGS - 1);
-        filters[i].comparison = get_at_most(in, COMPARE_COUNT - 1);
-        filters[i].value = get_text_or_null(in);
-    }
-}
-
 /* Delivers the description unless it is known. Returns NULL if it is malformed. */
-static struct seen_scope *get_scope(struct chunk_decoder *decoder, struct event *event)
+static struct seen_scope *learn_scope(struct chunk_decoder *decoder, struct event *event)
 {
-    struct cursor *in = &decoder->records;
-    uint32_t id = get_at_most(in, RECORDING_MAX_SCOPES - 1);
-    struct scope_info info = {0};
-    struct scope_filter filters[SCOPE_MAX_FILTERS];
+    uint32_t id = get_scope(&decoder->records, &decoder->scope);
 
-    info.kind = get_at_most(in, SCOPE_KIND_COUNT - 1);
-    info.flags = get_at_most(in, UINT32_MAX);
-    info.name = get_text_or_null(in);
-    info.category = get_text_or_null(in);
-    info.source_file = get_text_or_null(in);
-    info.source_line = get_at_most(in, UINT32_MAX);
-    info.note = get_text_or_null(in);
-    info.arg_count = get_at_most(in, SCOPE_MAX_ARGS);
-    for (uint32_t i = 0; i < info.arg_count; i++)
-        info.arg_names[i] = get_text_or_null(in);
-    info.group_arg = get_at_most(in, SCOPE_MAX_ARGS);
-    if (info.flags & RECORDING_SCOPE_CONDITIONS)
-        get_conditions(in, &info, filters);
-    info.code = get_number(in);
-    info.tail_count = get_at_most(in, RECORDING_MAX_TAILS);
-    decoder->tails.count = 0;
-    while (decoder->tails.count < info.tail_count && !in->bad)
-        vec_push(&decoder->tails, get_number(in));
-    info.tail_codes = info.tail_count ? decoder->tails.items : NULL;
     if (is_bad(decoder))
         return NULL;
 
@@ -150,7 +82,7 @@ static struct seen_scope *get_scope(struct chunk_decoder *decoder, struct event 
         struct event described = *event;
         described.type = EVENT_SCOPE;
         described.scope = scope->id;
-        described.info = &info;
+        described.info = &decoder->scope.info;
         event_put(&decoder->sink, &described);
     }
     return scope;
@@ -159,9 +91,7 @@ static struct seen_scope *get_scope(struct chunk_decoder *decoder, struct event 
 static void change_scope(struct chunk_decoder *decoder, struct seen_scope *scope,
                          struct event *event, enum event_type type)
 {
-    scope->state |= type == EVENT_SCOPE_MOVED      ? RECAP_MOVED
-                    : type == EVENT_SCOPE_DETACHED ? RECAP_DETACHED
-                                                   : 0;
+    scope->state = recap_state_after(scope->state, type);
     event->type = type;
     event->scope = scope->id;
     event_put(&decoder->sink, event);
@@ -398,12 +328,14 @@ static bool get_fields(struct chunk_decoder *decoder, struct event *event)
         decoder->thread = NULL;
         return true;
     case EVENT_SCOPE:
-        get_scope(decoder, event);
+        learn_scope(decoder, event);
         return false;
     case EVENT_SCOPE_MOVED:
     case EVENT_SCOPE_DETACHED:
     case EVENT_SCOPE_PAUSED:
     case EVENT_SCOPE_RESUMED:
+    case EVENT_SCOPE_PATCHED:
+    case EVENT_SCOPE_UNPATCHED:
         scope = find_scope(decoder, get_at_most(in, UINT32_MAX));
         if (scope && !is_bad(decoder))
             change_scope(decoder, scope, event, event->type);
@@ -440,6 +372,21 @@ static bool get_fields(struct chunk_decoder *decoder, struct event *event)
     }
 }
 
+/* Delivers the changes of state that were in chunks which are gone. */
+static void get_scope_recap(struct chunk_decoder *decoder)
+{
+    struct event event = {0};
+    struct seen_scope *scope = learn_scope(decoder, &event);
+    uint64_t state = get_number(&decoder->records);
+
+    for (size_t i = 0; scope && !is_bad(decoder) && i < ARRAY_LEN(scope_changes); i++) {
+        const struct scope_change *change = &scope_changes[i];
+
+        if ((state ^ scope->state) & change->bit && change->sets == !!(state & change->bit))
+            change_scope(decoder, scope, &event, change->type);
+    }
+}
+
 static void get_recap(struct chunk_decoder *decoder, unsigned tag)
 {
     struct cursor *in = &decoder->records;
@@ -457,13 +404,7 @@ static void get_recap(struct chunk_decoder *decoder, unsigned tag)
         event.tid = decoder->thread->tid;
         known = &decoder->thread->described;
     } else if (tag == RECORD_RECAP_SCOPE) {
-        struct seen_scope *scope = get_scope(decoder, &event);
-        uint64_t missed = scope ? get_number(in) & ~(uint64_t)scope->state : 0;
-
-        if (missed & RECAP_MOVED)
-            change_scope(decoder, scope, &event, EVENT_SCOPE_MOVED);
-        if (missed & RECAP_DETACHED)
-            change_scope(decoder, scope, &event, EVENT_SCOPE_DETACHED);
+        get_scope_recap(decoder);
     } else {
         in->bad = true;
     }
@@ -597,7 +538,7 @@ void chunk_decoder_free(struct chunk_decoder *decoder)
         return;
     map_free_values(&decoder->threads);
     vec_free(&decoder->scopes);
-    vec_free(&decoder->tails);
+    vec_free(&decoder->scope.tails);
     stack_reading_free(&decoder->stacks);
     free(decoder->start);
     free(decoder);

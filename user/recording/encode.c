@@ -1,6 +1,7 @@
 #include "recording/encode.h"
 
 #include "base/vec.h"
+#include "recording/descriptions.h"
 #include "recording/stack_records.h"
 #include "stream/event_copy.h"
 
@@ -26,7 +27,7 @@ struct encoder {
     struct column records, numbers;
     struct known_thread *thread; /* of the last record */
     uint64_t chunk;              /* counts up from 1 */
-    uint64_t hits, begin_ns, latest_ns, flush_ns;
+    uint64_t hits, samples, begin_ns, latest_ns, flush_ns;
     uint32_t counter_count;
     VEC(struct known_scope) scopes;
     struct map threads;
@@ -37,76 +38,6 @@ struct encoder {
     ZSTD_CCtx *zstd;
     VEC(uint8_t) frame;
 };
-
-static void put_run(struct column *out, const struct run_info *run, const char *command_line)
-{
-    put_text(out, run->host);
-    put_text(out, run->kernel);
-    put_text(out, command_line);
-    put_text(out, run->target);
-    put_number(out, run->epoch_ns);
-    put_number(out, run->sample_hz);
-    put_number(out, run->counter_count);
-    for (uint32_t i = 0; i < run->counter_count; i++) {
-        put_text(out, run->counters[i].name);
-        put_text(out, run->counters[i].missing);
-    }
-}
-
-static void put_costs(struct column *out, const struct event *event)
-{
-    put_number(out, COST_COUNT);
-    for (int i = 0; i < COST_COUNT; i++) {
-        put_number(out, event->costs.before_ns[i]);
-        put_number(out, event->costs.after_ns[i]);
-    }
-}
-
-static void put_conditions(struct column *out, const struct scope_info *info)
-{
-    put_number(out, info->result_count);
-    put_number(out, info->filter_count);
-    for (uint32_t i = 0; i < info->filter_count; i++) {
-        put_number(out, info->filters[i].arg);
-        put_number(out, info->filters[i].comparison);
-        put_text(out, info->filters[i].value);
-    }
-}
-
-static void put_scope(struct column *out, uint32_t id, const struct scope_info *info)
-{
-    uint32_t tails =
-        info->tail_count < RECORDING_MAX_TAILS ? info->tail_count : RECORDING_MAX_TAILS;
-    bool conditions = info->result_count || info->filter_count;
-
-    put_number(out, id);
-    put_number(out, info->kind);
-    put_number(out, info->flags | (conditions ? RECORDING_SCOPE_CONDITIONS : 0));
-    put_text(out, info->name);
-    put_text(out, info->category);
-    put_text(out, info->source_file);
-    put_number(out, info->source_line);
-    put_text(out, info->note);
-    put_number(out, info->arg_count);
-    for (uint32_t i = 0; i < info->arg_count; i++)
-        put_text(out, info->arg_names[i]);
-    put_number(out, info->group_arg);
-    if (conditions)
-        put_conditions(out, info);
-    put_number(out, info->code);
-    put_number(out, tails);
-    for (uint32_t i = 0; i < tails; i++) {
-        reserve(out, 0);
-        put_number(out, info->tail_codes[i]);
-    }
-}
-
-static void put_thread(struct column *out, const struct event *event)
-{
-    put_number(out, event->thread.pid);
-    put_text(out, event->thread.name);
-    put_text(out, event->thread.process_name);
-}
 
 static void begin_chunk(struct encoder *encoder)
 {
@@ -232,12 +163,21 @@ static inline void put_probe(struct encoder *encoder, const struct event *event)
     encoder->hits++;
 }
 
+static bool changes_scope(const struct event *event)
+{
+    for (size_t i = 0; i < ARRAY_LEN(scope_changes); i++)
+        if (scope_changes[i].type == event->type)
+            return true;
+    return false;
+}
+
+/* The switch has no default, so that a new type of event does not compile without its record. */
 static void put_other(struct encoder *encoder, const struct event *event)
 {
     struct column *out = &encoder->records;
 
     stack_records_describe(&encoder->stacks, encoder->chunk, out, event);
-    if (event->type == EVENT_SCOPE_PAUSED || event->type == EVENT_SCOPE_RESUMED)
+    if (changes_scope(event))
         mention_scope(encoder, event->scope);
     if (diagnostic_name(event->code)) {
         put_tag(out, RECORD_CODE);
@@ -272,6 +212,8 @@ static void put_other(struct encoder *encoder, const struct event *event)
     case EVENT_SCOPE_DETACHED:
     case EVENT_SCOPE_PAUSED:
     case EVENT_SCOPE_RESUMED:
+    case EVENT_SCOPE_PATCHED:
+    case EVENT_SCOPE_UNPATCHED:
         put_number(out, event->scope);
         break;
     case EVENT_START:
@@ -292,8 +234,21 @@ static void put_other(struct encoder *encoder, const struct event *event)
         put_text(out, event->skipped.name);
         put_text(out, event->skipped.reason);
         break;
-    default:
+    case EVENT_STACK_SAMPLE:
+    case EVENT_THREAD_LIST:
+    case EVENT_STACK_LOSS:
         stack_records_put(out, &encoder->numbers, event, &encoder->last_sample_ns);
+        encoder->samples += event->type == EVENT_STACK_SAMPLE;
+        break;
+    case EVENT_THREAD_END: /* no fields */
+    case EVENT_TICK:
+    case EVENT_STOP:
+    case EVENT_STACK_TAKEN:
+    case EVENT_STACK_TICK:
+    case EVENT_PROBE: /* never here */
+    case EVENT_HITS:
+    case EVENT_FRAME:
+    case EVENT_STACK:
         break;
     }
 }
@@ -313,8 +268,6 @@ static void free_thread(struct known_thread *thread)
 /* Keeps what later chunks must repeat. */
 static void remember(struct encoder *encoder, const struct event *event)
 {
-    bool changes_scope = event->type == EVENT_SCOPE_MOVED || event->type == EVENT_SCOPE_DETACHED;
-
     if (event->type == EVENT_START) {
         replace(&encoder->start, event);
         encoder->counter_count = event->run->counter_count;
@@ -333,9 +286,10 @@ static void remember(struct encoder *encoder, const struct event *event)
         struct known_scope *scope = &encoder->scopes.items[event->scope];
         free(scope->info);
         *scope = (struct known_scope){scope_info_copy(event->info), encoder->chunk, 0};
-    } else if (changes_scope && event->scope < encoder->scopes.count) {
-        encoder->scopes.items[event->scope].state |=
-            event->type == EVENT_SCOPE_MOVED ? RECAP_MOVED : RECAP_DETACHED;
+    } else if (changes_scope(event) && event->scope < encoder->scopes.count) {
+        uint8_t *state = &encoder->scopes.items[event->scope].state;
+
+        *state = recap_state_after(*state, event->type);
     }
 }
 
@@ -405,11 +359,12 @@ void encoder_flush(struct encoder *encoder)
     compress(encoder, &out, &encoder->records, ZSTD_e_flush);
     compress(encoder, &out, &encoder->numbers, ZSTD_e_end);
 
-    struct chunk chunk = {out.dst, out.pos, encoder->hits, encoder->begin_ns, encoder->latest_ns};
+    struct chunk chunk = {
+        out.dst, out.pos, encoder->hits, encoder->begin_ns, encoder->latest_ns, encoder->samples};
     encoder->records.at = encoder->records.start;
     encoder->numbers.at = encoder->numbers.start;
     encoder->thread = NULL;
-    encoder->hits = encoder->last_sample_ns = 0;
+    encoder->hits = encoder->samples = encoder->last_sample_ns = 0;
     encoder->chunk++;
     encoder->sink.put(encoder->sink.context, &chunk);
 }

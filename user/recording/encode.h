@@ -8,6 +8,7 @@ struct chunk {
     size_t size;
     uint64_t hits;             /* probe hits in it, lost ones too */
     uint64_t begin_ns, end_ns; /* the stream's latest time before it, and after */
+    uint64_t samples;          /* of stacks */
 };
 
 struct chunk_sink {

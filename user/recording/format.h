@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "base/mem.h"
 #include "stream/event.h"
 
 #include <string.h>
@@ -69,7 +70,29 @@ enum probe_field {
 enum recap_state {
     RECAP_MOVED = 1 << 0,
     RECAP_DETACHED = 1 << 1,
+    RECAP_PAUSED = 1 << 2,
+    RECAP_PATCHED = 1 << 3,
 };
+
+/* The events that change a scope's state. Each has the scope's id as its one field. */
+static const struct scope_change {
+    enum event_type type;
+    enum recap_state bit;
+    bool sets;
+} scope_changes[] = {
+    {EVENT_SCOPE_MOVED, RECAP_MOVED, true},        {EVENT_SCOPE_PATCHED, RECAP_PATCHED, true},
+    {EVENT_SCOPE_UNPATCHED, RECAP_PATCHED, false}, {EVENT_SCOPE_PAUSED, RECAP_PAUSED, true},
+    {EVENT_SCOPE_RESUMED, RECAP_PAUSED, false},    {EVENT_SCOPE_DETACHED, RECAP_DETACHED, true},
+};
+
+static inline uint8_t recap_state_after(uint8_t state, enum event_type type)
+{
+    for (const struct scope_change *change = scope_changes;
+         change < scope_changes + ARRAY_LEN(scope_changes); change++)
+        if (change->type == type)
+            state = change->sets ? state | change->bit : state & ~change->bit;
+    return state;
+}
 
 /* What a thread's records are differences from. It starts at 0 in each chunk. */
 struct thread_base {

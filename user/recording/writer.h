@@ -28,6 +28,7 @@ int recording_writer_check(const struct recording_writer *writer, struct error *
 
 struct recording_size {
     uint64_t bytes, hits;
+    uint64_t samples; /* of stacks */
 };
 
 /* What has reached the file. */

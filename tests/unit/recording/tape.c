@@ -43,6 +43,43 @@ static void put_scope(FILE *out, const struct scope_info *info)
     TEXTS(info->name, info->category, info->source_file, info->note);
     put_texts(out, info->arg_names, info->arg_count);
     put_numbers(out, info->tail_codes, info->tail_count);
+    NUMBERS(info->result_count);
+    for (uint32_t i = 0; i < info->filter_count; i++) {
+        NUMBERS(info->filters[i].arg, info->filters[i].comparison);
+        TEXTS(info->filters[i].value);
+    }
+}
+
+static void put_stack(FILE *out, const struct stack_table *table, uint32_t id)
+{
+    const struct described *stack = stack_table_stack(table, id);
+
+    NUMBERS(stack && stack->event->stack.info.complete);
+    for (uint32_t i = 0; stack && i < stack->event->stack.info.depth; i++) {
+        const struct frame_info *frame =
+            &stack_table_frame(table, stack->event->stack.info.frames[i])->event->frame.info;
+
+        TEXTS(frame->function, frame->file, frame->module);
+        NUMBERS(frame->line, frame->kind, frame->inlined, frame->probe_cost);
+    }
+}
+
+static void put_sample(FILE *out, const struct stack_table *table, const struct thread_sample *s)
+{
+    NUMBERS(s->pid, s->tid, s->end_ns, s->length_ns, s->weight_ns, s->state, s->under_way);
+    TEXTS(s->thread_name, s->wait, s->waker);
+    put_stack(out, table, s->stack);
+    put_stack(out, table, s->waker_stack);
+}
+
+static void put_threads(FILE *out, const struct stack_table *table, const struct event *e)
+{
+    for (const struct thread_report *t = e->threads.items; t < e->threads.items + e->threads.count;
+         t++) {
+        NUMBERS(t->pid, t->tid, t->state, t->waited_ns, t->held_by);
+        TEXTS(t->name, t->wait);
+        put_stack(out, table, t->stack);
+    }
 }
 
 static void transcribe(void *context, const struct event *e)
@@ -50,14 +87,19 @@ static void transcribe(void *context, const struct event *e)
     struct transcript *transcript = context;
     FILE *out = transcript->file;
 
-    NUMBERS(e->type, e->tid, e->time_ns);
+    /* A recording repeats these as it needs, so they are written out where they are used. */
+    if (e->type == EVENT_FRAME || e->type == EVENT_STACK) {
+        stack_table_put(&transcript->stacks, e);
+        return;
+    }
+    NUMBERS(e->type, e->tid, e->time_ns, e->flags, e->code);
     if (e->type == EVENT_PROBE) {
         put_probe(out, e, transcript->counter_count);
     } else if (e->type == EVENT_OFF_CPU) {
         NUMBERS(e->off_cpu.blocked_ns, e->off_cpu.runqueue_ns);
     } else if (e->type == EVENT_SAMPLE || e->type == EVENT_WARNING || e->type == EVENT_NOTICE) {
         TEXTS(e->text);
-    } else if (e->type == EVENT_LOSS) {
+    } else if (e->type == EVENT_LOSS || e->type == EVENT_STACK_LOSS) {
         NUMBERS(e->lost);
     } else if (e->type == EVENT_THREAD) {
         NUMBERS(e->thread.pid);
@@ -65,8 +107,13 @@ static void transcribe(void *context, const struct event *e)
     } else if (e->type == EVENT_SCOPE) {
         NUMBERS(e->scope);
         put_scope(out, e->info);
-    } else if (e->type == EVENT_SCOPE_MOVED || e->type == EVENT_SCOPE_DETACHED) {
+    } else if (e->type == EVENT_SCOPE_MOVED || e->type == EVENT_SCOPE_DETACHED ||
+               e->type >= EVENT_SCOPE_PAUSED) {
         NUMBERS(e->scope);
+    } else if (e->type == EVENT_STACK_SAMPLE) {
+        put_sample(out, &transcript->stacks, e->sample);
+    } else if (e->type == EVENT_THREAD_LIST) {
+        put_threads(out, &transcript->stacks, e);
     } else if (e->type == EVENT_START) {
         transcript->counter_count = e->run->counter_count;
         NUMBERS(e->run->epoch_ns, e->run->sample_hz);
@@ -102,6 +149,7 @@ void transcript_free(struct transcript *transcript)
 {
     fclose(transcript->file);
     free(transcript->text);
+    stack_table_free(&transcript->stacks);
 }
 
 struct tape tape_new(void)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "recording/writer.h"
+#include "stream/stack_table.h"
 #include "tests/unit/profile/scene.h"
 
 #include <stdio.h>
@@ -12,6 +13,7 @@ struct transcript {
     char *text;
     size_t size;
     uint32_t counter_count;
+    struct stack_table stacks;
 };
 
 /* `transcript` must not move afterwards. */

@@ -63,8 +63,12 @@ static void tell_written(const struct recorder *recorder, const char *name,
                      text_count(counts.kept).text, text_count(counts.seen).text,
                      text_duration((double)recorder->settings->slower_than_ns).text);
     }
-    message_note("wrote %s events to %s (%.1f %s)", text_count(size.hits).text, name,
-                 (double)size.bytes / (large ? 1 << 20 : 1 << 10), large ? "MB" : "KB");
+    AUTO_FREE char *events = mem_printf("%s events", text_count(size.hits).text);
+    AUTO_FREE char *stacks =
+        mem_printf("%s%s stacks", size.hits ? " and " : "", text_count(size.samples).text);
+    message_note("wrote %s%s to %s (%.1f %s)", size.hits || !size.samples ? events : "",
+                 size.samples ? stacks : "", name, (double)size.bytes / (large ? 1 << 20 : 1 << 10),
+                 large ? "MB" : "KB");
 }
 
 static int stream_started(void *context, struct session *session, struct error *err)

@@ -2,6 +2,8 @@
  * after that. So the samples inside scopes are logged, and a call's are looked up by time. */
 #include "profile/stacks/stacks_state.h"
 
+#include <string.h>
+
 /* At this many, the older half goes, but for those of the slowest calls. */
 #define MAX_LOGGED 262144
 
@@ -11,11 +13,17 @@ static int compare_ends(const void *a, const void *b)
                    ((const struct logged_sample *)b)->end_ns);
 }
 
-static bool is_inside(const struct node *scope, const struct row *row)
+/* The thread of a fiber or a goroutine does other work too while the call lasts. */
+static bool is_inside(const struct stacks_state *state, const struct stack_sum *sum,
+                      const struct row *row)
 {
-    while (scope && scope->row != row)
-        scope = scope->parent;
-    return scope != NULL;
+    for (const struct node *scope = sum->scope; scope; scope = scope->parent)
+        if (scope->row == row)
+            return true;
+    for (uint32_t i = 0; state->has_results && i < sum->stack->depth; i++)
+        if (strcmp(sum->stack->frames[i]->function, row->name) == 0)
+            return true;
+    return false;
 }
 
 struct log_range {
@@ -109,8 +117,8 @@ struct stack_parts stacks_of_call(const struct stack_profile *stacks, const stru
                                   const struct slow_call *call)
 {
     struct stack_parts parts = {0};
-    struct log_range range =
-        stacks ? range_of((const struct stacks_state *)stacks, call) : (struct log_range){0};
+    const struct stacks_state *state = (const struct stacks_state *)stacks;
+    struct log_range range = stacks ? range_of(state, call) : (struct log_range){0};
 
     if (range.first == range.end)
         return parts;
@@ -119,7 +127,7 @@ struct stack_parts stacks_of_call(const struct stack_profile *stacks, const stru
     for (const struct logged_sample *sample = range.first; sample < range.end; sample++) {
         uintptr_t place = (uintptr_t)map_get(&places, (uintptr_t)sample->sum, 0);
 
-        if (!is_inside(sample->sum->scope, row))
+        if (!is_inside(state, sample->sum, row))
             continue;
         if (!place) {
             vec_push(&parts, (struct stack_part){sample->sum, 0});
