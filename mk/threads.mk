@@ -10,6 +10,7 @@ THREAD_TESTS += \
 	test_pairing.py::test_end_on_another_thread \
 	test_processes.py::test_cgroup_across_a_restart \
 	test_processes.py::test_dlopen_after_the_attach \
+	test_readers.py \
 	test_record.py::test_last \
 	test_record.py::test_report_agrees_with_stat \
 	test_serve.py::test_bad_clients_delay_nothing \

@@ -1,9 +1,10 @@
 """What /proc shows of a process, without asking scopetop."""
 
 import functools
+import signal
 from pathlib import Path
 
-from harness import check, need
+from harness import check, need, wait_until
 
 LONG_NOP = bytes.fromhex("662e0f1f84")
 
@@ -75,3 +76,11 @@ def _function_range(binary, name, version):
 
 def is_probed(pid, binary, function):
     return not patched(pid, binary).isdisjoint(function_range(binary, function))
+
+
+def while_stopped(tracer, action):
+    tracer.send_signal(signal.SIGSTOP)
+    tasks = Path(f"/proc/{tracer.pid}/task")
+    wait_until(lambda: all(state(task.name) in "TD" for task in tasks.iterdir()), "the tracer to stop")
+    action()
+    tracer.send_signal(signal.SIGCONT)

@@ -3,12 +3,11 @@
 import json
 import os
 import re
-import signal
 from pathlib import Path
 
 import pytest
 from harness import Report, need, wait_until
-from procfs import state
+from procfs import while_stopped
 
 MARKS = ("-m", "*:mark")
 
@@ -16,14 +15,6 @@ MARKS = ("-m", "*:mark")
 @pytest.fixture
 def binary(lab):
     return lab.build("hazards.c")
-
-
-def while_stopped(tracer, action):
-    tracer.send_signal(signal.SIGSTOP)
-    tasks = Path(f"/proc/{tracer.pid}/task")
-    wait_until(lambda: all(state(task.name) in "TD" for task in tasks.iterdir()), "the tracer to stop")
-    action()
-    tracer.send_signal(signal.SIGCONT)
 
 
 def has_copied_code(pid):

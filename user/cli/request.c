@@ -86,8 +86,13 @@ const struct option_spec measure_options[] = {
      "How a function's end is seen. 'fast' uses the kernel's return probe, which can crash a "
      "program that throws or switches stacks.",
      OPTION_CHOICE(struct trace_request, returns, return_modes)},
-    {"buffer", 0, "SIZE", "Total size of the rings, as in 64MB. Raise it if events are lost.",
+    {"buffer", 0, "SIZE",
+     "Total size of the rings, as in 64MB. Raise it if a burst of events is lost.",
      FIELD(option_size, session.buffer_bytes)},
+    {"readers", 0, "N",
+     "How many threads may read batched events, each from a ring of its own: 1, 2, 4 or 8. By "
+     "default one for every four CPUs.",
+     FIELD(option_count, session.readers)},
     {0},
 };
 
@@ -157,6 +162,9 @@ int request_finish(struct trace_request *request, const struct command *command,
         return message_usage(command, "--user needs a command to start, after --");
     if (started && !started[0])
         return message_usage(command, "no command follows --");
+    if (request->session.readers > SESSION_MAX_READERS ||
+        request->session.readers & (request->session.readers - 1))
+        return message_usage(command, "--readers must be 1, 2, 4 or 8");
     if (request->sample_hz > MAX_SAMPLE_HZ)
         return message_usage(command, "--sample: at most %d Hz; 997 suits most programs",
                              MAX_SAMPLE_HZ);

@@ -168,9 +168,8 @@ static bool trace_and_report(struct run *run)
     if (!traced || !reported)
         message_error("%s", traced ? report_err.text : err.text);
     else if (run->lost && !hooks->profile)
-        message_warning(
-            "%s events were lost, so the counts are too low; raise --buffer, or trace less",
-            text_count(run->lost).text);
+        message_warning("%s events were lost, so the counts are too low",
+                        text_count(run->lost).text);
     else if (!run->saw_event && !run->lost)
         explain_silence(run);
     return traced && reported;

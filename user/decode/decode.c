@@ -99,6 +99,7 @@ void decode_loss(struct decoder *decoder, const struct decode_thread *thread, ui
 {
     uint64_t time_ns = thread->last_ns ? thread->last_ns : decoder->start_ns;
 
+    decoder->totals.lost += lost;
     event_put(
         &decoder->sink,
         &(struct event){.type = EVENT_LOSS, .tid = thread->tid, .time_ns = time_ns, .lost = lost});
@@ -111,6 +112,7 @@ void decode_gap(struct decoder *decoder, uint32_t tid, const struct gap *gap, ui
     if (!thread)
         thread =
             describe_thread(decoder, &(struct thread_record){.head.tid = tid, .pid = gap->pid});
+    thread->lane = NULL;
     if (gap->open)
         decode_loss(decoder, thread, gap->lost + decode_drop_parts(thread));
     decode_merge_parts(decoder, thread);
@@ -121,8 +123,17 @@ void decode_gap(struct decoder *decoder, uint32_t tid, const struct gap *gap, ui
 
 void decode_finish(struct decoder *decoder)
 {
-    map_each (entry, &decoder->threads)
-        decode_merge_parts(decoder, entry->value);
+    map_each (entry, &decoder->threads) {
+        struct decode_thread *thread = entry->value;
+
+        thread->lane = NULL;
+        decode_merge_parts(decoder, thread);
+    }
+}
+
+struct decode_totals decode_totals(const struct decoder *decoder)
+{
+    return decoder->totals;
 }
 
 /* ---- Hits. ---- */
@@ -184,7 +195,7 @@ static void decode_hit(struct decoder *decoder, struct decode_thread *thread,
                           .time_ns = hit->head.time_ns,
                           .probe.counters = counters_size ? (const void *)(hit + 1) : NULL};
 
-    decode_count(&site->hits, 1);
+    decoder->totals.received++;
     if (hit->head.type == RECORD_MARKER) {
         decode_trapped_marker(decoder, thread, &event, hit, words, word_count);
         return;
@@ -220,7 +231,8 @@ static void decode_hit(struct decoder *decoder, struct decode_thread *thread,
     decode_deliver(decoder, thread, &event);
 }
 
-void decode_record(struct decoder *decoder, const void *record, size_t size)
+void decode_record(struct decoder *decoder, const struct reader_lane *lane, const void *record,
+                   size_t size)
 {
     static const size_t least_size[] = {
         [RECORD_HIT] = sizeof(struct hit_record),
@@ -241,6 +253,7 @@ void decode_record(struct decoder *decoder, const void *record, size_t size)
                                                                : find_thread(decoder, head->tid);
     if (!thread || head->type == RECORD_THREAD)
         return;
+    thread->lane = lane;
     if (head->type == RECORD_LOSS) {
         /* Parts without their sibling would pair wrongly, so they are lost with it. */
         decode_loss(decoder, thread,

@@ -37,15 +37,13 @@ struct decode_site {
     uint32_t scope;
     uint8_t role, event_flags;
     _Atomic uint8_t cost;
-    const struct probe_spec *_Atomic spec; /* set last: it publishes the fields above */
-    _Atomic uint64_t hits;
+    const struct probe_spec *_Atomic spec;         /* set last: it publishes the fields above */
     struct seen_addresses *_Atomic seen_addresses; /* NULL until somebody wants to know */
 };
 
 struct decode_options {
     struct decode_site *sites;   /* MAX_SITES of them */
     struct patch_ids *patch_ids; /* or NULL */
-    _Atomic uint64_t *batched_hits;
     const struct tick_clock *clock;
     uint32_t counter_count;
 };
@@ -62,8 +60,15 @@ void decode_set_window(struct decoder *decoder, uint64_t start_ns, uint64_t stop
 void decode_describe_own_scopes(struct decoder *decoder);
 void decode_add_marker(struct decoder *decoder, uint64_t marker_id, uint32_t scope, bool dynamic);
 
-/* `record` is aligned to 8 bytes. */
-void decode_record(struct decoder *decoder, const void *record, size_t size);
+/* `record` is aligned to 8 bytes. `lane` is that of the caller, who holds its lock, or NULL. */
+void decode_record(struct decoder *decoder, const struct reader_lane *lane, const void *record,
+                   size_t size);
+
+struct decode_totals {
+    uint64_t received, lost; /* probe hits */
+};
+
+struct decode_totals decode_totals(const struct decoder *decoder);
 
 /* Accounts for a thread that could not send its last loss, or its end. */
 void decode_gap(struct decoder *decoder, uint32_t tid, const struct gap *gap, uint64_t now_ns);

@@ -298,7 +298,7 @@ void decode_batch(struct decoder *decoder, struct decode_thread *thread,
     bool all_plain = count == (uint64_t)batch->events * SCOPETOP_HEAD_WORDS_;
     uint64_t present = all_plain ? batch->events : count_records(words, count);
 
-    decode_count(decoder->options.batched_hits, batch->events);
+    decoder->totals.received += present;
     /* What is missing was overwritten or unreadable, so it came before what is here. */
     if (present < batch->events)
         decode_loss(decoder, thread, batch->events - present + decode_drop_parts(thread));

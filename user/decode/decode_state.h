@@ -41,6 +41,7 @@ struct decoder {
     uint64_t start_ns, stop_ns;
     struct map threads, markers;
     struct decode_thread *last_thread;
+    struct decode_totals totals;
     struct decode_room rooms[LANE_COUNT];
 };
 
@@ -64,13 +65,6 @@ static inline uint64_t decode_frame(const struct decode_thread *thread, uint64_t
     uint64_t within = frame - thread->signal_stack;
 
     return within < thread->signal_stack_size ? within + 8 : frame;
-}
-
-/* For hit counts, which have one writer. */
-static inline void decode_count(_Atomic uint64_t *counter, uint64_t more)
-{
-    atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + more,
-                          memory_order_relaxed);
 }
 
 void decode_loss(struct decoder *decoder, const struct decode_thread *thread, uint64_t lost);

@@ -203,6 +203,11 @@ struct pair_observer profile_observer(struct profile *profile)
                                   .other = put_other};
 }
 
+void profile_settle(struct profile *profile)
+{
+    lanes_merge((struct profile_state *)profile);
+}
+
 static void reset_row(struct row *row)
 {
     sums_clear(&row->sums);

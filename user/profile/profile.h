@@ -113,6 +113,10 @@ void profile_free(struct profile *profile);
 /* For one pair_new(). A token is a struct node, which stays valid until profile_free(). */
 struct pair_observer profile_observer(struct profile *profile);
 
+/* Calls that several readers added side by side show only from the next EVENT_TICK, or from this.
+ */
+void profile_settle(struct profile *profile);
+
 /* Zeroes every figure; rows and nodes stay where they are. */
 void profile_reset(struct profile *profile);
 

@@ -64,7 +64,6 @@ struct profile_state {
     uint32_t limits_reached; /* a bit for each enum profile_limit */
     bool started, costs_seen, costs_lacking, warnings_cut;
     char loss_text[256];
-    bool ring_overflowed; /* rather than a hole in a recording, which has no thread */
 };
 
 enum profile_limit {

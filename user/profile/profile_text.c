@@ -74,12 +74,10 @@ void warnings_note_loss(struct profile_state *state, const struct event *loss)
     bool first = !state->loss_text[0];
 
     profile->lost_events += loss->lost;
-    state->ring_overflowed |= loss->tid != 0;
     snprintf(state->loss_text, sizeof state->loss_text,
-             "%s %s lost, so counts are too low and calls across a gap are untimed%s",
+             "%s %s lost, so counts are too low and calls across a gap are untimed",
              profile->lost_events ? text_count(profile->lost_events).text : "some",
-             profile->lost_events == 1 ? "event was" : "events were",
-             state->ring_overflowed ? "; raise --buffer, or trace fewer or colder scopes" : "");
+             profile->lost_events == 1 ? "event was" : "events were");
     if (first)
         append(profile, DIAG_EVENTS_LOST, state->loss_text);
 }

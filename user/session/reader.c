@@ -11,9 +11,14 @@
 
 #define POLL_NS (50 * NS_PER_MS)
 #define STEP_BYTES (512 << 10)
+/* Less than this is read sooner than a worker wakes, and one that is awake takes longer steps. */
+#define WORKER_BYTES (128 << 10)
+#define WORKER_STEPS 8
 /* How long a stamped event may take to reach its ring: a marker waits for the timer at worst. */
 #define TRAP_LAG_NS (50 * NS_PER_MS)
 #define BATCH_LAG_NS (200 * NS_PER_MS)
+
+_Static_assert(MAX_RINGS <= LANE_COUNT, "a worker for each ring");
 
 static uint64_t now_ns(const struct reader *reader)
 {
@@ -55,13 +60,15 @@ int reader_open(struct reader *reader, const struct reader_options *options, str
         (struct reader){.options = *options,
                         .sink = sink,
                         .ring_count = loaded->settings.ring_count,
+                        .cpu_count = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN),
+                        .overflow = {loaded->ring_bytes, loaded->settings.ring_count},
                         .wake_bytes = loaded->settings.wake_bytes,
                         .epoll_fd = epoll_create1(EPOLL_CLOEXEC),
                         .timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
                         .more_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    workers_init(&reader->workers);
     reader->decoder = decode_new(
         &(struct decode_options){.sites = options->sites,
-                                 .batched_hits = &reader->batched_hits,
                                  .clock = &reader->clock,
                                  .counter_count =
                                      loaded->counters ? counters_count(loaded->counters) : 0},
@@ -88,6 +95,7 @@ void reader_close(struct reader *reader)
 {
     if (!reader->decoder)
         return;
+    workers_close(&reader->workers);
     for (uint32_t i = 0; i < reader->ring_count; i++)
         ring_close(&reader->rings[i]);
     close(reader->epoll_fd);
@@ -143,6 +151,7 @@ static void begin_round(struct reader *reader, bool last)
     uint32_t gaps_ended = reader->options.programs->switches->gaps_ended;
 
     reader->in_round = true;
+    reader->unread_rings = (1U << reader->ring_count) - 1;
     reader->round_ns = now_ns(reader);
     if (reader->options.batch && reader->round_ns >= reader->clock.anchor.ns + 2 * POLL_NS)
         observe_clocks(reader);
@@ -175,22 +184,76 @@ static void end_round(struct reader *reader)
     }
 }
 
-static void decode_one(void *decoder, const void *record, size_t size)
+struct visit {
+    struct decoder *decoder;
+    const struct reader_lane *lane;
+};
+
+static void decode_one(void *context, const void *record, size_t size)
 {
-    decode_record(decoder, record, size);
+    const struct visit *visit = context;
+
+    decode_record(visit->decoder, visit->lane, record, size);
+}
+
+static void read_ring(void *context, const struct reader_lane *lane, uint32_t index)
+{
+    struct reader *reader = context;
+    struct ring *ring = &reader->rings[index];
+    uint32_t bit = 1U << index;
+
+    for (int left = lane ? WORKER_STEPS : 1; left && reader->unread_rings & bit; left--) {
+        uint64_t start = ring_start(ring);
+
+        if (ring_read(ring, reader->round_ends[index], STEP_BYTES, decode_one,
+                      &(struct visit){reader->decoder, lane}))
+            reader->unread_rings &= ~bit;
+        reader->bytes_read += ring_start(ring) - start;
+        /* Room is made only at the end of a read. */
+        if (ring_end(ring) - start + UINT64_C(2) * MAX_RECORD_BYTES > ring->size)
+            reader->overflow.full_rings |= bit;
+    }
+}
+
+/* Only batches are worked on outside the lock, and only by a sink that takes them whole. */
+static bool can_share_work(const struct reader *reader)
+{
+    return reader->options.batch && reader->sink.takes_hits;
 }
 
 /* Returns whether the round is over. */
 static bool advance_round(struct reader *reader)
 {
-    bool over = true;
+    uint32_t busy = 0;
 
     for (uint32_t i = 0; i < reader->ring_count; i++)
-        over &= ring_read(&reader->rings[i], reader->round_ends[i], STEP_BYTES, decode_one,
-                          reader->decoder);
-    if (over)
+        busy += reader->round_ends[i] - ring_start(&reader->rings[i]) >= WORKER_BYTES;
+    if (busy > 1 && can_share_work(reader))
+        workers_run(&reader->workers, busy, reader->ring_count, read_ring, reader);
+    else
+        for (uint32_t i = 0; i < reader->ring_count; i++)
+            read_ring(reader, NULL, i);
+    if (!reader->unread_rings)
         end_round(reader);
-    return over;
+    return !reader->unread_rings;
+}
+
+static void advise_on_losses(struct reader *reader, bool last)
+{
+    struct decode_totals totals = decode_totals(reader->decoder);
+    uint64_t lost = totals.lost + reader->homeless_losses;
+    double event_bytes = (double)reader->bytes_read / (double)(totals.received ?: 1);
+
+    reader->overflow.could_add_readers = can_share_work(reader) && reader->ring_count < MAX_RINGS &&
+                                         reader->ring_count * 2 < reader->cpu_count;
+    AUTO_FREE char *advice =
+        overflow_step(&reader->overflow, reader->round_ns,
+                      (uint64_t)((double)(lost - reader->lost_seen) * event_bytes), last);
+
+    reader->lost_seen = lost;
+    if (advice)
+        event_put(&reader->sink,
+                  &(struct event){.type = EVENT_WARNING, .code = DIAG_EVENTS_LOST, .text = advice});
 }
 
 bool reader_step(struct reader *reader)
@@ -205,6 +268,7 @@ bool reader_step(struct reader *reader)
         begin_round(reader, false);
 
     bool more = !advance_round(reader);
+    advise_on_losses(reader, false);
     for (uint32_t i = 0; i < reader->ring_count; i++)
         more |= ring_waiting(&reader->rings[i]) >= reader->wake_bytes;
     /* The target need not pay for waking a reader that is coming back anyway. */
@@ -223,4 +287,5 @@ void reader_finish(struct reader *reader)
     while (!advance_round(reader))
         ;
     decode_finish(reader->decoder);
+    advise_on_losses(reader, true);
 }

@@ -1,10 +1,13 @@
 /* Reads the event rings into the decoder, a bounded amount at a time, and says how far in time the
- * stream is complete. */
+ * stream is complete. When several rings are busy, each gets a worker for the length of a step, so
+ * between steps the sink is the caller's alone. */
 #pragma once
 
 #include "decode/decode.h"
 #include "linux/bpf/programs.h"
 #include "linux/bpf/rings.h"
+#include "session/overflow.h"
+#include "session/workers.h"
 #include "stream/event_queue.h"
 
 struct reader_options {
@@ -22,7 +25,7 @@ struct reader {
     struct decoder *decoder;
     struct tick_clock clock;
     struct ring rings[MAX_RINGS];
-    uint32_t ring_count;
+    uint32_t ring_count, cpu_count;
     uint64_t wake_bytes;
     int epoll_fd, timer_fd, more_fd;
 
@@ -30,11 +33,15 @@ struct reader {
     bool in_round;
     uint64_t round_ns, round_ends[MAX_RINGS];
     struct thread_gaps round_gaps;
+    uint32_t unread_rings; /* a bit for each */
+    struct workers workers;
 
     bool stopping;
     uint64_t start_ns, ticked_ns, homeless_losses;
     uint32_t gaps_ended;
-    _Atomic uint64_t batched_hits;
+
+    struct overflow overflow;
+    uint64_t bytes_read, lost_seen;
 };
 
 /* `reader` must not move afterwards. */

@@ -1,6 +1,7 @@
 /* A tracing session: finds the target, plans and attaches probes, and delivers the event stream.
  *
- * All calls come from one thread, and the sink is called only inside them. Planning, attaching and
+ * All calls come from one thread, and the sink is called only inside them, though one that
+ * `takes_hits` may then be called by several (stream/lane.h). Planning, attaching and
  * detaching run on the session's own threads, which block every signal, so no call but
  * session_start() and session_free() takes long. */
 #pragma once
@@ -11,6 +12,8 @@
 #include "stream/event.h"
 
 #include <sys/types.h>
+
+#define SESSION_MAX_READERS 8
 
 enum marker_mode {
     MARKERS_AUTO,
@@ -45,6 +48,7 @@ struct session_options {
     enum marker_mode markers;
     bool fast_returns;
     uint64_t buffer_bytes;
+    uint64_t readers;    /* up to SESSION_MAX_READERS */
     double max_overhead; /* a share: 0.05 */
     bool thread_states;  /* one EVENT_OFF_CPU for each switch */
     bool pick_hot;       /* with no selector and no markers, choose functions by sampling */

@@ -1,5 +1,6 @@
 #include "session/startup.h"
 
+#include "base/macros.h"
 #include "elf/notes/probe_notes.h"
 #include "linux/features.h"
 
@@ -12,6 +13,8 @@
 #define MOST_RING_BYTES (1 << 30)
 #define TRAP_BUFFER_BYTES (16 << 20)
 #define BATCH_BUFFER_BYTES (32 << 20)
+/* One thread can fill this in 10 ms, and a reader may wait nearly as long for a CPU. */
+#define BATCH_RING_BYTES (16 << 20)
 /* For what a view adds within its cap, and for a library that brings markers later. */
 #define SPARE_BUFFER_BYTES (8 << 20)
 #define MOST_PEEKED 4
@@ -25,13 +28,23 @@ static const char *why_not_batch(const struct session_options *options)
     return NULL;
 }
 
-static void choose_rings(uint64_t total_bytes, long cpus_a_ring, struct program_options *options)
+_Static_assert(SESSION_MAX_READERS == MAX_RINGS, "each has a ring");
+
+static uint32_t usual_ring_count(bool batch)
 {
+    /* A batch takes its ring's lock once for hundreds of events, and a burst needs the room. */
+    long cpus_a_ring = batch ? 4 : 1;
     uint32_t count = 1;
 
-    while (count < MAX_RINGS && count * cpus_a_ring < sysconf(_SC_NPROCESSORS_ONLN) &&
-           total_bytes / count / 2 >= LEAST_RING_BYTES)
+    while (count < MAX_RINGS && count * cpus_a_ring < sysconf(_SC_NPROCESSORS_ONLN))
         count *= 2;
+    return count;
+}
+
+static void choose_rings(uint64_t total_bytes, uint32_t count, struct program_options *options)
+{
+    while (count > 1 && total_bytes / count < LEAST_RING_BYTES)
+        count /= 2;
     options->ring_bytes = LEAST_RING_BYTES;
     while (options->ring_bytes < MOST_RING_BYTES && options->ring_bytes * 2 * count <= total_bytes)
         options->ring_bytes *= 2;
@@ -70,12 +83,14 @@ bool startup_may_have_markers(const struct session_options *options)
     return found;
 }
 
-static uint64_t usual_buffer_bytes(const struct session_options *options, bool batch)
+static uint64_t usual_buffer_bytes(const struct session_options *options, bool batch,
+                                   uint32_t rings)
 {
     if (!options->selection->selectors.count &&
         startup_stack_mode(options, false) == STACKS_WHOLE && !startup_may_have_markers(options))
         return SPARE_BUFFER_BYTES;
-    return batch ? BATCH_BUFFER_BYTES : TRAP_BUFFER_BYTES;
+    return batch ? max_u64(BATCH_BUFFER_BYTES, (uint64_t)rings * BATCH_RING_BYTES)
+                 : TRAP_BUFFER_BYTES;
 }
 
 enum stack_mode startup_stack_mode(const struct session_options *options, bool has_markers)
@@ -107,8 +122,8 @@ int startup_choose(const struct session_options *wanted, struct program_options 
     options->settings.stacks = startup_stack_mode(wanted, false);
     options->settings.follow_children = !wanted->no_children;
     options->settings.thread_states = wanted->thread_states;
-    /* A batch takes its ring's lock once for hundreds of events, and a burst needs the room. */
-    choose_rings(wanted->buffer_bytes ?: usual_buffer_bytes(wanted, batch), batch ? 4 : 1, options);
+    uint32_t rings = (uint32_t)wanted->readers ?: usual_ring_count(batch);
+    choose_rings(wanted->buffer_bytes ?: usual_buffer_bytes(wanted, batch, rings), rings, options);
     return 0;
 }
 

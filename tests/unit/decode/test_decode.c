@@ -23,7 +23,6 @@ struct rig {
     struct decoder *decoder;
     struct decode_site *sites;
     struct tick_clock clock;
-    _Atomic uint64_t batched;
     VEC(struct seen) seen;
     VEC(uint64_t) words;
     uint32_t events;
@@ -54,13 +53,11 @@ static int open_rig(void **state)
     ticks_observe(&rig->clock, (struct tick_pair){2, 1});
     ticks_observe(&rig->clock, (struct tick_pair){2000, 1000});
     rig->sites = mem_alloc(4, sizeof *rig->sites);
-    rig->decoder = decode_new(&(struct decode_options){.sites = rig->sites,
-                                                       .batched_hits = &rig->batched,
-                                                       .clock = &rig->clock},
+    rig->decoder = decode_new(&(struct decode_options){.sites = rig->sites, .clock = &rig->clock},
                               (struct event_sink){.put = keep, .context = rig});
     decode_add_marker(rig->decoder, MARKER_ID, 2, false);
     decode_add_marker(rig->decoder, DYNAMIC_ID, 3, true);
-    decode_record(rig->decoder, &thread, sizeof thread);
+    decode_record(rig->decoder, NULL, &thread, sizeof thread);
     return 0;
 }
 
@@ -95,7 +92,7 @@ static void send_with_words(struct rig *rig, const void *head, size_t head_size)
     memcpy(record, head, head_size);
     if (rig->words.count)
         memcpy(record + head_size, rig->words.items, size - head_size);
-    decode_record(rig->decoder, record, size);
+    decode_record(rig->decoder, NULL, record, size);
     rig->words.count = rig->events = 0;
 }
 
@@ -137,7 +134,7 @@ static void a_block_has_a_frame_and_a_key(void **state)
     assert_int_equal(event_at(rig, 2)->probe.frame, 0);
     /* On the signal stack, which lies higher, it is deeper all the same. */
     assert_in_range(event_at(rig, 3)->probe.frame, 1, 0x1000);
-    assert_int_equal(rig->batched, 4);
+    assert_int_equal(decode_totals(rig->decoder).received, 4);
 }
 
 static void a_batch_goes_as_one_array_of_what_is_in_the_window(void **state)
@@ -198,7 +195,7 @@ static void buffers_merge_by_time(void **state)
         send_batch(rig, RECORD_PART);
     }
     assert_int_equal(rig->seen.count, 0);
-    decode_record(rig->decoder, &(struct record_head){RECORD_MERGE, 0, TID, 0},
+    decode_record(rig->decoder, NULL, &(struct record_head){RECORD_MERGE, 0, TID, 0},
                   sizeof(struct record_head));
     for (size_t i = 0; i < 30; i++)
         assert_int_equal(event_at(rig, i)->time_ns, 100 + i);
@@ -211,7 +208,7 @@ static void a_part_is_lost_with_its_sibling(void **state)
 
     append(rig, 100, MARKER_ID, SCOPETOP_OP_INSTANT_, 0, NULL, 0);
     send_batch(rig, RECORD_PART);
-    decode_record(rig->decoder, &loss, sizeof loss);
+    decode_record(rig->decoder, NULL, &loss, sizeof loss);
     decode_finish(rig->decoder);
     assert_int_equal(rig->seen.count, 1);
     assert_int_equal(event_at(rig, 0)->lost, 10);
@@ -278,7 +275,7 @@ static void a_call_is_covered_once_its_caller_has_a_site(void **state)
     assert_int_equal(event_at(rig, 2)->flags, 0);
     assert_int_equal(event_at(rig, 3)->flags, EVENT_UNCOVERED);
     assert_int_not_equal(event_at(rig, 3)->probe.frame, 0x7000);
-    assert_int_equal(rig->sites[1].hits, 4);
+    assert_int_equal(decode_totals(rig->decoder).received, 4);
 }
 
 static void a_thread_that_could_not_report_is_accounted_for(void **state)

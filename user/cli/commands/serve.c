@@ -60,6 +60,7 @@ static int publish(void *context, struct session *session, struct error *err)
     if (http_server_is_due(run->server, now_ns)) {
         /* The request may have come after the last drain began. */
         session_drain(session);
+        profile_settle(run->profile);
         http_server_publish(run->server, run->profile, session_status(session).processes, now_ns);
     }
     return 0;

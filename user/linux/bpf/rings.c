@@ -46,9 +46,14 @@ uint64_t ring_end(const struct ring *ring)
     return atomic_load((_Atomic uint64_t *)ring->producer_page);
 }
 
+uint64_t ring_start(const struct ring *ring)
+{
+    return atomic_load((_Atomic uint64_t *)ring->consumer_page);
+}
+
 uint64_t ring_waiting(const struct ring *ring)
 {
-    return ring_end(ring) - atomic_load((_Atomic uint64_t *)ring->consumer_page);
+    return ring_end(ring) - ring_start(ring);
 }
 
 bool ring_read(struct ring *ring, uint64_t end, size_t most, ring_visitor *visit, void *context)

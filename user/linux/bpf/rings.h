@@ -27,6 +27,8 @@ void ring_close(struct ring *ring);
 
 /* The position after the last record reserved so far. */
 uint64_t ring_end(const struct ring *ring);
+/* The position of the next record to be read. */
+uint64_t ring_start(const struct ring *ring);
 uint64_t ring_waiting(const struct ring *ring);
 
 typedef void ring_visitor(void *context, const void *record, size_t size);

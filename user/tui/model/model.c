@@ -136,8 +136,7 @@ static void put(void *context, const struct event *event)
         break;
     case EVENT_LOSS:
         model->lost_uncounted |= !event->lost;
-        warn_once(model, "events were lost, so counts are too low; raise --buffer, or remove the "
-                         "busiest probes");
+        warn_once(model, "events were lost, so counts are too low");
         break;
     case EVENT_SKIPPED:
         note_skipped(model, event);
@@ -207,6 +206,7 @@ void model_advance(struct model *model, uint64_t now_ns)
 {
     const struct profile *profile = model->profile;
 
+    profile_settle(model->profile);
     model->now_ns = MAX(model->now_ns, now_ns);
     count_up(model->window_ns, model->now_ns - model->start_ns);
     count_up(model->events, profile->events);

@@ -102,6 +102,8 @@ static void put_measures(FILE *out, const struct trace_request *request)
         put_option(out, "--returns", "fast");
     if (options->buffer_bytes)
         fprintf(out, " --buffer %" PRIu64, options->buffer_bytes);
+    if (options->readers)
+        fprintf(out, " --readers %" PRIu64, options->readers);
     if (request->duration_ns)
         fprintf(out, " -d %.9gs", (double)request->duration_ns / NS_PER_S);
 }
