@@ -4,8 +4,6 @@
 #include "profile/stacks/findings.h"
 #include "profile/stacks/tree.h"
 
-#include <string.h>
-
 /* Many readers of JSON refuse deep nesting, so a deeper node has no children. */
 #define MOST_TREE_DEPTH 200
 
@@ -55,17 +53,17 @@ static json_t *stack_of(const struct stack_part *part)
     return object;
 }
 
-void stacks_json_add_call(json_t *object, const struct profile *profile, const struct row *row,
-                          const struct slow_call *call)
+void stacks_json_put_call(struct json_stream *json, const struct profile *profile,
+                          const struct row *row, const struct slow_call *call)
 {
     struct stack_parts parts = stacks_of_call(profile_stacks(profile), row, call);
     AUTO_FREE char *explanation = parts.count ? findings_explain_call(profile, row, call) : NULL;
-    json_t *stacks = json_array();
 
+    json_stream_text(json, "explanation", explanation);
+    json_stream_open(json, "stacks", '[');
     vec_each (part, &parts)
-        json_array_append_new(stacks, stack_of(part));
-    json_object_update_new(object,
-                           json_pack("{ss? so}", "explanation", explanation, "stacks", stacks));
+        json_stream_value(json, NULL, stack_of(part));
+    json_stream_close(json, ']');
     vec_free(&parts);
 }
 
@@ -142,31 +140,23 @@ static json_t *children_of(const struct tree_node *parent)
     return array;
 }
 
-/* Lists that may be very long are written an item at a time, each on one line. Takes `item` over.
- */
-static void write_item(FILE *out, size_t index, json_t *item)
-{
-    fputs(index ? ",\n    " : "\n    ", out);
-    json_dumpf(item, out, JSON_COMPACT);
-    json_decref(item);
-}
-
-static void write_threads(FILE *out, const struct stack_profile *stacks)
+static void put_threads(struct json_stream *json, const struct stack_profile *stacks)
 {
     for (size_t i = 0; i < stacks->threads.count; i++) {
         const struct thread_view *thread = &stacks->threads.items[i];
 
-        write_item(out, i,
-                   json_pack("{so so ss ss ss? so so sb so}", "pid", count_of(thread->pid), "tid",
-                             count_of(thread->tid), "name", thread->name, "state",
-                             thread_state_name(thread->state), "wait", thread->wait, "waited_ns",
-                             count_or_null(thread->waited_ns, thread->waited_ns), "held_by",
-                             count_or_null(thread->held_by, thread->held_by), "complete",
-                             thread->stack->complete, "frames", frames_of(thread->stack)));
+        json_stream_value(json, NULL,
+                          json_pack("{so so ss ss ss? so so sb so}", "pid", count_of(thread->pid),
+                                    "tid", count_of(thread->tid), "name", thread->name, "state",
+                                    thread_state_name(thread->state), "wait", thread->wait,
+                                    "waited_ns",
+                                    count_or_null(thread->waited_ns, thread->waited_ns), "held_by",
+                                    count_or_null(thread->held_by, thread->held_by), "complete",
+                                    thread->stack->complete, "frames", frames_of(thread->stack)));
     }
 }
 
-static void write_stacks(FILE *out, const struct stack_profile *stacks)
+static void put_stacks(struct json_stream *json, const struct stack_profile *stacks)
 {
     struct stack_parts parts = stacks_sorted(stacks, TIMES_WALL);
 
@@ -177,41 +167,37 @@ static void write_stacks(FILE *out, const struct stack_profile *stacks)
         json_object_update_new(object,
                                json_pack("{so so}", "samples", count_of(sum->samples), "longest_ns",
                                          count_or_null(sum->state != THREAD_CPU, sum->longest_ns)));
-        write_item(out, i, object);
+        json_stream_value(json, NULL, object);
     }
     vec_free(&parts);
 }
 
-static void write_tree(FILE *out, const struct profile *profile, const struct view *view)
+static void put_tree(struct json_stream *json, const struct profile *profile,
+                     const struct view *view)
 {
     struct stack_tree *tree =
         stack_tree_new(&(struct tree_shape){.kernel = true, .by_thread = view->split});
-    json_auto_t *nodes = children_of(stack_tree_update(tree, profile));
 
-    fputs(",\n  \"stack_tree\": ", out);
-    json_dumpf(nodes, out, JSON_COMPACT);
+    json_stream_value(json, "stack_tree", children_of(stack_tree_update(tree, profile)));
     stack_tree_free(tree);
 }
 
-void stacks_json_write(json_t *root, const struct profile *profile, const struct view *view,
-                       FILE *out)
+void stacks_json_put(struct json_stream *json, const struct profile *profile,
+                     const struct view *view)
 {
     const struct stack_profile *stacks = profile_stacks(profile);
 
-    json_object_update_new(root,
-                           json_pack("{so so so}", "sampling", sampling_of(stacks), "findings",
-                                     findings_as_json(profile), "deadlocks", deadlocks_of(stacks)));
-
-    AUTO_FREE char *members = json_dumps(root, JSON_INDENT(2));
-    fwrite(members, 1, strlen(members) - strlen("\n}"), out);
-    fputs(",\n  \"threads\": [", out);
+    json_stream_value(json, "sampling", sampling_of(stacks));
+    json_stream_value(json, "findings", findings_as_json(profile));
+    json_stream_value(json, "deadlocks", deadlocks_of(stacks));
+    json_stream_open(json, "threads", '[');
     if (stacks)
-        write_threads(out, stacks);
-    fputs("],\n  \"stacks\": [", out);
+        put_threads(json, stacks);
+    json_stream_close(json, ']');
+    json_stream_open(json, "stacks", '[');
     if (stacks)
-        write_stacks(out, stacks);
-    fputc(']', out);
+        put_stacks(json, stacks);
+    json_stream_close(json, ']');
     if (stacks && view->tree)
-        write_tree(out, profile, view);
-    fputs("\n}\n", out);
+        put_tree(json, profile, view);
 }
