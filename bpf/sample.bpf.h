@@ -110,6 +110,22 @@ static __always_inline void copy_stack(struct capture *capture, const __u32 page
     }
 }
 
+static __always_inline void follow_frame_pointers(struct capture *capture, __u64 frame)
+{
+    for (__u32 i = 0; i < CAPTURE_CHAIN; i++) {
+        __u64 record[2];
+
+        /* A read that fails is slow, and most programs keep something else in the register. */
+        if (frame < CAPTURE_PAGE || frame % 8 ||
+            bpf_probe_read_user(record, sizeof record, (void *)frame)) {
+            capture->chain[i] = 0;
+            return;
+        }
+        frame = record[0];
+        capture->chain[i] = record[1];
+    }
+}
+
 /* What only the caller of take_stack() knows. */
 struct occasion {
     __u64 time_ns, out_ns, ready_ns, running_ns, blocked_ns, runqueue_ns;
@@ -159,6 +175,7 @@ static __always_inline void take_stack(void *context, const struct thread *threa
 
     long size = bpf_get_stack(context, capture->kernel, sizeof capture->kernel, 0);
     capture->kernel_depth = size > 0 ? (__u64)size / sizeof(__u64) : 0;
+    follow_frame_pointers(capture, stack.end ? capture->registers[WORD_FP] : 0);
     copy_stack(capture, pages);
     bpf_ringbuf_submit(capture, capture_wake_flag());
 }

@@ -7,6 +7,7 @@
 #define CAPTURE_MAX_PAGES 32
 #define CAPTURE_REGISTERS 36 /* the first words of struct pt_regs, on either architecture */
 #define CAPTURE_KERNEL_FRAMES 64
+#define CAPTURE_CHAIN 64
 /* An x86-64 function may keep this much below its stack pointer. */
 #define CAPTURE_RED_ZONE 128
 
@@ -66,6 +67,8 @@ struct capture {
     __u64 slot_address, probed_address;
     __u64 registers[CAPTURE_REGISTERS];
     __u64 kernel[CAPTURE_KERNEL_FRAMES]; /* innermost first */
+    /* The return addresses along the frame pointers, up to a 0. They lead on to another stack. */
+    __u64 chain[CAPTURE_CHAIN];
 };
 
 /* What the iterator gives for each thread. It copies no memory. */

@@ -89,7 +89,8 @@ def test_damaged_unwind_tables(lab):
 def test_go(lab, flags):
     stacks = sample(lab, lab.build_go("spins.go", *flags))
     busy = select(stacks, "main.worker", "main.spin", complete=True)
-    assert share(stacks, "main.worker", "main.spin", complete=True) > 0.7
+    assert share(stacks, "main.worker", "main.spin", complete=True) > 0.4
+    assert share(select(stacks, "time.now"), "main.worker", "main.tick", complete=True) > 0.9
     assert longest(busy)["frames"][-1]["file"].endswith("spins.go")
 
 

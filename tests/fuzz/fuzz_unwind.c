@@ -63,7 +63,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                                   {.pc = widen(input.pc)},
                                   {STACK, (const uint8_t *)stack, sizeof stack},
                                   find,
-                                  unwind_rules_new(binary)};
+                                  unwind_rules_new(binary),
+                                  stack,
+                                  ARRAY_LEN(stack)};
     for (size_t i = 0; i < UNWIND_REGISTERS; i++)
         thread.registers.values[i] = widen(input.registers[i]);
     for (size_t i = 0; i < ARRAY_LEN(stack); i++)

@@ -124,9 +124,14 @@ static void unwind_from_trampoline(struct job *job, struct unwind_input input)
 static void unwind_user(struct job *job, struct unwind_memory stack)
 {
     const struct capture *capture = job->capture;
-    struct unwind_input input = {host,
-                                 unwind_registers_of(host, (const uint64_t *)capture->registers),
-                                 stack, find_code, job};
+    struct unwind_input input = {
+        .arch = host,
+        .registers = unwind_registers_of(host, (const uint64_t *)capture->registers),
+        .stack = stack,
+        .find = find_code,
+        .context = job,
+        .chain = (const uint64_t *)capture->chain,
+        .chain_length = CAPTURE_CHAIN};
     uint64_t *pc = &input.registers.pc;
 
     /* A thread that the kernel has started for the process runs nothing else. */

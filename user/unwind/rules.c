@@ -128,17 +128,19 @@ static struct unwind_rule *rule_from_cfi(Dwarf_CFI *cfi, enum arch arch, uint64_
 static enum rule_kind go_kind(const char *name)
 {
     /* The scheduler's own stack starts afresh at mcall and morestack. */
-    static const struct {
-        const char *name;
-        enum rule_kind kind;
-    } ends[] = {{"runtime.goexit", RULE_ROOT},         {"runtime.mstart", RULE_ROOT},
-                {"runtime.rt0_go", RULE_ROOT},         {"runtime.mcall", RULE_ROOT},
-                {"runtime.morestack", RULE_ROOT},      {"runtime.systemstack", RULE_DEAD_END},
-                {"runtime.asmcgocall", RULE_DEAD_END}, {"runtime.gogo", RULE_DEAD_END}};
+    static const char *const roots[] = {"runtime.goexit", "runtime.mstart", "runtime.rt0_go",
+                                        "runtime.mcall", "runtime.morestack"};
+    /* The last three change stacks to call the vDSO. */
+    static const char *const switches[] = {"runtime.systemstack", "runtime.asmcgocall",
+                                           "runtime.gogo",        "runtime.nanotime1",
+                                           "runtime.walltime",    "time.now"};
 
-    for (size_t i = 0; i < ARRAY_LEN(ends); i++)
-        if (!strcmp(name, ends[i].name))
-            return ends[i].kind;
+    for (size_t i = 0; i < ARRAY_LEN(roots); i++)
+        if (!strcmp(name, roots[i]))
+            return RULE_ROOT;
+    for (size_t i = 0; i < ARRAY_LEN(switches); i++)
+        if (!strcmp(name, switches[i]))
+            return RULE_OTHER_STACK;
     return RULE_STEP;
 }
 

@@ -6,9 +6,9 @@
 #include "unwind/expression.h"
 
 enum rule_kind {
-    RULE_NONE,     /* no table knows the address */
-    RULE_ROOT,     /* there is no caller */
-    RULE_DEAD_END, /* the caller is on another stack */
+    RULE_NONE,        /* no table knows the address */
+    RULE_ROOT,        /* there is no caller */
+    RULE_OTHER_STACK, /* the caller is on another stack, to which the frame pointers lead */
     RULE_STEP,
     RULE_SIGNAL, /* the kernel's signal frame is at the stack pointer */
 };

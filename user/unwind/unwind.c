@@ -18,6 +18,8 @@ struct walk {
     uint8_t sp, fp;   /* their numbers */
     bool returned_to; /* else it was interrupted at its pc */
     bool sp_unsure;   /* an arm64 frame record does not say where its frame ends */
+    size_t chained;   /* how many of the chain's addresses have been passed */
+    bool left_stack;  /* so that only the chain can go on */
 };
 
 struct unwind_registers unwind_registers_of(enum arch arch, const uint64_t *words)
@@ -137,9 +139,26 @@ static bool step_over_signal(struct walk *walk)
     return unwind_read(&walk->input->stack, at, &walk->registers.pc);
 }
 
+static uint64_t next_in_chain(const struct walk *walk)
+{
+    const struct unwind_input *input = walk->input;
+    uint64_t address = walk->chained < input->chain_length ? input->chain[walk->chained] : 0;
+
+    return input->arch == ARCH_ARM64 ? address & ARM64_ADDRESS_MASK : address;
+}
+
+static bool step_by_chain(struct walk *walk)
+{
+    walk->left_stack = walk->returned_to = true;
+    walk->registers.pc = next_in_chain(walk);
+    return walk->registers.pc;
+}
+
 static bool step(struct walk *walk, const struct unwind_rule *rule)
 {
-    switch (rule ? rule->kind : RULE_NONE) {
+    switch (walk->left_stack ? RULE_OTHER_STACK : rule ? rule->kind : RULE_NONE) {
+    case RULE_OTHER_STACK:
+        return step_by_chain(walk);
     case RULE_NONE:
         return step_by_frame_pointer(walk);
     case RULE_STEP:
@@ -169,6 +188,7 @@ size_t unwind(const struct unwind_input *input, struct unwind_frame *frames, siz
             walk.registers.values[DWARF_X86_PC] = walk.registers.pc;
         else
             walk.registers.pc &= ARM64_ADDRESS_MASK;
+        walk.chained += walk.returned_to && walk.registers.pc == next_in_chain(&walk);
         frame.address = walk.registers.pc - walk.returned_to;
         /* The innermost address is certain. Any other that holds no code comes from a bad step. */
         if (!input->find(input->context, frame.address, &frame.code) && count)
@@ -183,7 +203,7 @@ size_t unwind(const struct unwind_input *input, struct unwind_frame *frames, siz
         }
         frames[count++] = frame;
         *complete = rule && rule->kind == RULE_ROOT;
-        if (!step(&walk, rule))
+        if (*complete || !step(&walk, rule))
             break;
     }
     return count;

@@ -43,6 +43,9 @@ struct unwind_input {
     /* Returns false if no code is mapped there. */
     bool (*find)(void *context, uint64_t address, struct unwind_code *code);
     void *context;
+    /* The return addresses along the frame pointers, innermost first. A 0 ends them early. */
+    const uint64_t *chain;
+    size_t chain_length;
 };
 
 /* From the words of the kernel's struct pt_regs. */

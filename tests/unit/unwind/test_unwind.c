@@ -189,11 +189,10 @@ static void follows_frame_pointers_where_there_are_no_tables(void **state)
         /* The last record points back at the first. */
         const uint64_t words[] = {0, 0, STACK + 48, (CODE + 0x20) | (arm ? signature : 0),
                                   0, 0, STACK + 16, CODE + 0x30};
-        struct unwind_input input = {arch,
-                                     {.pc = CODE + 0x10},
-                                     {STACK, (const uint8_t *)words, sizeof words},
-                                     find_without_tables,
-                                     NULL};
+        struct unwind_input input = {.arch = arch,
+                                     .registers.pc = CODE + 0x10,
+                                     .stack = {STACK, (const uint8_t *)words, sizeof words},
+                                     .find = find_without_tables};
 
         *unwind_stack_pointer(arch, &input.registers) = STACK;
         input.registers.values[arm ? DWARF_ARM64_FP : DWARF_X86_FP] = STACK + 16;
