@@ -14,6 +14,7 @@ enum trait {
     TIMER = 1 << 5,
     DISK = 1 << 6,
     NETWORK = 1 << 7,
+    TRACING = 1 << 8,
 };
 
 static const struct {
@@ -49,6 +50,8 @@ static const struct {
     {"el0_brk64", PROBE},
     {"el0_softstp", PROBE},
     {"uprobe_notify_resume", PROBE},
+    {"bpf_trace_run*", TRACING},
+    {"trace_call_bpf", TRACING},
 
     {"*sysvec_*", INTERRUPT},
     {"*common_interrupt", INTERRUPT},
@@ -109,7 +112,7 @@ struct kernel_path kernel_path_of(const uint32_t *traits, size_t depth, bool tra
     }
     while (path.end > path.first && (traits[path.end - 1] & ENTRY))
         path.page_fault |= traits[--path.end] & FAULT;
-    path.probe = all & PROBE;
+    path.probe = (all & PROBE) || (!traced && (all & TRACING) && (all & SCHEDULER));
     path.interrupt = name_interrupt(all);
     return path;
 }

@@ -117,6 +117,8 @@ static void kernel_stacks_are_trimmed_and_explained(void **state)
     expect_path("finish_task_switch __schedule pipe_read do_syscall_64", false,
                 "finish_task_switch __schedule pipe_read ()");
     expect_path("uprobe_notify_resume asm_exc_int3", false, "uprobe_notify_resume (probe)");
+    expect_path("bpf_trace_run1 __schedule pipe_read", false,
+                "bpf_trace_run1 __schedule pipe_read (probe)");
     expect_path("uprobe_mmap do_syscall_64", false, "uprobe_mmap ()");
 }
 
