@@ -82,7 +82,8 @@ static void index_units(struct source *source)
     vec_sort(&source->ranges, compare_ranges);
 }
 
-struct source *source_open(struct binary *binary, size_t function_count, uint64_t budget_bytes)
+static struct source *open_source(struct binary *binary, size_t function_count,
+                                  uint64_t budget_bytes, bool with_locations)
 {
     struct source *source = mem_alloc(1, sizeof *source);
     bool own = file_section(binary->elf, ".debug_info", NULL) ||
@@ -94,11 +95,21 @@ struct source *source_open(struct binary *binary, size_t function_count, uint64_
     Elf *elf = own ? binary->elf : binary->debug_elf;
     /* A handle of its own, so that closing it frees all that was unpacked. */
     if (elf && reading_cost(elf, function_count) <= budget_bytes)
-        source->sections = dwarf_sections_open(own ? binary->fd : binary->debug_fd);
+        source->sections = dwarf_sections_open(own ? binary->fd : binary->debug_fd, with_locations);
     if (source->sections.dwarf)
         index_units(source);
     source->may_walk_all = elf && reading_cost(elf, UINT32_MAX) <= budget_bytes;
     return source;
+}
+
+struct source *source_open(struct binary *binary, size_t function_count, uint64_t budget_bytes)
+{
+    return open_source(binary, function_count, budget_bytes, true);
+}
+
+struct source *source_open_for_frames(struct binary *binary, uint64_t budget_bytes)
+{
+    return open_source(binary, 1, budget_bytes, false);
 }
 
 void source_close(struct source *source)

@@ -15,6 +15,8 @@ struct source_place {
 
 /* Gives nothing if reading about `function_count` functions would take over `budget_bytes`. */
 struct source *source_open(struct binary *binary, size_t function_count, uint64_t budget_bytes);
+/* Takes less memory, but does not know where variables are. */
+struct source *source_open_for_frames(struct binary *binary, uint64_t budget_bytes);
 void source_close(struct source *source);
 
 /* The unit that describes the code at `vaddr`; valid until source_close(). */

@@ -219,7 +219,7 @@ size_t native_names_at(struct native_names *names, uint64_t vaddr,
     frames[0] = (struct frame_info){.function = keep(names, function_name(names->binary, vaddr)),
                                     .module = binary_path(names->binary)};
     if (!names->source)
-        names->source = source_open(names->binary, 1, DEBUG_BUDGET_BYTES);
+        names->source = source_open_for_frames(names->binary, DEBUG_BUDGET_BYTES);
     if (!source_unit_at(names->source, vaddr, &unit)) {
         if (go_function_find(go, vaddr, &function))
             frames->file = go_source_at(go, &function, vaddr, &frames->line);

@@ -1,6 +1,7 @@
 #include "elf/dwarf/sections.h"
 
 #include <gelf.h>
+#include <string.h>
 #include <zstd.h>
 
 /* ELFCOMPRESS_ZSTD of the generic ABI. libdw knows it from 0.189, and only if it was built to. */
@@ -29,29 +30,52 @@ static void unpack_zstd(struct dwarf_sections *sections, Elf_Scn *section)
     gelf_update_shdr(section, &header);
 }
 
-static bool has_zstd(Elf *elf)
+static bool is_packed(Elf *elf)
 {
-    GElf_Chdr compression;
+    GElf_Shdr header;
 
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
-        if (gelf_getchdr(section, &compression) && compression.ch_type == COMPRESSED_BY_ZSTD)
+        if (gelf_getshdr(section, &header) && (header.sh_flags & SHF_COMPRESSED))
             return true;
     return false;
 }
 
-struct dwarf_sections dwarf_sections_open(int fd)
+/* libdw unpacks every section that it finds. */
+static void hide_sections(Elf *elf, const char *prefix)
+{
+    GElf_Shdr header;
+    size_t names;
+
+    if (elf_getshdrstrndx(elf, &names))
+        return;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        const char *name =
+            gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
+
+        if (name && !strncmp(name, prefix, strlen(prefix))) {
+            header.sh_type = SHT_NOBITS;
+            header.sh_flags = 0;
+            gelf_update_shdr(section, &header);
+        }
+    }
+}
+
+struct dwarf_sections dwarf_sections_open(int fd, bool with_locations)
 {
     struct dwarf_sections sections = {.elf = elf_begin(fd, ELF_C_READ_MMAP, NULL)};
 
-    /* Headers can be changed only in a copy. */
-    if (sections.elf && has_zstd(sections.elf)) {
+    /* Packed bytes that are mapped would stay in memory, and could not be replaced. */
+    if (sections.elf && is_packed(sections.elf)) {
         elf_end(sections.elf);
         sections.elf = elf_begin(fd, ELF_C_READ, NULL);
-        for (Elf_Scn *section = NULL; (section = elf_nextscn(sections.elf, section));)
-            unpack_zstd(&sections, section);
     }
-    if (sections.elf)
-        sections.dwarf = dwarf_begin_elf(sections.elf, DWARF_C_READ, NULL);
+    if (!sections.elf)
+        return sections;
+    if (!with_locations)
+        hide_sections(sections.elf, ".debug_loc");
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(sections.elf, section));)
+        unpack_zstd(&sections, section);
+    sections.dwarf = dwarf_begin_elf(sections.elf, DWARF_C_READ, NULL);
     return sections;
 }
 

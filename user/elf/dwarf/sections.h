@@ -12,6 +12,7 @@ struct dwarf_sections {
     VEC(void *) unpacked;
 };
 
-/* `fd` must stay open meanwhile. Closing frees all that was unpacked. */
-struct dwarf_sections dwarf_sections_open(int fd);
+/* `fd` must stay open meanwhile. Closing frees all that was unpacked. The locations of variables
+ * are a quarter of that, so they can be left out. */
+struct dwarf_sections dwarf_sections_open(int fd, bool with_locations);
 void dwarf_sections_close(struct dwarf_sections *sections);
