@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "elf/demangle.h"
+#include "elf/dwarf/types.h"
 #include "elf/golang.h"
 #include "elf/source.h"
 #include "elf/unwind_table.h"
@@ -176,15 +177,58 @@ static void set_call_site(struct frame_info *caller, Dwarf_Die *unit, Dwarf_Die 
     }
 }
 
-static const char *inlined_name(struct native_names *names, Dwarf_Die *call)
+/* NULL if it has no mangled name. */
+static char *demangled_name(Dwarf_Die *function)
 {
     Dwarf_Attribute attribute;
     const char *symbol =
-        dwarf_formstring(dwarf_attr_integrate(call, DW_AT_linkage_name, &attribute));
+        dwarf_formstring(dwarf_attr_integrate(function, DW_AT_linkage_name, &attribute));
 
-    if (symbol && name_is_mangled(symbol))
-        return keep(names, name_demangle(symbol, false));
-    return dwarf_diename(call) ?: "[inlined]";
+    return symbol && name_is_mangled(symbol) ? name_demangle(symbol, false) : NULL;
+}
+
+/* Moves `scope` to its child that is or holds `entry`. Entries lie in the file in that order. */
+static bool descend_to(Dwarf_Die *scope, const Dwarf_Die *entry)
+{
+    Dwarf_Die next;
+
+    if (dwarf_child(scope, &next))
+        return false;
+    do
+        *scope = next;
+    while (!dwarf_siblingof(scope, &next) && next.addr <= entry->addr);
+    return true;
+}
+
+/* gcc mangles no name for a lambda, for what is made from one, or for a file's own function. */
+static char *qualified_name(Dwarf_Die *call, const char *own)
+{
+    Dwarf_Die declared = entry_origin(*call), scope;
+    Dwarf_Attribute attribute;
+    AUTO_FREE char *outer = mem_strdup("");
+
+    dwarf_formref_die(dwarf_attr(&declared, DW_AT_specification, &attribute), &declared);
+    if (!dwarf_diecu(&declared, &scope, NULL, NULL) || dwarf_srclang(&scope) == DW_LANG_C11)
+        return mem_strdup(own);
+    for (int level = 0;
+         level < MAX_NESTING && descend_to(&scope, &declared) && scope.addr != declared.addr;
+         level++) {
+        int tag = dwarf_tag(&scope);
+        const char *unnamed = tag == DW_TAG_namespace ? "(anonymous namespace)" : "{lambda}";
+
+        if (tag == DW_TAG_lexical_block)
+            continue;
+        AUTO_FREE char *whole = tag == DW_TAG_subprogram ? demangled_name(&scope) : NULL;
+        AUTO_FREE char *before = outer;
+        outer = mem_printf("%s%s::", whole ? "" : before, whole ?: dwarf_diename(&scope) ?: unnamed);
+    }
+    return mem_printf("%s%s", outer, own);
+}
+
+static const char *inlined_name(struct native_names *names, Dwarf_Die *call)
+{
+    return keep(names,
+                demangled_name(call) ?: qualified_name(call, dwarf_diename(call) ?: "[inlined]"));
 }
 
 /* Returns how many frames there are now. */
