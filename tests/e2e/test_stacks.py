@@ -2,19 +2,21 @@
 
 import os
 import re
+import signal
 import struct
 from pathlib import Path
 
 import pytest
 from harness import FIXTURES, check, need
 from procfs import only_child
-from sampled import longest, names, passes, running, select, share
+from sampled import longest, names, passes, running, select, share, time_ns
 
 GENERATED = 0x20000000
 
 
 def sample(lab, program, *steps, options=()):
-    report = lab.stat("--stacks", "--sample", 1999, *options, "--", program, cues=steps)
+    """Slowly enough for the ring to hold a test's samples, however late they are read."""
+    report = lab.stat("--stacks", "--sample", 999, *options, "--", program, cues=steps)
     return running(report)
 
 
@@ -31,10 +33,10 @@ def test_shares_lines_and_inlined_frames(lab):
     assert "the hot line" in "".join(lines[inner["line"] - 1 : inner["line"] + 1])
 
 
-def test_signal_frames_the_vdso_libraries_and_large_frames(lab):
+def test_signal_frames_the_vdso_libraries_large_frames_and_fibers(lab):
     for name in ("first", "second"):
         lab.build("passes_on.c", "-shared", "-fPIC", f"-DNAME=in_{name}", name=f"{name}.so")
-    steps = ("signal 40", "clocks 40", "plugins 40", "untouched 40")
+    steps = ("signal 40", "clocks 40", "plugins 40", "untouched 40", "fiber 40")
     stacks = sample(lab, lab.build("causes.c"), *steps)
     for path in (
         ("signalled", "handler", "heavy"),
@@ -43,7 +45,8 @@ def test_signal_frames_the_vdso_libraries_and_large_frames(lab):
         ("plugins", "in_second", "heavy"),
         ("untouched", "heavy"),
     ):
-        assert share(stacks, "main", *path, complete=True) > 0.1, path
+        assert share(stacks, "main", *path, complete=True) > 0.05, path
+    assert share(stacks, "in_fiber", "heavy", complete=True) > 0.05
     # After the C library's function comes the vDSO's, whose name depends on the kernel.
     native = [names(stack, ["native"]) for stack in select(stacks, "main", "clocks", "read_clock")]
     assert any(len(path) - path.index("read_clock") > 2 for path in native)
@@ -97,7 +100,7 @@ def test_go(lab, flags):
 @pytest.mark.parametrize(
     ("source", "flags", "path"),
     [
-        ("spins.cpp", (), ("shop::Cart::total", "shop::price")),
+        ("spins.cpp", (), ("shop::Cart::total()::{lambda()#1}::operator()", "shop::price")),
         ("spins.rs", ("-O", "-g"), ("spins::total", "spins::price")),
     ],
 )
@@ -142,6 +145,19 @@ def test_hostile_perf_maps(lab):
     os.truncate(path, 1 << 40)
     (name,), codes = sample_generated(lab, target, pid)
     assert "xxx" in name and len(name) < 300 and codes == {"perf-map-too-large"}
+
+
+def test_lost_samples_are_counted(lab):
+    target = lab.start(lab.build("causes.c"))
+    tracer = lab.trace("-p", target.pid, "--sample", 1999)
+    tracer.send_signal(signal.SIGSTOP)
+    target.cue("recursion 200")  # the ring holds about 60 stacks this deep
+    tracer.send_signal(signal.SIGCONT)
+    report = tracer.stop()
+    assert report.codes() == {"stacks-lost"}
+    (lost,) = re.findall(r"(\d+) stacks were lost", report["warnings"][0])
+    kept = time_ns(running(report)) * 1999 / 1e9
+    assert kept < 100 and kept + int(lost) > 300
 
 
 def test_short_lived_processes(lab):

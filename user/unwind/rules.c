@@ -216,15 +216,30 @@ static struct unwind_rule *rule_before_system_call(struct binary *binary, uint64
     return rule_from_cfi(unwind_table_eh_frame(binary), ARCH_X86_64, vaddr - 3);
 }
 
+/* makecontext() has a fiber return to the first instruction of a function of the C library. */
+static bool ends_a_fiber(struct binary *binary, uint64_t vaddr)
+{
+    const struct unwind_range *range = unwind_table_range(binary, vaddr);
+
+    return range && range->vaddr == vaddr && !strncmp(binary_name(binary), "libc.", 5);
+}
+
+static struct unwind_rule *planted_rule(enum rule_kind kind)
+{
+    return new_rule(&(struct unwind_rule){.kind = kind, .planted = true}, NULL);
+}
+
 static struct unwind_rule *find_rule(struct binary *binary, uint64_t vaddr, bool returned_to)
 {
     if (returns_from_signal(binary, vaddr + returned_to))
-        return plain_rule(RULE_SIGNAL);
+        return planted_rule(RULE_SIGNAL);
     struct unwind_rule *rule =
         rule_from_go(binary, vaddr)
             ?: rule_from_cfi(unwind_table_eh_frame(binary), binary_arch(binary), vaddr);
     if (rule || (rule = rule_before_system_call(binary, vaddr)))
         return rule;
+    if (returned_to && ends_a_fiber(binary, vaddr + 1))
+        return planted_rule(RULE_ROOT);
     if (binary_is_plt(binary, vaddr))
         return leaf_rule(binary_arch(binary));
     if (starts_a_thread(binary, vaddr))

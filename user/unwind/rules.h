@@ -25,6 +25,7 @@ struct unwind_rule {
     uint8_t frame_register, return_register;
     uint8_t saved_count;
     bool interrupts; /* the caller made no call */
+    bool planted;    /* no call pushed the address that returns here */
     int64_t frame_offset;
     struct expression frame; /* instead of register and offset, if it has any operations */
     struct saved_register saved[];

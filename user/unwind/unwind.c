@@ -197,7 +197,7 @@ size_t unwind(const struct unwind_input *input, struct unwind_frame *frames, siz
             frame.code.rules
                 ? unwind_rules_find(frame.code.rules, frame.code.vaddr, walk.returned_to)
                 : NULL;
-        if (rule && rule->kind == RULE_SIGNAL) {
+        if (rule && rule->planted) {
             frame.address += walk.returned_to;
             frame.code.vaddr += walk.returned_to;
         }
