@@ -89,7 +89,8 @@ def test_code_that_has_moved_is_reported(lab, binary):
     target.cue("move-mremap")
     tracer = lab.trace("-p", target.pid, *BOTH)
     assert target.cue("work 5") == "5"
-    assert "code-moved" in tracer.stop().codes()
+    report = tracer.stop()
+    assert report.codes() == {"code-moved"} and "idle" not in report.stderr
 
 
 class Debugger:
@@ -171,3 +172,30 @@ def test_another_tracer_is_named(lab):
     for report in (second.stop(), first.stop(signal.SIGTERM)):
         assert report.calls() == {"work": 10}
         assert "another-tracer" in report.codes()
+
+
+@pytest.mark.parametrize(
+    "start, flags",
+    [
+        ("command", ()),
+        ("command", ("-static",)),
+        ("exec", ()),
+        ("exec", ("-DOWN_PAGE",)),
+    ],
+)
+def test_segments_that_share_pages(lab, start, flags):
+    binary = lab.build("semaphore.c", "-fuse-ld=lld", *flags)
+    if start == "exec":
+        target = lab.start("sh", "-c", f"echo ready; read -r line; exec {binary}")
+        tracer = lab.trace("-p", target.pid, "-u", "app:tick", "-f", f"{binary}:tick")
+        pid = target.pid
+        target.cue()
+        wait_until(lambda: target.cue() == "1", "the semaphore to rise")
+    else:
+        target = tracer = lab.trace("-u", "app:tick", "-d", "1h", "--", binary)
+        pid = only_child(tracer.pid)
+        target.until_ready()
+        assert target.cue() == "1"
+    tracer.send_signal(signal.SIGINT)
+    wait_until(lambda: not patched(pid, binary), "the probes to go", seconds=10)
+    wait_until(lambda: target.cue() == "0", "the semaphore to fall", seconds=10)

@@ -17,6 +17,7 @@ struct run {
     const struct trace_hooks *hooks;
     struct loop loop;
     bool saw_event;
+    bool missed_calls;
     uint64_t lost;
     size_t relayed; /* of the profile's warnings */
     char *target;
@@ -57,6 +58,8 @@ static void watch_event(void *context, const struct event *event)
         warn_once(run, event->text);
     else if (event->type == EVENT_START && !run->target)
         run->target = mem_strdup(event->run->target);
+    if (event->type == EVENT_WARNING || event->type == EVENT_SKIPPED)
+        run->missed_calls |= diagnostic_means_missing_calls(event->code);
     if (run->hooks->sink.put)
         event_put(&run->hooks->sink, event);
 }
@@ -112,7 +115,9 @@ static void explain_silence(const struct run *run)
     const char *cause = "it was idle, or its work does not pass these probes; put it under load, "
                         "or let 'scopetop top' find its hot functions";
 
-    if (!status.scopes && !options->selection->selectors.count)
+    if (run->missed_calls)
+        cause = "the probes were not in place all the time; the reason is given above";
+    else if (!status.scopes && !options->selection->selectors.count)
         cause = "the target has no markers; choose functions with -f or probes with -u, as "
                 "'scopetop list' shows them";
     else if (!status.scopes)

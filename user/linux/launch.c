@@ -133,7 +133,7 @@ static bool run_until_linked(pid_t pid)
     struct layout program =
         read_layout(pid, auxiliary_value(pid, AT_PHDR), auxiliary_value(pid, AT_PHNUM), 0);
 
-    while (linker.relro.end || program.relro.end) {
+    for (bool protecting = false; linker.relro.end || program.relro.end;) {
         struct __ptrace_syscall_info call = {0};
 
         ptrace(PTRACE_SYSCALL, pid, NULL, NULL);
@@ -142,10 +142,11 @@ static bool run_until_linked(pid_t pid)
         ptrace(PTRACE_GET_SYSCALL_INFO, pid, (void *)sizeof call, &call);
 
         struct range caller = {call.instruction_pointer, call.instruction_pointer + 1};
-        if (!overlap(caller, linker.code) ||
-            (call.op == PTRACE_SYSCALL_INFO_ENTRY &&
-             (protects(&call, &program) || protects(&call, &linker))))
+        if (protecting || !overlap(caller, linker.code))
             break;
+        /* That call is let through, so that the kernel finds each semaphore in one place only. */
+        protecting = call.op == PTRACE_SYSCALL_INFO_ENTRY &&
+                     (protects(&call, &program) || protects(&call, &linker));
     }
     return true;
 }

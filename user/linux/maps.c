@@ -20,18 +20,29 @@ char *maps_copy_path(const char *path)
     return copy;
 }
 
+/* Returns where the path begins, or 0 if the line makes no sense. */
+static int parse_fields(const char *line, struct mapping *mapping, char permissions[5])
+{
+    unsigned major_number, minor_number;
+    int path_at = 0;
+
+    if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n",
+               &mapping->start, &mapping->end, permissions, &mapping->file_offset, &major_number,
+               &minor_number, &mapping->inode, &path_at) != 7 ||
+        mapping->start >= mapping->end)
+        return 0;
+    mapping->device = makedev(major_number, minor_number);
+    mapping->writable = permissions[1] == 'w';
+    return path_at;
+}
+
 static void parse_line(char *line, struct maps *maps)
 {
     struct mapping mapping = {0};
-    unsigned major_number, minor_number;
     char permissions[5] = "";
-    int path_at = 0;
+    int path_at = parse_fields(line, &mapping, permissions);
 
-    if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n", &mapping.start,
-               &mapping.end, permissions, &mapping.file_offset, &major_number, &minor_number,
-               &mapping.inode, &path_at) != 7)
-        return;
-    if (permissions[2] != 'x' || mapping.start >= mapping.end)
+    if (!path_at || permissions[2] != 'x')
         return;
     if (line[path_at] == '[' || !line[path_at]) {
         mapping.path = mem_strdup(line + path_at);
@@ -40,7 +51,6 @@ static void parse_line(char *line, struct maps *maps)
     if (!mapping.inode || line[path_at] != '/')
         return;
 
-    mapping.device = makedev(major_number, minor_number);
     mapping.path = maps_copy_path(line + path_at);
     vec_push(&maps->mappings, mapping);
 }
@@ -97,6 +107,28 @@ int maps_read(pid_t pid, struct maps *maps, struct error *err)
         return error_set(err, -ESRCH,
                          "no such process: pid %d; find the right one with ps or pidof", pid);
     return 0;
+}
+
+void maps_read_parts(const struct maps *maps, const struct mapping *code, struct maps *parts)
+{
+    AUTO_FREE char *text = proc_read(maps->tid, "maps");
+    struct maps all = {0};
+    char *rest = text;
+
+    for (char *line; (line = strsep(&rest, "\n"));) {
+        struct mapping mapping = {0};
+        char permissions[5] = "";
+
+        if (parse_fields(line, &mapping, permissions) && permissions[3] == 'p')
+            vec_push(&all.mappings, mapping);
+    }
+    const struct mapping *now = maps_find_address(&all, code->start);
+    vec_each (mapping, &all.mappings)
+        if (now && now->start == code->start && now->file_offset == code->file_offset &&
+            (uint32_t)now->inode == (uint32_t)code->inode && mapping->device == now->device &&
+            mapping->inode == now->inode)
+            vec_push(&parts->mappings, *mapping);
+    maps_free(&all);
 }
 
 void maps_free(struct maps *maps)

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/vec.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -14,6 +15,7 @@ struct mapping {
     uint64_t start, end, file_offset;
     uint64_t device, inode; /* together they identify the file */
     char *path;             /* as the process sees it, without " (deleted)" */
+    bool writable;
 };
 
 /* All zeroes is empty. */
@@ -32,6 +34,10 @@ char *maps_copy_path(const char *path);
 
 /* Works after the main thread has exited too. -ESRCH if the process is gone or has no memory. */
 int maps_read(pid_t pid, struct maps *maps, struct error *err);
+
+/* Reads every private mapping of the file that `code`, one of `maps`, is of: its data too, and
+ * without paths. There are none if the file is no longer there. */
+void maps_read_parts(const struct maps *maps, const struct mapping *code, struct maps *parts);
 
 void maps_free(struct maps *maps);
 

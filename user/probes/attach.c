@@ -260,18 +260,6 @@ static bool maps_file(const struct target_process *process, const struct probed_
            maps_find_file(&process->maps, file->file->device, file->file->inode);
 }
 
-void attach_warn_late(struct probe_set *probes, struct probed_file *file)
-{
-    if (!probes->armed || file->warned_late)
-        return;
-    file->warned_late = true;
-    event_queue_warn(
-        probes->options.queue, DIAG_PICKED_UP_LATE,
-        "%s was picked up late, in a new child or as it was loaded: calls in the first "
-        "moments may be missing",
-        binary_path(file->binary));
-}
-
 struct probed_process *attach_process(struct probe_set *probes, pid_t pid)
 {
     struct probed_process *probed = map_get(&probes->processes, (uint64_t)pid, 0);
@@ -340,7 +328,7 @@ static int update_file(struct probe_set *probes, struct probed_file *file, struc
                 prepare(probes, &planting);
             prepared = true;
             if (!replace && planting.sites.count && maps_file(process, file))
-                attach_warn_late(probes, file);
+                sites_warn_late(probes, file);
             result = plant_in_process(probes, &planting, process);
         }
     }
@@ -389,7 +377,8 @@ static void place_files(struct probe_set *probes)
             continue;
         file->placed = true;
         programs_guard_file(probes->options.programs, file->file->identity, file->index);
-        if (target_lease_file(file->file) && !probes->options.no_children)
+        /* An outsider would keep the traps of a semaphore that the kernel has not raised. */
+        if (target_lease_file(file->file) && !probes->options.no_children && !file->semaphore_twice)
             vec_push(&fresh, file->file);
     }
     target_claim_files(probes->target, fresh.items, fresh.count);
@@ -413,6 +402,7 @@ int probes_plant(struct probe_set *probes, struct error *err)
                          err->text);
         result = 0;
     }
+    semaphores_correct(probes);
     map_each (entry, &probes->processes)
         ((struct probed_process *)entry->value)->remapped = false;
     scopes_announce_slices(probes);

@@ -77,7 +77,7 @@ static int plan_new_file(struct probe_set *probes, struct target_file *file, str
         return result;
     scopes_adopt(probes, file, &plan, ORIGIN_SELECTION);
     if (sites_file(probes, file))
-        attach_warn_late(probes, sites_file(probes, file));
+        sites_warn_late(probes, sites_file(probes, file));
     return 0;
 }
 
@@ -137,7 +137,7 @@ static void note_uncovered(struct probe_set *probes, const struct target_change 
 
         if (!file->warned_late && file->planted.count && !file->file->exclusive &&
             is_uncovered(probes, change, file))
-            attach_warn_late(probes, file);
+            sites_warn_late(probes, file);
     }
 }
 
@@ -273,6 +273,7 @@ uint64_t probes_release(struct probe_set *probes)
     bool perf_only = probes->options.programs->multi_fd < 0;
     size_t closing = probes->perf_links + (perf_only ? link_closer_pending(probes->closer) : 0);
 
+    semaphores_correct(probes);
     for (struct map_entry *entry; (entry = map_next(&probes->processes, NULL));)
         attach_release_process(probes, (pid_t)entry->a);
     map_each (entry, &probes->files)

@@ -78,8 +78,10 @@ struct probed_file {
     VEC(struct site *) sites;
     uint32_t index; /* in cookies */
     uint16_t generation;
-    bool changed; /* its links do not match its active sites */
-    bool placed;  /* it has been offered to target_claim_files() */
+    bool changed;         /* its links do not match its active sites */
+    bool placed;          /* it has been offered to target_claim_files() */
+    bool miscounted;      /* by the kernel: see semaphores.c */
+    bool semaphore_twice; /* a semaphore is on a page that is mapped twice */
     bool warned_late, warned_missing, warned_moved, warned_other_tracer;
     struct map planted;    /* the offsets at which a trap may be ours */
     struct link_set links; /* for all processes, while the file is exclusive */
@@ -89,6 +91,7 @@ struct probed_process {
     struct map link_sets; /* by file index */
     bool withheld;        /* probes would harm it now */
     bool remapped;        /* since the links were last brought in line */
+    bool loading;         /* it has mapped the code of a file, but not yet its semaphores */
 };
 
 struct probe_set {
@@ -129,6 +132,7 @@ struct probed_file *sites_file(const struct probe_set *probes, const struct targ
 struct site *sites_add(struct probe_set *probes, struct target_file *file,
                        struct traced_scope *scope, const struct plan_site *plan,
                        enum site_part part);
+void sites_warn_late(struct probe_set *probes, struct probed_file *file);
 void sites_set_active(struct probe_set *probes, struct site *site, bool active);
 /* After a change to the scope's state. */
 void sites_refresh(struct probe_set *probes, struct traced_scope *scope);
@@ -159,6 +163,11 @@ void scopes_announce_slices(struct probe_set *probes);
 
 void calibrate(struct probe_set *probes);
 
+/* ---- semaphores.c ---- */
+
+/* In the processes that have just loaded something. */
+void semaphores_correct(struct probe_set *probes);
+
 /* ---- verify.c ---- */
 
 /* Refuses the sites that are about to be planted in code that is not the file's. */
@@ -171,7 +180,6 @@ void verify_warn_moved(struct probe_set *probes, struct probed_file *file, pid_t
 
 /* From now on, the files that it maps have links for each process. */
 void attach_share_files_of(struct probe_set *probes, const struct target_process *process);
-void attach_warn_late(struct probe_set *probes, struct probed_file *file);
 struct probed_process *attach_process(struct probe_set *probes, pid_t pid);
 void attach_release(struct probe_set *probes, struct link_set *set);
 /* Returns whether it had links. */

@@ -2,6 +2,7 @@
 #include "probes/probes_private.h"
 
 #include "base/clock.h"
+#include "elf/notes/probe_notes.h"
 
 struct spec_row {
     struct probe_spec spec;
@@ -30,6 +31,18 @@ static const struct spec_row *intern_spec(struct probe_set *probes, const struct
 struct probed_file *sites_file(const struct probe_set *probes, const struct target_file *file)
 {
     return map_get(&probes->files, (uintptr_t)file, 0);
+}
+
+void sites_warn_late(struct probe_set *probes, struct probed_file *file)
+{
+    if (!probes->armed || file->warned_late)
+        return;
+    file->warned_late = true;
+    event_queue_warn(
+        probes->options.queue, DIAG_PICKED_UP_LATE,
+        "%s was picked up late, in a new child or as it was loaded: calls in the first "
+        "moments may be missing",
+        binary_path(file->binary));
 }
 
 static void announce_file(struct probe_set *probes, const struct binary *binary)
@@ -132,6 +145,14 @@ struct site *sites_add(struct probe_set *probes, struct target_file *file,
     }
     new.id = probes->site_count++;
     new.spec_index = row->index;
+    if (plan->semaphore_offset) {
+        uint64_t page_bytes = (uint64_t)getpagesize();
+
+        new.file->semaphore_twice |=
+            binary_maps_twice(file->binary, plan->semaphore_offset, page_bytes);
+        new.file->miscounted |= new.file->semaphore_twice ||
+                                binary_maps_twice(file->binary, new.plan.file_offset, page_bytes);
+    }
     new.counted_hits = probes->options.programs->site_hits[HIT_COUNTER(new.id)];
 
     struct decode_site *decode = &probes->decode_sites[new.id];

@@ -26,6 +26,25 @@ enum diagnostic diagnostic_find(const char *name)
     return DIAG_NONE;
 }
 
+bool diagnostic_means_missing_calls(enum diagnostic code)
+{
+    switch (code) {
+    case DIAG_ATTACH_FAILED:
+    case DIAG_CODE_DIFFERS:
+    case DIAG_CODE_MOVED:
+    case DIAG_DEBUGGER_ATTACHED:
+    case DIAG_FILE_REWRITTEN:
+    case DIAG_KERNEL_REFUSED:
+    case DIAG_PICKED_UP_LATE:
+    case DIAG_PROBES_DID_NOT_TAKE:
+    case DIAG_REATTACHED:
+    case DIAG_STRICT_SECCOMP:
+        return true;
+    default:
+        return false;
+    }
+}
+
 bool diagnostic_set_add(struct diagnostic_set *set, const char *text)
 {
     AUTO_FREE char *clean = text_clean(text);

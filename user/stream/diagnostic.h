@@ -18,6 +18,9 @@ enum diagnostic {
 /* "events-lost". NULL for DIAG_NONE. */
 const char *diagnostic_name(enum diagnostic code);
 enum diagnostic diagnostic_find(const char *name);
+/* Whether it says that a process ran, at least for a while, without probes that it should have had.
+ */
+bool diagnostic_means_missing_calls(enum diagnostic code);
 
 /* The messages that have been given, so that each is given once. All zeroes is empty. */
 struct diagnostic_set {

@@ -73,6 +73,29 @@ bool binary_semaphore_offset(const struct binary *binary, const struct usdt_note
            binary_offset_of(binary, note->semaphore_vaddr, file_offset);
 }
 
+bool binary_maps_twice(const struct binary *binary, uint64_t file_offset, uint64_t page_bytes)
+{
+    const struct segment *first = binary->segments.items;
+    uint64_t vaddr;
+
+    if (!binary_vaddr_of(binary, file_offset, &vaddr))
+        return false;
+    const struct segment *own = file_segment(binary, vaddr);
+    uint32_t writable = own->flags & PF_W;
+    /* The dynamic linker first maps all as it does the first segment. That stays in the gaps. */
+    uint64_t spare_page = (file_offset - first->offset + first->vaddr) / page_bytes;
+
+    for (const struct segment *before = first; before < own; before++) {
+        if ((before->flags & PF_W) == writable &&
+            (before->offset + before->size - 1) / page_bytes == file_offset / page_bytes)
+            return true;
+        if (!writable && spare_page > (before->vaddr + before->size - 1) / page_bytes &&
+            spare_page < before[1].vaddr / page_bytes)
+            return true;
+    }
+    return false;
+}
+
 static uint64_t read_pointer(void *context, uint64_t vaddr)
 {
     return pointers_read(context, vaddr);

@@ -18,5 +18,9 @@ bool binary_has_long_nop(const struct binary *binary, const struct usdt_note *no
 bool binary_semaphore_offset(const struct binary *binary, const struct usdt_note *note,
                              uint64_t *file_offset);
 
+/* Whether a byte of the file is mapped at a lower address too, and there also writable or also not.
+ * That is so in lld's files. */
+bool binary_maps_twice(const struct binary *binary, uint64_t file_offset, uint64_t page_bytes);
+
 /* Free with vec_free(&markers.sites). */
 struct markers binary_read_markers(struct binary *binary);
