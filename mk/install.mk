@@ -19,7 +19,7 @@ INSTALLED := $(BUILD)/scopetop:bin/scopetop usdt/scopetop.h:include/scopetop.h \
 	$(foreach file,$(MANUAL),$(file):share/doc/scopetop/$(file))
 INSTALL_SOURCES := $(foreach pair,$(INSTALLED),$(firstword $(subst :, ,$(pair))))
 
-.PHONY: install uninstall deb docs test-install soak
+.PHONY: install uninstall deb docs test-install soak soak-upheaval
 
 # So that `sudo make install` after `make` leaves no file of root's in the build directory.
 all: $(filter $(SHARE)/%,$(INSTALL_SOURCES))
@@ -48,9 +48,11 @@ docs: $(SHARE)/commands.md ## bring the options in docs/commands.md up to date
 test-install: all ## test the package, an install from a clone, and Prometheus
 	$(Q)$(PYTEST) $(E2E) tests/e2e/slow_install.py
 
-SOAK_SECONDS ?= 1200
 soak: all ## run serve on a churning target for SOAK_SECONDS (1200)
-	$(Q)SOAK_SECONDS=$(SOAK_SECONDS) $(PYTEST) -s tests/e2e/slow_soak.py
+	$(Q)$(PYTEST) -s tests/e2e/slow_soak.py
+
+soak-upheaval: all ## fork, exec, replace files and kill tracers for SOAK_SECONDS (600)
+	$(Q)$(PYTEST) -s tests/e2e/slow_upheaval.py
 
 # OBJECTS is complete only once every fragment has been read.
 .SECONDEXPANSION:
