@@ -294,8 +294,10 @@ __noinline int adopt_from_row(struct thread *thread, __u64 row, __u64 thread_poi
 {
     __u64 last = row & (SCOPETOP_MOST_POOLS_ - 1), first = row - last;
 
-    for (__u64 i = 0; i < SCOPETOP_MOST_POOLS_ && i <= last; i++)
+    for (__u64 i = 0; i < SCOPETOP_MOST_POOLS_ && i <= last; i++) {
         adopt_buffer(thread, first + i * sizeof(struct scopetop_shelf_), thread_pointer);
+        barrier_var(i); /* or clang counts down from `last`, and Linux 6.1 sees no end */
+    }
     return 0;
 }
 
