@@ -1,6 +1,8 @@
 #include "base/text.h"
 #include "profile/profile_state.h"
 #include "profile/stacks/builder.h"
+#include "profile/stacks/describe.h"
+#include "profile/stacks/ranking.h"
 
 #include <string.h>
 
@@ -103,6 +105,16 @@ static void skip(struct profile_state *state, const struct event *event)
     vec_push(&state->profile.skipped, skipped);
 }
 
+/* One that has a symbol, and so can be probed. */
+static const char *running_function(const struct call_stack *stack)
+{
+    uint32_t depth = stack_is_probe_cost(stack) ? 0 : stack_user_depth(stack);
+
+    while (depth && stack->frames[depth - 1]->inlined)
+        depth--;
+    return depth ? stack->frames[depth - 1]->function : ranking_function_of(stack);
+}
+
 static void feed_stacks(struct profile_state *state, const struct event *event,
                         const struct thread_info *thread)
 {
@@ -114,7 +126,11 @@ static void feed_stacks(struct profile_state *state, const struct event *event,
         return;
 
     bool was_cut = profile->stacks->cut;
-    stack_profile_put(profile->stacks, event, thread ? (const struct node *)thread->token : NULL);
+    const struct stack_sum *sum = stack_profile_put(
+        profile->stacks, event, thread ? (const struct node *)thread->token : NULL);
+    if (sum && sum->state == THREAD_CPU)
+        calls_count_hot(state, sum->scope ? (struct row *)sum->scope->row : NULL,
+                        running_function(sum->stack));
     if (event->type == EVENT_STOP && profile->stacks->lost_samples) {
         AUTO_FREE char *text =
             mem_printf("%s stacks were lost, so sampled times are too low; lower --sample",

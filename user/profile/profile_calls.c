@@ -330,11 +330,8 @@ void calls_point(void *context, const struct call *call)
     }
 }
 
-void calls_sample(void *context, const struct label *label, const struct thread_info *thread,
-                  const char *function)
+void calls_count_hot(struct profile_state *state, struct row *row, const char *function)
 {
-    struct profile_state *state = context;
-    struct row *row = label ? &rows_find(state, label, thread)->row : NULL;
     __typeof__(row->hot) *list = row ? &row->hot : (void *)&state->profile.hot;
     bool room =
         state->hot.count < PROFILE_MAX_HOT && (!row || list->count < PROFILE_MAX_HOT_PER_ROW);
@@ -352,4 +349,10 @@ void calls_sample(void *context, const struct label *label, const struct thread_
         map_put(&state->hot, (uintptr_t)list, (uintptr_t)name, (void *)place);
     }
     list->items[place - 1].samples++;
+}
+
+void calls_sample(void *context, const struct label *label, const struct thread_info *thread,
+                  const char *function)
+{
+    calls_count_hot(context, label ? &rows_find(context, label, thread)->row : NULL, function);
 }

@@ -151,6 +151,8 @@ uintptr_t calls_begin(void *context, const struct call *call, uintptr_t parent_t
 void calls_end(void *context, const struct call *call);
 void calls_nested(void *context, const struct nested_calls *calls);
 void calls_point(void *context, const struct call *call);
+/* `row` is NULL outside every scope. */
+void calls_count_hot(struct profile_state *state, struct row *row, const char *function);
 void calls_sample(void *context, const struct label *label, const struct thread_info *thread,
                   const char *function);
 void calls_clear_slowest(struct row *row);
