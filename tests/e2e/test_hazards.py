@@ -199,3 +199,12 @@ def test_segments_that_share_pages(lab, start, flags):
     tracer.send_signal(signal.SIGINT)
     wait_until(lambda: not patched(pid, binary), "the probes to go", seconds=10)
     wait_until(lambda: target.cue() == "0", "the semaphore to fall", seconds=10)
+
+
+@pytest.mark.parametrize("flags", [(), ("-DOWN_PAGE",)])
+def test_an_outsider_whose_segments_share_pages(lab, flags):
+    binary = lab.build("semaphore.c", "-fuse-ld=lld", *flags)
+    tracer = lab.trace("-p", lab.start(binary).pid, "-u", "app:tick")
+    outsider = lab.start(binary)
+    tracer.stop()
+    assert not patched(outsider.pid, binary) and outsider.cue() == "0"

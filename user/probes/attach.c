@@ -305,10 +305,12 @@ static int update_file(struct probe_set *probes, struct probed_file *file, struc
         file->generation++;
         prepare(probes, &planting);
     }
-    if (replace && file->file->exclusive)
+    if (replace && file->file->exclusive) {
         result = plant(probes, &planting, &file->links, LINK_EVERY_PROCESS, LINK_EVERY_PROCESS);
-    else if (replace)
+    } else if (replace) {
+        semaphores_correct_outsiders(probes, file);
         retire(probes, &planting, &file->links);
+    }
 
     map_each (entry, target_processes(probes->target)) {
         struct target_process *process = entry->value;
@@ -377,8 +379,7 @@ static void place_files(struct probe_set *probes)
             continue;
         file->placed = true;
         programs_guard_file(probes->options.programs, file->file->identity, file->index);
-        /* An outsider would keep the traps of a semaphore that the kernel has not raised. */
-        if (target_lease_file(file->file) && !probes->options.no_children && !file->semaphore_twice)
+        if (target_lease_file(file->file) && !probes->options.no_children)
             vec_push(&fresh, file->file);
     }
     target_claim_files(probes->target, fresh.items, fresh.count);

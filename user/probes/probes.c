@@ -276,8 +276,10 @@ uint64_t probes_release(struct probe_set *probes)
     semaphores_correct(probes);
     for (struct map_entry *entry; (entry = map_next(&probes->processes, NULL));)
         attach_release_process(probes, (pid_t)entry->a);
-    map_each (entry, &probes->files)
+    map_each (entry, &probes->files) {
+        semaphores_correct_outsiders(probes, entry->value);
         attach_release(probes, &((struct probed_file *)entry->value)->links);
+    }
     end_guard(probes);
     return closing * PERF_CLOSE_NS;
 }

@@ -78,10 +78,9 @@ struct probed_file {
     VEC(struct site *) sites;
     uint32_t index; /* in cookies */
     uint16_t generation;
-    bool changed;         /* its links do not match its active sites */
-    bool placed;          /* it has been offered to target_claim_files() */
-    bool miscounted;      /* by the kernel: see semaphores.c */
-    bool semaphore_twice; /* a semaphore is on a page that is mapped twice */
+    bool changed;    /* its links do not match its active sites */
+    bool placed;     /* it has been offered to target_claim_files() */
+    bool miscounted; /* by the kernel: see semaphores.c */
     bool warned_late, warned_missing, warned_moved, warned_other_tracer;
     struct map planted;    /* the offsets at which a trap may be ours */
     struct link_set links; /* for all processes, while the file is exclusive */
@@ -167,6 +166,8 @@ void calibrate(struct probe_set *probes);
 
 /* In the processes that have just loaded something. */
 void semaphores_correct(struct probe_set *probes);
+/* Before the file's links for all processes are closed. */
+void semaphores_correct_outsiders(struct probe_set *probes, struct probed_file *file);
 
 /* ---- verify.c ---- */
 

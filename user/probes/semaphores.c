@@ -8,10 +8,13 @@
 
 #include <errno.h>
 
+#define LOADING_POLLS 40
+#define POLL_US 500
+
 /* One file in one process. */
 struct loaded {
     struct probed_file *file;
-    const struct target_process *process;
+    const struct maps *maps;
     struct maps parts;
     int memory;
     struct map traps; /* how many there are, by the address of their semaphore */
@@ -54,7 +57,7 @@ static bool count_site(struct loaded *loaded, const struct site *site, uint64_t 
 static bool count_sites(struct loaded *loaded)
 {
     const struct target_file *file = loaded->file->file;
-    const struct maps *maps = &loaded->process->maps;
+    const struct maps *maps = loaded->maps;
     struct map seen = {0};
     bool mapped = true;
 
@@ -73,28 +76,34 @@ static bool count_sites(struct loaded *loaded)
     return mapped;
 }
 
-/* False if it must be tried again. */
-static bool correct(struct probe_set *probes, struct probed_file *file,
-                    const struct target_process *process)
-{
-    AUTO_CLOSE int memory = remote_open(process->maps.tid);
-    struct loaded loaded = {file, process, .memory = memory};
-    bool mapped = memory < 0 || count_sites(&loaded);
+enum outcome {
+    SEMAPHORES_WERE_ON,
+    SEMAPHORES_WERE_OFF, /* or may be */
+    SEMAPHORES_UNMAPPED, /* so far */
+};
 
+static enum outcome correct(struct probed_file *file, const struct maps *maps)
+{
+    AUTO_CLOSE int memory = remote_open(maps->tid);
+    struct loaded loaded = {file, maps, .memory = memory};
+    enum outcome outcome = SEMAPHORES_WERE_ON;
+
+    if (memory < 0)
+        return memory == -EACCES || memory == -EPERM ? SEMAPHORES_WERE_OFF : outcome;
+    if (!count_sites(&loaded))
+        outcome = SEMAPHORES_UNMAPPED;
     map_each (entry, &loaded.traps) {
         uint16_t now, wanted = (uint16_t)(uintptr_t)entry->value;
 
-        if (remote_read(memory, entry->a, &now, sizeof now) && now < wanted) {
+        if (outcome != SEMAPHORES_UNMAPPED && remote_read(memory, entry->a, &now, sizeof now) &&
+            now < wanted) {
             remote_write(memory, entry->a, &wanted, sizeof wanted);
-            if (!now)
-                sites_warn_late(probes, file);
+            outcome = now ? outcome : SEMAPHORES_WERE_OFF;
         }
     }
-    if (memory == -EACCES || memory == -EPERM)
-        sites_warn_late(probes, file);
     map_free(&loaded.traps);
     maps_free(&loaded.parts);
-    return mapped;
+    return outcome;
 }
 
 void semaphores_correct(struct probe_set *probes)
@@ -103,15 +112,33 @@ void semaphores_correct(struct probe_set *probes)
         struct probed_process *probed = entry->value;
         const struct target_process *process = target_process(probes->target, (pid_t)entry->a);
 
-        if (!probed->remapped && !probed->loading)
+        if ((!probed->remapped && !probed->loading) || probed->withheld || !process ||
+            process->exited_ns)
             continue;
         probed->loading = false;
         map_each (each, &probes->files) {
             struct probed_file *file = each->value;
 
-            if (file->miscounted && process && !process->exited_ns && !probed->withheld &&
-                maps_find_file(&process->maps, file->file->device, file->file->inode))
-                probed->loading |= !correct(probes, file, process);
+            if (!file->miscounted ||
+                !maps_find_file(&process->maps, file->file->device, file->file->inode))
+                continue;
+            enum outcome outcome = correct(file, &process->maps);
+
+            probed->loading |= outcome == SEMAPHORES_UNMAPPED;
+            if (outcome == SEMAPHORES_WERE_OFF)
+                sites_warn_late(probes, file);
         }
     }
+}
+
+static void correct_outsider(void *file, const struct maps *maps)
+{
+    for (int i = 0; i < LOADING_POLLS && correct(file, maps) == SEMAPHORES_UNMAPPED; i++)
+        usleep(POLL_US);
+}
+
+void semaphores_correct_outsiders(struct probe_set *probes, struct probed_file *file)
+{
+    if (file->miscounted && file->links.links.count)
+        target_visit_outsiders(probes->target, file->file, correct_outsider, file);
 }

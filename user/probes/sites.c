@@ -145,14 +145,10 @@ struct site *sites_add(struct probe_set *probes, struct target_file *file,
     }
     new.id = probes->site_count++;
     new.spec_index = row->index;
-    if (plan->semaphore_offset) {
-        uint64_t page_bytes = (uint64_t)getpagesize();
-
-        new.file->semaphore_twice |=
-            binary_maps_twice(file->binary, plan->semaphore_offset, page_bytes);
-        new.file->miscounted |= new.file->semaphore_twice ||
-                                binary_maps_twice(file->binary, new.plan.file_offset, page_bytes);
-    }
+    new.file->miscounted |=
+        plan->semaphore_offset &&
+        (binary_maps_twice(file->binary, plan->semaphore_offset, (uint64_t)getpagesize()) ||
+         binary_maps_twice(file->binary, new.plan.file_offset, (uint64_t)getpagesize()));
     new.counted_hits = probes->options.programs->site_hits[HIT_COUNTER(new.id)];
 
     struct decode_site *decode = &probes->decode_sites[new.id];

@@ -84,6 +84,33 @@ void target_claim_files(struct target_set *target, struct target_file *const *fi
         share_with_outsiders(target, files, count);
 }
 
+void target_visit_outsiders(struct target_set *target, const struct target_file *file,
+                            void (*visit)(void *context, const struct maps *maps), void *context)
+{
+    struct pids all = {0};
+
+    proc_list(&all);
+    vec_each (pid, &all) {
+        struct maps maps = {0};
+        struct error ignored;
+        bool maps_file = false;
+
+        if (!programs_has_target(target->options.programs, *pid))
+            maps_read(*pid, &maps, &ignored);
+        vec_each (mapping, &maps.mappings) {
+            if (identity_matches(target, &maps, mapping, file)) {
+                mapping->device = file->device;
+                mapping->inode = file->inode;
+                maps_file = true;
+            }
+        }
+        if (maps_file)
+            visit(context, &maps);
+        maps_free(&maps);
+    }
+    vec_free(&all);
+}
+
 void outsiders_note_mapping(struct target_set *target, const struct new_mapping *seen)
 {
     struct maps maps = {0};

@@ -132,6 +132,11 @@ bool target_lease_file(struct target_file *file);
  * CHANGE_FILE_SHARED tells when one does after all. */
 void target_claim_files(struct target_set *target, struct target_file *const *files, size_t count);
 
+/* Shows `visit` each process outside the target that maps the file, whose mappings there have the
+ * file's own device and inode. */
+void target_visit_outsiders(struct target_set *target, const struct target_file *file,
+                            void (*visit)(void *context, const struct maps *maps), void *context);
+
 /* Loads the functions of the files that are new since the last call. */
 void target_load_names(struct target_set *target);
 
