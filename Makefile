@@ -3,7 +3,10 @@ VERSION := 0.1.0
 
 BUILD ?= build
 CLANG ?= clang
-BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
+# Ubuntu's bpftool is a wrapper that wants the running kernel's package. Any real one will do.
+LINUX_TOOLS ?= /usr/lib/linux-tools
+BPFTOOL ?= $(firstword $(shell ls -rv $(LINUX_TOOLS)/*/bpftool 2>/dev/null; command -v bpftool) \
+	/usr/sbin/bpftool)
 PKG_CONFIG ?= pkg-config
 PYTHON ?= /usr/bin/python3
 CFLAGS ?= -O2 -g

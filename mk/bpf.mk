@@ -8,6 +8,9 @@ GENERATED += $(BUILD)/gen/tracer.skel.h
 
 $(BUILD)/gen/tracer.bpf.o: bpf/tracer.bpf.c
 	$(call say,BPF,$@)
+	@$(PKG_CONFIG) --atleast-version=1.1 libbpf || { echo "scopetop needs libbpf 1.1 or later, as" \
+		"in Debian 12 and Ubuntu 24.04; found: $$($(PKG_CONFIG) --modversion libbpf 2>/dev/null || \
+		echo "none (run 'sudo make deps')")" >&2; exit 1; }
 	@mkdir -p $(@D)
 	$(Q)$(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
 

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import socket
+import subprocess
 import urllib.error
 import urllib.parse
 
@@ -130,3 +131,23 @@ def test_prometheus_adds_up_two_instances(lab):
         for target in panel["targets"]:
             expression = re.sub(r"\$(instance|scope)", ".*", target["expr"])
             assert query(expression.replace("$__rate_interval", "1m")), panel["title"]
+
+
+def make_into(lab, *args):
+    command = [need("make"), "-C", ROOT, f"BUILD={lab.dir}", *args]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def test_the_build_names_a_libbpf_that_is_too_old(lab, monkeypatch):
+    (lab.dir / "libbpf.pc").write_text("Name: libbpf\nDescription: old\nVersion: 0.5.0\n")
+    monkeypatch.setenv("PKG_CONFIG_PATH", str(lab.dir))
+    done = make_into(lab, f"{lab.dir}/gen/tracer.bpf.o")
+    assert done.returncode != 0 and "libbpf 1.1 or later" in done.stderr and "0.5.0" in done.stderr
+
+
+def test_the_build_takes_the_newest_real_bpftool(lab):
+    for kernel in ("6.8.0-31-generic", "6.11.0-9-generic"):
+        (lab.dir / kernel).mkdir()
+        (lab.dir / kernel / "bpftool").touch()
+    done = make_into(lab, "-n", f"LINUX_TOOLS={lab.dir}", f"{lab.dir}/gen/tracer.skel.h")
+    assert f"{lab.dir}/6.11.0-9-generic/bpftool gen skeleton" in done.stdout, done.stderr
