@@ -87,6 +87,7 @@ def test_the_reference_is_current():
         ("stat -d 0", "more than 0"),
         ("stat --buffer 1XB", "not a size"),
         ("stat -p 1 --readers 3", "1, 2, 4 or 8"),
+        ("stat --buffer 1024GB -- true", "MB on this machine"),
         ("stat --max-overhead 0.05", "0.05% or 5%"),
         ("stat --format xml", "table, json or csv"),
         ("stat --per-thread --per-process", "choose one"),

@@ -203,6 +203,7 @@ def test_fast_returns_are_refused(lab, program):
     pattern = case.pattern.split(",")[0]
     done = lab.run("stat", "-p", target.pid, "-f", pattern, "--returns", "fast", "-d", "1s")
     assert done.returncode == 1 and "--returns" in done.stderr, done.stderr
+    assert f"{case.binary} it " not in done.stderr
     assert not patched(target.pid, case.binary)
     assert target.cue(case.steps[0])
 

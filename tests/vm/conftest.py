@@ -76,9 +76,9 @@ class Guest:
         report.stdout, report.stderr = printed.replace("ready\n", ""), done.stderr
         return report
 
-    def stat(self, options, command):
+    def stat(self, options, command, prefix=""):
         """Traces the command from its start. The Report's stdout is the command's."""
-        return self._report(f"scopetop stat --format json -o report {options} -- {command}")
+        return self._report(f"{prefix} scopetop stat --format json -o report {options} -- {command}")
 
     def attach(self, options, command):
         """Attaches to the command once it is ready, then lets it run to its end."""

@@ -35,6 +35,16 @@ def test_doctor(guest):
     )
 
 
+@pytest.mark.parametrize(
+    "guest", [pytest.param("6.12-amd64", marks=pytest.mark.xdist_group("6.12-amd64"))], indirect=True
+)
+def test_without_sys_admin_where_perf_is_paranoid(guest):
+    assert guest.run("cat /proc/sys/kernel/perf_event_paranoid").stdout == "3\n"
+    report = guest.stat("-m 'vm:request' -f leaf", "work markers", prefix="work no-admin")
+    assert report.calls() == {"request": 300, "leaf": 300}
+    assert "perf-forbidden" in report.codes()
+
+
 @every_guest
 @both_modes
 def test_markers(guest, mode):

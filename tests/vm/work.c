@@ -1,6 +1,8 @@
-/* What the guests trace: work MODE [rival]. It waits for one cue, or the end of its input. */
+/* What the guests trace: work MODE [rival]. It waits for one cue, or the end of its input.
+ * `work no-admin COMMAND` runs a command without CAP_SYS_ADMIN. */
 #include "cue.h"
 
+#include <linux/capability.h>
 #include <pthread.h>
 #include <sched.h>
 #include <scopetop.h>
@@ -9,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
 
@@ -255,6 +258,8 @@ int main(int argc, char **argv)
                  {"faults", faults},   {"instructions", instructions},
                  {"long", long_loop}};
 
+    if (argc > 2 && strcmp(argv[1], "no-admin") == 0)
+        return prctl(PR_CAPBSET_DROP, CAP_SYS_ADMIN) ?: execvp(argv[2], argv + 2);
     for (size_t i = 0; argc > 1 && i < sizeof modes / sizeof *modes; i++) {
         if (strcmp(argv[1], modes[i].name) != 0)
             continue;

@@ -3,6 +3,7 @@
 #include "cli/message.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 
 #define MAX_SAMPLE_HZ 100000 /* the kernel's default perf_event_max_sample_rate */
@@ -168,6 +169,15 @@ int request_finish(struct trace_request *request, const struct command *command,
     if (request->sample_hz > MAX_SAMPLE_HZ)
         return message_usage(command, "--sample: at most %d Hz; 997 suits most programs",
                              MAX_SAMPLE_HZ);
+    if (session->buffer_bytes > session_most_buffer_bytes())
+        return message_usage(command,
+                             "--buffer: at most %" PRIu64 "MB on this machine, since it is never "
+                             "swapped out; 256MB holds a large burst",
+                             session_most_buffer_bytes() >> 20);
+    if (session->buffer_bytes && session->buffer_bytes < SESSION_LEAST_BUFFER_BYTES)
+        message_warning("--buffer: %" PRIu64 " bytes is too little, so it is %dKB; for megabytes, "
+                        "write it like 64MB",
+                        session->buffer_bytes, SESSION_LEAST_BUFFER_BYTES >> 10);
     if (request->stacks && request->no_stacks)
         return message_usage(command, "give one of --stacks and --no-stacks");
 

@@ -140,9 +140,9 @@ int resolve_request(struct trace_request *request, struct loop *loop, struct err
     struct session_options *session = &request->session;
     const char *preset = request->preset_name;
     bool automatic = preset ? strcasecmp(preset, "auto") == 0 : request->preset_by_default;
-    int code = 0;
+    int code = proc_check_mount(err);
 
-    if (request->user) {
+    if (code == 0 && request->user) {
         session->command_account = &request->account;
         code = account_find(request->user, &request->account, err);
     }

@@ -66,10 +66,10 @@ static int read_header(struct binary *binary, struct error *err)
         return damaged(binary, "its header cannot be read", err);
     if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_ident[EI_DATA] != ELFDATA2LSB ||
         (header.e_machine != EM_X86_64 && header.e_machine != EM_AARCH64))
-        return error_set(err, -ENOTSUP,
-                         "%s is built for another kind of machine; scopetop traces 64-bit x86 "
-                         "and arm64 programs",
-                         binary->path);
+        return error_set(
+            err, -ENOTSUP, "%s is %s; scopetop traces 64-bit x86 and arm64 programs", binary->path,
+            header.e_ident[EI_CLASS] == ELFCLASS32 ? "32-bit code"
+                                                   : "built for another kind of machine");
     if (header.e_type != ET_EXEC && header.e_type != ET_DYN)
         return error_set(err, -ENOEXEC,
                          "%s is an object or core file; give a linked program or a shared library",

@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "linux/bpf/links.h"
+#include "linux/proc.h"
 #include "linux/remote.h"
 
 #include <bpf/bpf.h>
@@ -9,6 +10,7 @@
 #include <errno.h>
 #include <linux/perf_event.h>
 #include <mntent.h>
+#include <sched.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/syscall.h>
@@ -16,6 +18,10 @@
 
 #define WITHOUT "SCOPETOP_WITHOUT"
 #define UPROBE_TYPE_PATH "/sys/bus/event_source/devices/uprobe/type"
+
+/* What it takes to load the programs and trace a small one. */
+#define LEAST_DESCRIPTORS 120
+#define DESCRIPTORS_A_CPU 3
 
 /* Debian 12's headers predate uprobe_multi. */
 #define ATTACH_UPROBE_MULTI 48
@@ -159,6 +165,17 @@ static bool probe_uprobe_perf(void)
                                                            .config1 = (uintptr_t) "/"}) == EINVAL;
 }
 
+static bool probe_perf_events(void)
+{
+    struct perf_event_attr attr = {.size = sizeof attr,
+                                   .type = PERF_TYPE_SOFTWARE,
+                                   .config = PERF_COUNT_SW_DUMMY,
+                                   .disabled = 1};
+    AUTO_CLOSE int fd = perf_open(&attr, -1, sched_getcpu());
+
+    return fd >= 0;
+}
+
 static bool probe_sleepable(void)
 {
     return loads(0, BPF_F_SLEEPABLE);
@@ -236,6 +253,12 @@ static const struct {
     [FEATURE_UPROBE_PERF] = {probe_uprobe_perf,
                              {"uprobe_perf", "probes as perf events",
                               "needed only without uprobe_multi; run as root or with CAP_SYS_ADMIN",
+                              .privileged = true}},
+    [FEATURE_PERF_EVENTS] = {probe_perf_events,
+                             {"perf_events", "stacks, batched markers, seeing new code at once",
+                              "add CAP_SYS_ADMIN where kernel.perf_event_paranoid is above 2, as "
+                              "on Debian and Ubuntu, and let any seccomp filter allow "
+                              "perf_event_open",
                               .privileged = true}},
     [FEATURE_SLEEPABLE] = {probe_sleepable,
                            {"sleepable", "reading text that is not paged in",
@@ -335,9 +358,31 @@ static int explain_refusal(struct error *err)
                      "the host, or in a privileged container");
 }
 
+struct rlimit features_raise_descriptor_limit(void)
+{
+    struct rlimit given = {0};
+
+    getrlimit(RLIMIT_NOFILE, &given);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){given.rlim_max, given.rlim_max});
+    return given;
+}
+
+static int check_descriptors(struct error *err)
+{
+    unsigned long least = LEAST_DESCRIPTORS + DESCRIPTORS_A_CPU * sysconf(_SC_NPROCESSORS_CONF);
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) || limit.rlim_cur >= least)
+        return 0;
+    return error_set(err, -EMFILE,
+                     "only %lu files may be open, and tracing needs at least %lu; raise the limit "
+                     "with ulimit -n, or LimitNOFILE in a systemd unit",
+                     (unsigned long)limit.rlim_cur, least);
+}
+
 int features_require(struct error *err)
 {
-    int status = check_without(err);
+    int status = check_without(err) ?: check_descriptors(err) ?: proc_check_mount(err);
     struct utsname system = {0};
 
     if (status == 0 && !probe_bpf())
@@ -354,9 +399,11 @@ int features_require(struct error *err)
                              info->gives, feature_forced_off(feature) ? " (" WITHOUT ")" : "",
                              info->remedy);
     }
-    if (!feature_available(FEATURE_UPROBE_MULTI) && !feature_available(FEATURE_UPROBE_PERF))
-        return error_set(err, -EPERM,
-                         "no permission to trace: missing CAP_SYS_ADMIN, which probes need on a "
-                         "kernel without uprobe_multi; run as root (with sudo)");
-    return 0;
+    if (feature_available(FEATURE_UPROBE_MULTI) || feature_available(FEATURE_UPROBE_PERF))
+        return 0;
+    return error_set(err, -EPERM,
+                     "no permission to trace: on a kernel without uprobe_multi, probes need %s",
+                     features_has_capability(CAP_SYS_ADMIN)
+                         ? "perf_event_open, which is refused; let any seccomp filter allow it"
+                         : "CAP_SYS_ADMIN; run as root (with sudo)");
 }

@@ -8,6 +8,7 @@
 
 #include <linux/capability.h>
 #include <stdbool.h>
+#include <sys/resource.h>
 
 enum feature {
     FEATURE_BPF, /* this user may load tracing programs */
@@ -17,6 +18,7 @@ enum feature {
     FEATURE_KERNEL_READ,  /* not locked down */
     FEATURE_UPROBE_MULTI, /* only where its pid filter covers the whole process */
     FEATURE_UPROBE_PERF,  /* this user may open a uprobe as a perf event */
+    FEATURE_PERF_EVENTS,  /* this user may open perf events for a whole CPU */
     FEATURE_SLEEPABLE,    /* uprobe programs */
     FEATURE_FIND_VMA,     /* BPF can look at a mapping */
     FEATURE_TSC,          /* the cycle counter that user space reads is fit to be a clock */
@@ -39,6 +41,9 @@ struct feature_info {
 const struct feature_info *feature_info(enum feature feature);
 bool feature_available(enum feature feature);
 bool feature_forced_off(enum feature feature);
+
+/* As far as it goes. Returns what it was. */
+struct rlimit features_raise_descriptor_limit(void);
 
 /* 0 if tracing can work here; otherwise the one thing to mend first. */
 int features_require(struct error *err);

@@ -159,8 +159,11 @@ static int hold(pid_t pid, const char *name, struct error *err)
     if (ptrace(PTRACE_GETREGSET, pid, (void *)NT_PRSTATUS, &vector) ||
         vector.iov_len != sizeof registers || !auxiliary_value(pid, AT_ENTRY)) {
         launch_cancel(pid);
-        return error_set(err, -ENOEXEC, "cannot trace %s: only readable 64-bit programs can be",
-                         name);
+        return error_set(
+            err, -ENOEXEC, "cannot trace %s: %s", name,
+            vector.iov_len != sizeof registers
+                ? "it is 32-bit code; scopetop traces 64-bit x86 and arm64 programs"
+                : "its memory cannot be read; make the program readable, or run as root");
     }
     if (!run_until_linked(pid))
         return error_set(err, -ECHILD, "%s ended before it reached main; run it alone to see why",

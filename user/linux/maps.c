@@ -84,6 +84,12 @@ static int refuse(pid_t pid, int code, struct error *err)
                      pid);
 }
 
+static int too_many_files(const char *what, struct error *err)
+{
+    return error_set(err, -EMFILE, "cannot open %s: too many files are open; raise ulimit -n",
+                     what);
+}
+
 int maps_read(pid_t pid, struct maps *maps, struct error *err)
 {
     int result = read_through(pid, maps);
@@ -98,6 +104,8 @@ int maps_read(pid_t pid, struct maps *maps, struct error *err)
     }
     if (result == -EACCES || result == -EPERM)
         return refuse(pid, result, err);
+    if (result == -EMFILE)
+        return too_many_files("a process's mappings", err);
     if (result && proc_exists(pid))
         return error_set(err, -ESRCH,
                          "process %d runs no program: it has exited or is a kernel thread; "
@@ -191,6 +199,8 @@ int maps_open_file(const struct maps *maps, const struct mapping *mapping, struc
         fd = maps_open_if_same(program, mapping);
     if (fd >= 0)
         return fd;
+    if (cause == EMFILE)
+        return too_many_files(mapping->path, err);
     /* CAP_PERFMON shows another user's maps, but not the files behind them. */
     if (readlink(maps->root, (char[1]){0}, 1) < 0 && errno == EACCES)
         return refuse(maps->tid, -EACCES, err);

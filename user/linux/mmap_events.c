@@ -32,12 +32,13 @@ int mmap_events_open(struct mmap_events *watch, struct error *err)
 
 int mmap_events_fd(const struct mmap_events *watch)
 {
-    return perf_buffer__epoll_fd(watch->records.buffer);
+    return watch->records.buffer ? perf_buffer__epoll_fd(watch->records.buffer) : -1;
 }
 
 void mmap_events_read(struct mmap_events *watch)
 {
-    perf_buffer__consume(watch->records.buffer);
+    if (watch->records.buffer)
+        perf_buffer__consume(watch->records.buffer);
 }
 
 void mmap_events_forget(struct mmap_events *watch)

@@ -22,10 +22,9 @@ struct mmap_events {
     bool overflowed;
 };
 
-/* `watch` must not move afterwards. */
+/* `watch` must not move afterwards. One that is all zeroes has no descriptor, and tells nothing. */
 int mmap_events_open(struct mmap_events *watch, struct error *err);
 int mmap_events_fd(const struct mmap_events *watch);
 void mmap_events_read(struct mmap_events *watch);
 void mmap_events_forget(struct mmap_events *watch);
-/* Safe on all zeroes. */
 void mmap_events_close(struct mmap_events *watch);

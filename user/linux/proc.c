@@ -26,6 +26,17 @@ static char *read_text(const char *path)
     return text;
 }
 
+int proc_check_mount(struct error *err)
+{
+    char id[16] = "";
+
+    if (readlink("/proc/self", id, sizeof id - 1) > 0 && strtol(id, NULL, 10) == getpid())
+        return 0;
+    return error_set(err, -ENOENT,
+                     "/proc is missing or belongs to another pid namespace; mount this one's, as "
+                     "unshare --mount-proc does");
+}
+
 char *proc_read(pid_t pid, const char *file)
 {
     char path[96];

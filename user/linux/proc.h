@@ -1,6 +1,7 @@
 /* What /proc and the cgroup file system say of processes. Ids are those of our pid namespace. */
 #pragma once
 
+#include "base/error.h"
 #include "base/vec.h"
 
 #include <stdbool.h>
@@ -11,6 +12,9 @@ struct pids {
     pid_t *items; /* a VEC */
     size_t count, capacity;
 };
+
+/* Fails unless /proc shows our own pid namespace, on which all else here relies. */
+int proc_check_mount(struct error *err);
 
 /* The text of /proc/PID/FILE, for free(); or NULL and errno. */
 char *proc_read(pid_t pid, const char *file);

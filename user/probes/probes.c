@@ -66,9 +66,10 @@ static int plan_new_file(struct probe_set *probes, struct target_file *file, str
         plan_file(file->binary, probes->options.selection, &options, &plan, &probes->matches, err);
 
     if (hazard)
-        result = error_set(err, -EPERM,
-                           "--returns fast could crash the target: %s %s; use --returns safe",
-                           binary_path(file->binary), hazard);
+        result = error_set(
+            err, -EPERM,
+            "--returns fast could crash the target, because of %s: %s; use --returns safe",
+            binary_path(file->binary), hazard);
     if (hazard && probes->armed)
         vec_each (scope, &probes->scopes)
             if ((*scope)->info->kind == SCOPE_FUNCTION)

@@ -43,16 +43,6 @@ uint64_t session_now_ns(const struct session *session)
     return clock_now_ns() - (uint64_t)session->clock_offset_ns;
 }
 
-static void raise_descriptor_limit(void)
-{
-    struct rlimit limit;
-
-    if (getrlimit(RLIMIT_NOFILE, &limit))
-        return;
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 static pid_t first_pid(const struct session *session)
 {
     return session->options->pid_count ? session->options->pids[0] : session->command_pid;
@@ -61,16 +51,23 @@ static pid_t first_pid(const struct session *session)
 static int load(struct session *session, struct error *err)
 {
     const struct session_options *options = session->options;
+    struct rlimit given = features_raise_descriptor_limit();
     int result = features_require(err) ?: startup_choose(options, &session->loaded, err);
 
     /* First, so that the command inherits nothing of ours. */
+    setrlimit(RLIMIT_NOFILE, &given);
     if (!result && options->command)
         result = launch_start(options->command, options->command_account,
                               options->command_output_fd, &session->command_pid, err);
     if (result)
         return result;
     session->held = options->command;
-    raise_descriptor_limit();
+    features_raise_descriptor_limit();
+    if (!feature_available(FEATURE_PERF_EVENTS))
+        event_queue_warn(&session->queue, DIAG_PERF_FORBIDDEN,
+                         "perf_event_open is forbidden, so there are no stacks, markers cost more, "
+                         "and the first calls in a new program or library may be missing; %s",
+                         feature_info(FEATURE_PERF_EVENTS)->remedy);
     if (startup_stack_mode(options, startup_may_have_markers(options)) != STACKS_NONE)
         session->stacks = stacks_new(first_pid(session));
     if (options->counters && (result = counters_open(options->counters, &session->counters, err)))
@@ -141,7 +138,8 @@ static bool picks_functions(const struct session *session)
 {
     const struct session_options *options = session->options;
 
-    return options->pick_hot && !options->selection->selectors.count && !has_markers(session);
+    return options->pick_hot && !options->selection->selectors.count && !has_markers(session) &&
+           startup_stack_mode(options, false) != STACKS_NONE;
 }
 
 static int open_stacks(struct session *session, struct error *err)

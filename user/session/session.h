@@ -54,6 +54,11 @@ struct session_options {
     bool pick_hot;       /* with no selector and no markers, choose functions by sampling */
 };
 
+/* The bounds of `buffer_bytes`. A ring must hold a few of the largest records, and be whole pages
+ * on every machine; and the kernel never swaps it out. */
+#define SESSION_LEAST_BUFFER_BYTES (64 << 10)
+uint64_t session_most_buffer_bytes(void);
+
 struct session;
 
 /* On success every probe is armed and a command is running. On failure nothing is left behind. */

@@ -8,8 +8,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-/* A ring must hold a few of the largest records, and be whole pages on every machine. */
-#define LEAST_RING_BYTES (64 << 10)
+#define LEAST_RING_BYTES SESSION_LEAST_BUFFER_BYTES
 #define MOST_RING_BYTES (1 << 30)
 #define TRAP_BUFFER_BYTES (16 << 20)
 #define BATCH_BUFFER_BYTES (32 << 20)
@@ -25,6 +24,8 @@ static const char *why_not_batch(const struct session_options *options)
         return "counters are read at a trap; leave out -e";
     if (!feature_available(FEATURE_TSC))
         return "this machine's cycle counter is not fit to be a clock";
+    if (!feature_available(FEATURE_PERF_EVENTS))
+        return "perf_event_open is forbidden; see scopetop doctor";
     return NULL;
 }
 
@@ -41,10 +42,18 @@ static uint32_t usual_ring_count(bool batch)
     return count;
 }
 
+uint64_t session_most_buffer_bytes(void)
+{
+    return min_u64((uint64_t)MAX_RINGS * MOST_RING_BYTES,
+                   (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize() / 2);
+}
+
 static void choose_rings(uint64_t total_bytes, uint32_t count, struct program_options *options)
 {
     while (count > 1 && total_bytes / count < LEAST_RING_BYTES)
         count /= 2;
+    while (count < MAX_RINGS && total_bytes / count / 2 >= MOST_RING_BYTES)
+        count *= 2;
     options->ring_bytes = LEAST_RING_BYTES;
     while (options->ring_bytes < MOST_RING_BYTES && options->ring_bytes * 2 * count <= total_bytes)
         options->ring_bytes *= 2;
@@ -97,6 +106,8 @@ enum stack_mode startup_stack_mode(const struct session_options *options, bool h
 {
     bool alone = !options->selection->selectors.count && !has_markers;
 
+    if (!feature_available(FEATURE_PERF_EVENTS))
+        return STACKS_NONE;
     if (options->stacks == STACKS_REFUSED)
         return options->sample_hz ? STACKS_INNERMOST : STACKS_NONE;
     if (options->stacks == STACKS_WANTED || options->sample_hz ||
@@ -110,9 +121,6 @@ int startup_choose(const struct session_options *wanted, struct program_options 
 {
     const char *obstacle = why_not_batch(wanted);
 
-    if (proc_status(getpid(), "Tgid") != getpid() || proc_status(getpid(), "PPid") != getppid())
-        return error_set(err, -ENOENT,
-                         "/proc is missing or belongs to another pid namespace; mount this one's");
     if (wanted->markers == MARKERS_BATCH && obstacle)
         return error_set(err, -EINVAL, "--markers batch cannot work: %s, or use --markers trap",
                          obstacle);
@@ -206,7 +214,7 @@ int startup_plan(const struct startup *startup, struct error *err)
     if (options->command)
         plan_command_words(startup);
 
-    if (!all_found(startup, err) && (result = target_check_denied(startup->target, err)))
+    if (!all_found(startup, err) && (result = target_check_unreadable(startup->target, err)))
         return result;
     if (options->cgroup && !target_process_count(startup->target)) {
         event_queue_warn(startup->queue, DIAG_CGROUP_EMPTY,

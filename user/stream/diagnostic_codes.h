@@ -12,6 +12,7 @@ X(CPU_STOLEN, "cpu-stolen")
 X(COUNTER_CAVEAT, "counter-caveat")
 X(COUNTER_NEVER_RAN, "counter-never-ran")
 X(SAMPLING_FAILED, "sampling-failed")
+X(PERF_FORBIDDEN, "perf-forbidden")
 
 /* Stacks */
 X(NO_PERF_MAP, "no-perf-map")

@@ -76,13 +76,14 @@ static struct target_file *add_file(struct target_set *target, const struct mapp
 
 static void note_unreadable(struct target_set *target, int code, const struct error *cause)
 {
-    if ((code == -EACCES || code == -EPERM) && !target->denied_code) {
-        target->denied_code = code;
-        target->denied = *cause;
-    }
     /* A JIT compiler's code is no ELF file, and no news. */
-    if (code != -ENOEXEC)
-        event_queue_warn(target->options.queue, DIAG_FILE_UNREADABLE, "%s", cause->text);
+    if (code == -ENOEXEC)
+        return;
+    if (!target->unreadable_code) {
+        target->unreadable_code = code;
+        target->unreadable = *cause;
+    }
+    event_queue_warn(target->options.queue, DIAG_FILE_UNREADABLE, "%s", cause->text);
 }
 
 static struct target_file *open_mapping(struct target_set *target, const struct maps *maps,
@@ -141,9 +142,11 @@ void files_add_moved_program(struct target_set *target, const struct maps *maps)
                      maps->tid, path);
 }
 
-int target_check_denied(const struct target_set *target, struct error *err)
+int target_check_unreadable(const struct target_set *target, struct error *err)
 {
-    return target->denied_code ? error_set(err, target->denied_code, "%s", target->denied.text) : 0;
+    return target->unreadable_code
+               ? error_set(err, target->unreadable_code, "%s", target->unreadable.text)
+               : 0;
 }
 
 /* A file's device and inode as a process's maps would show them, which stat() may not. */

@@ -2,12 +2,17 @@
 #include "target/target_private.h"
 
 #include "base/clock.h"
+#include "base/macros.h"
+#include "linux/features.h"
 
 #include <string.h>
 
 #define LIST_CGROUP_NS (100 * NS_PER_MS)
 #define CHECK_NS (50 * NS_PER_MS)
 #define SWEEP_NS NS_PER_S
+/* Where no event tells of new mappings. */
+#define POLL_MAPS_NS (50 * NS_PER_MS)
+#define POLL_MAPS_NS_A_PROCESS (10 * NS_PER_MS)
 
 int target_open(const struct target_options *options, struct target_set **out, struct error *err)
 {
@@ -19,7 +24,8 @@ int target_open(const struct target_options *options, struct target_set **out, s
     int result = ring_open(&target->notices, programs->notices_fd, programs->notices_bytes);
     if (result)
         return error_set(err, result, "cannot map a BPF ring: %s", strerror(-result));
-    if ((result = mmap_events_open(&target->mmap_events, err)))
+    target->polls_maps = !feature_available(FEATURE_PERF_EVENTS);
+    if (!target->polls_maps && (result = mmap_events_open(&target->mmap_events, err)))
         return result;
     return options->cgroup ? cgroup_start(target, err) : processes_enrol_given(target, err);
 }
@@ -123,6 +129,9 @@ static void listen(struct target_set *target)
     vec_each (seen, &target->mmap_events.seen)
         on_mapping(target, seen);
 
+    if (target->polls_maps && !target->rescan_ns)
+        target->rescan_ns =
+            target->now_ns + max_u64(POLL_MAPS_NS, target->process_count * POLL_MAPS_NS_A_PROCESS);
     if (target->mmap_events.overflowed ||
         (target->rescan_ns && target->now_ns > target->rescan_ns)) {
         target->rescan_ns = 0;

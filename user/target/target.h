@@ -121,9 +121,9 @@ int target_expect_file(struct target_set *target, const char *path, struct error
 bool target_has_path(const struct target_set *target, const char *path);
 /* After CHANGE_FILE_UNMAPPED or CHANGE_FILE_REWRITTEN. Frees the file. */
 void target_forget_file(struct target_set *target, struct target_file *file);
-/* Fails with the first file that we were not allowed to open: a likely reason if nothing matches.
- */
-int target_check_denied(const struct target_set *target, struct error *err);
+/* Fails with the first program or library that could not be read: a likely reason if nothing
+ * matches. */
+int target_check_unreadable(const struct target_set *target, struct error *err);
 
 /* Makes writers wait for CHANGE_FILE_REWRITTEN, if that can be done. False if one is at work. */
 bool target_lease_file(struct target_file *file);

@@ -9,6 +9,7 @@ struct target_set {
     struct target_options options;
     char *cgroup; /* its directory */
     struct mmap_events mmap_events;
+    bool polls_maps; /* for want of those */
     struct ring notices;
     uint32_t notices_lost;
     bool armed;
@@ -20,8 +21,8 @@ struct target_set {
     struct map claimed_numbers;     /* the inode numbers of files that are or were exclusive */
     uint64_t cpu_ns;
     struct target_changes changes;
-    int denied_code;
-    struct error denied;
+    int unreadable_code;
+    struct error unreadable;
 
     _Atomic size_t process_count;
     _Atomic uint64_t ended_ns;

@@ -54,6 +54,8 @@ static void model_step(struct model *model)
     vec_each (action, &actions) {
         if (action->kind == ACTION_WARN) {
             assert_int_equal(action->code, DIAG_PROBED_IN_SLICES);
+            /* A scope's own share may be under the cap that all together exceed. */
+            assert_ptr_equal(strchr(action->text, '%'), strrchr(action->text, '%'));
             model->warnings++;
             continue;
         }

@@ -28,7 +28,7 @@ static const struct {
 } capabilities[] = {
     {CAP_BPF, "CAP_BPF", "all tracing"},
     {CAP_PERFMON, "CAP_PERFMON", "all tracing"},
-    {CAP_SYS_ADMIN, "CAP_SYS_ADMIN", "kernels without uprobe_multi; replaces both above"},
+    {CAP_SYS_ADMIN, "CAP_SYS_ADMIN", "uprobe_perf, often perf_events; replaces both above"},
     {CAP_CHECKPOINT_RESTORE, "CAP_CHECKPOINT_RESTORE", "deleted and replaced files"},
     {CAP_SYS_PTRACE, "CAP_SYS_PTRACE", "other users' processes"},
     {CAP_DAC_READ_SEARCH, "CAP_DAC_READ_SEARCH", "other users' files"},
@@ -184,8 +184,11 @@ static void write_counters(FILE *out, const json_t *rows)
 static void write_table(FILE *out, const json_t *report)
 {
     const char *problem = field(report, "problem");
-    AUTO_FREE char *verdict = problem ? mem_printf("scopetop cannot trace here: %s.", problem)
-                                      : mem_strdup("scopetop can trace here.");
+    AUTO_FREE char *verdict =
+        problem ? mem_printf("scopetop cannot trace here: %s.", problem)
+        : feature_available(FEATURE_PERF_EVENTS)
+            ? mem_strdup("scopetop can trace here.")
+            : mem_strdup("scopetop can trace here, but cannot take stacks: see perf_events above.");
 
     fprintf(out, "scopetop %s on Linux %s, %s\n", field(report, "version"), field(report, "kernel"),
             field(report, "machine"));
@@ -231,6 +234,7 @@ static int run(int argc, char **argv)
         return message_usage(&doctor_command, "doctor takes no '%s'; name events with -e",
                              arguments.operands.items[0]);
 
+    features_raise_descriptor_limit();
     status = settings.events.count
                  ? check_counters(settings.events.items, settings.events.count, counters, &err)
                  : check_counters(common_events, ARRAY_LEN(common_events), counters, &err);

@@ -79,7 +79,7 @@ static bool is_open(const struct list_run *run, const struct binary *binary)
 static int open_process(struct list_run *run, pid_t pid)
 {
     AUTO(maps_free) struct maps maps = {0};
-    int status = maps_read(pid, &maps, &run->err);
+    int status = proc_check_mount(&run->err) ?: maps_read(pid, &maps, &run->err);
 
     vec_each (mapping, &maps.mappings) {
         struct binary *binary;

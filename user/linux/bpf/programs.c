@@ -36,15 +36,17 @@ static void choose_hooks(struct tracer_bpf *skeleton, bool batch)
     /* Newer kernels fire it while the task's memory is still there. The change came with its second
      * argument, and after sched_prepare_exec. */
     bool early = tracepoint_arguments(btf, "sched_process_exit") > 1;
-    /* Older kernels spell out a cgroup's path for it, at every page fault on the machine. */
-    bool cheap_lock = tracepoint_arguments(btf, "mmap_lock_start_locking") == 2;
+    /* Older kernels spell out a cgroup's path for it, at every page fault on the machine. But a
+     * kprobe is a perf event, and the guard matters more than its cost. */
+    bool at_lock = tracepoint_arguments(btf, "mmap_lock_start_locking") == 2 ||
+                   !feature_available(FEATURE_PERF_EVENTS);
     bool finds_vma = feature_available(FEATURE_FIND_VMA);
 
     btf__free(btf);
     bpf_program__set_autoload(skeleton->progs.before_exec, batch && early);
     bpf_program__set_autoload(skeleton->progs.before_memory_goes, batch && !early);
-    bpf_program__set_autoload(skeleton->progs.on_mmap_lock, finds_vma && cheap_lock);
-    bpf_program__set_autoload(skeleton->progs.on_mapping_call, finds_vma && !cheap_lock);
+    bpf_program__set_autoload(skeleton->progs.on_mmap_lock, finds_vma && at_lock);
+    bpf_program__set_autoload(skeleton->progs.on_mapping_call, finds_vma && !at_lock);
     bpf_program__set_autoload(skeleton->progs.identify, finds_vma);
 }
 
