@@ -183,7 +183,12 @@ static __always_inline void take_stack(void *context, const struct thread *threa
 /* The thread's next record will say that the scopes open until then are this stack's. */
 static __always_inline void mark_scopes(struct thread *thread, __u64 time_ns)
 {
-    thread->stack_ns = time_ns;
+    /* An earlier stack's mark has to go before the records that are about to be drained. */
+    if (thread->busy && thread->stack_ns)
+        return;
+    /* The timer may have come between the end of a wait and the taking of its stack. */
+    if (time_ns > thread->stack_ns)
+        thread->stack_ns = time_ns;
     thread->stack_unsettled = thread->busy;
 }
 
