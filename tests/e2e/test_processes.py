@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import need, wait_until
-from procfs import is_probed, only_child, patched, state
+from procfs import only_child, patched, state
 
 BOTH = ("-m", "*:*", "-f", "work")
 OWN_PIDS = ("--pid", "--fork", "--mount-proc")
@@ -21,9 +21,9 @@ def slowest_ids(report):
     return ids
 
 
-def wait_for_probes(target, pid, binary):
-    """For a file or process that is picked up late."""
-    wait_until(lambda: target.cue("enabled") == "1" and is_probed(pid, binary, "work"), "probes")
+def wait_for_probes(tracer, path):
+    """A probe shows in the code a moment before it counts. The warning comes after both."""
+    tracer.wait_for(f"{path} was picked up late")
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def test_a_child_beside_an_outsider_is_picked_up_and_said_to_be_late(lab, binary
     target, outsider = lab.start(binary), lab.start(binary)
     tracer = lab.trace("-p", target.pid, *BOTH)
     target.cue("hand-to-child")
-    wait_for_probes(target, only_child(target.pid), binary)
+    wait_for_probes(tracer, binary)
     target.cue("work 10")
     assert not patched(outsider.pid, binary)
     report = tracer.stop()
@@ -141,7 +141,6 @@ def test_target_one_pid_namespace_below_the_tracers(lab, binary):
     tracer = lab.trace(*BOTH, "--", *unshare, binary, prefix=unshare)
     tracer.until_ready()
     pid = only_child(only_child(only_child(tracer.pid)))
-    wait_for_probes(tracer, pid, binary)
     tracer.cue("work 10")
     middle = Path(f"/proc/{pid}/status").read_text().split("NSpid:")[1].split("\n")[0].split()[-2]
     report = tracer.result()
@@ -171,14 +170,10 @@ def test_main_thread_gone(lab, binary, markers, when):
 def test_exec(lab, binary, markers, step, program):
     after = binary if program == "itself" else lab.build("lifecycle.c", "-O1", name="another")
     target = lab.start(binary, after)
-    tracer = lab.trace(
-        "-p", target.pid, *markers, "-m", "*:*", *(BOTH if markers[1] == "trap" else ())
-    )
+    tracer = lab.trace("-p", target.pid, *markers, *(BOTH if markers[1] == "trap" else BOTH[:2]))
     target.cue(f"{step} 5")
     if program == "another":
-        wait_until(lambda: target.cue("enabled") == "1", "markers")
-        if markers[1] == "trap":
-            wait_for_probes(target, target.pid, after)
+        wait_for_probes(tracer, after)
     target.cue("work 10")
     report = tracer.stop()
     assert report.counts("before exec") == {"unwound": 1}
@@ -191,7 +186,7 @@ def test_exec_in_a_thread_beside_an_outsider(lab, binary):
     target, outsider = lab.start(binary, binary), lab.start(binary)
     tracer = lab.trace("-p", target.pid, *BOTH)
     target.cue("exec-in-thread 5")
-    wait_for_probes(target, target.pid, binary)
+    tracer.wait_for("attached again")
     target.cue("work 10")
     assert not patched(outsider.pid, binary)
     assert tracer.stop().counts("work") == {"calls": 15}
@@ -202,7 +197,7 @@ def test_dlopen_after_the_attach(lab, binary, markers):
     target = lab.start(binary, plugin)
     tracer = lab.trace("-p", target.pid, *markers, "-m", "*:*", "-f", "*work")
     target.cue("load")
-    wait_until(lambda: is_probed(target.pid, plugin, "plugin_work"), "the library's probes")
+    wait_for_probes(tracer, plugin)
     target.cue("plugin 10")
     report = tracer.stop()
     assert report.calls() == {"plugin_work": 10, "plugin mark": 10, **both(10)}
@@ -250,6 +245,6 @@ def test_cgroup_across_a_restart(lab, cgroup, binary, directory):
         cgroup.rmdir()
     upgraded = lab.build("lifecycle.c", "-O1", name="upgraded")
     service = start_in(lab, cgroup, upgraded)
-    wait_for_probes(service, service.pid, upgraded)
+    wait_for_probes(tracer, upgraded)
     service.cue("work 20")
     assert tracer.stop().calls() == both(21)

@@ -406,6 +406,7 @@ int probes_plant(struct probe_set *probes, struct error *err)
     semaphores_correct(probes);
     map_each (entry, &probes->processes)
         ((struct probed_process *)entry->value)->remapped = false;
+    sites_announce_gaps(probes);
     scopes_announce_slices(probes);
     return result;
 }

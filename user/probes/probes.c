@@ -136,7 +136,7 @@ static void note_uncovered(struct probe_set *probes, const struct target_change 
     map_each (entry, &probes->files) {
         struct probed_file *file = entry->value;
 
-        if (!file->warned_late && file->planted.count && !file->file->exclusive &&
+        if (!file->late && file->planted.count && !file->file->exclusive &&
             is_uncovered(probes, change, file))
             sites_warn_late(probes, file);
     }
@@ -151,9 +151,7 @@ static void reanchor(struct probe_set *probes, pid_t pid)
         return;
     usleep(2000);
     attach_process(probes, pid)->remapped = target_read_maps(probes->target, process);
-    event_queue_warn(probes->options.queue, DIAG_REATTACHED,
-                     "a process's probes had to be attached again after its main thread went: "
-                     "calls in between are missing");
+    probes->reattached = true;
 }
 
 static void on_outsider(struct probe_set *probes, const struct target_change *hit)
@@ -275,6 +273,7 @@ uint64_t probes_release(struct probe_set *probes)
     size_t closing = probes->perf_links + (perf_only ? link_closer_pending(probes->closer) : 0);
 
     semaphores_correct(probes);
+    sites_announce_gaps(probes);
     for (struct map_entry *entry; (entry = map_next(&probes->processes, NULL));)
         attach_release_process(probes, (pid_t)entry->a);
     map_each (entry, &probes->files) {

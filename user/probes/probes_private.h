@@ -81,7 +81,7 @@ struct probed_file {
     bool changed;    /* its links do not match its active sites */
     bool placed;     /* it has been offered to target_claim_files() */
     bool miscounted; /* by the kernel: see semaphores.c */
-    bool warned_late, warned_missing, warned_moved, warned_other_tracer;
+    bool late, warned_late, warned_missing, warned_moved, warned_other_tracer;
     struct map planted;    /* the offsets at which a trap may be ours */
     struct link_set links; /* for all processes, while the file is exclusive */
 };
@@ -112,7 +112,7 @@ struct probe_set {
     struct plan_matches matches;
     uint32_t site_count, spec_count;
     bool file_index_used[MAX_FILES];
-    bool unfollowed_child;
+    bool unfollowed_child, reattached;
     bool released;
     uint64_t refreshed_ns, audited_ns, audits;
     uint32_t last_link_id;
@@ -131,7 +131,11 @@ struct probed_file *sites_file(const struct probe_set *probes, const struct targ
 struct site *sites_add(struct probe_set *probes, struct target_file *file,
                        struct traced_scope *scope, const struct plan_site *plan,
                        enum site_part part);
-void sites_warn_late(struct probe_set *probes, struct probed_file *file);
+/* The warning waits for sites_announce_gaps(). */
+void sites_warn_late(const struct probe_set *probes, struct probed_file *file);
+/* Once the links are in line, so that whoever reads the warning can rely on what is counted after
+ * it. */
+void sites_announce_gaps(struct probe_set *probes);
 void sites_set_active(struct probe_set *probes, struct site *site, bool active);
 /* After a change to the scope's state. */
 void sites_refresh(struct probe_set *probes, struct traced_scope *scope);

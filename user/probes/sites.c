@@ -33,9 +33,14 @@ struct probed_file *sites_file(const struct probe_set *probes, const struct targ
     return map_get(&probes->files, (uintptr_t)file, 0);
 }
 
-void sites_warn_late(struct probe_set *probes, struct probed_file *file)
+void sites_warn_late(const struct probe_set *probes, struct probed_file *file)
 {
-    if (!probes->armed || file->warned_late)
+    file->late |= probes->armed;
+}
+
+static void announce_late(struct probe_set *probes, struct probed_file *file)
+{
+    if (!file->late || file->warned_late)
         return;
     file->warned_late = true;
     event_queue_warn(
@@ -43,6 +48,17 @@ void sites_warn_late(struct probe_set *probes, struct probed_file *file)
         "%s was picked up late, in a new child or as it was loaded: calls in the first "
         "moments may be missing",
         binary_path(file->binary));
+}
+
+void sites_announce_gaps(struct probe_set *probes)
+{
+    map_each (entry, &probes->files)
+        announce_late(probes, entry->value);
+    if (probes->reattached)
+        event_queue_warn(probes->options.queue, DIAG_REATTACHED,
+                         "a process's probes had to be attached again after its main thread went: "
+                         "calls in between are missing");
+    probes->reattached = false;
 }
 
 static void announce_file(struct probe_set *probes, const struct binary *binary)
@@ -185,6 +201,7 @@ static void leave_file(struct probe_set *probes, struct traced_scope *scope,
 
 void sites_free_file(struct probe_set *probes, struct probed_file *file)
 {
+    announce_late(probes, file);
     leave_file(probes, &probes->markers, file);
     vec_each (scope, &probes->scopes)
         leave_file(probes, *scope, file);
