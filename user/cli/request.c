@@ -81,6 +81,10 @@ const struct option_spec measure_options[] = {
     {"max-overhead", 0, "PERCENT",
      "Detach the costliest probes once they take more than that of the target's time, as in 5%.",
      FIELD(option_percent, session.max_overhead)},
+    {"patch", 0, NULL,
+     "Time functions through jumps written into the target's code, where that is safe: tens of "
+     "nanoseconds a call, not microseconds. The code is restored at the end.",
+     FIELD(option_flag, session.patch)},
     {"markers", 0, "MODE", "How markers report: in batches, or by a trap each, as counters need.",
      OPTION_CHOICE(struct trace_request, session.markers, marker_modes)},
     {"returns", 0, "MODE",

@@ -103,19 +103,24 @@ static void remember(struct area *area, const struct area_entry *entry)
     map_put(&area->by_key, entry->key, entry->address, (void *)area->entries.count);
 }
 
-bool area_lock(struct area *area)
+void area_refresh(struct area *area)
 {
     struct area_entry entry;
 
+    for (size_t count = logged_count(area->fd);
+         area->entries.count < count &&
+         get(area->fd, &entry, sizeof entry, log_offset(area->entries.count));)
+        remember(area, &entry);
+}
+
+bool area_lock(struct area *area)
+{
     for (int tries = 0; !set_lock(area, F_WRLCK, LOCK_AREA); tries++) {
         if (tries == LOCK_TRIES)
             return false;
         nanosleep(&(struct timespec){.tv_nsec = NS_PER_MS}, NULL);
     }
-    for (size_t count = logged_count(area->fd);
-         area->entries.count < count &&
-         get(area->fd, &entry, sizeof entry, log_offset(area->entries.count));)
-        remember(area, &entry);
+    area_refresh(area);
     return true;
 }
 

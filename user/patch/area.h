@@ -30,8 +30,11 @@ void area_free(struct area *area);
 int area_fd(const struct area *area);
 const struct area_header *area_header(const struct area *area);
 
-/* Keeps other tracers from changing the area or its patches, and reads what they have added. False
- * if one of them takes more than a second. All that follows needs it. */
+/* Reads what other tracers have added. */
+void area_refresh(struct area *area);
+
+/* Keeps other tracers from changing the area or its patches, and refreshes it. False
+ * if one of them takes more than a second. Every change needs it. */
 bool area_lock(struct area *area);
 void area_unlock(struct area *area);
 

@@ -1,6 +1,7 @@
 #include "patch/editor.h"
 
 #include "base/clock.h"
+#include "base/macros.h"
 #include "linux/remote.h"
 #include "linux/thread_place.h"
 
@@ -9,6 +10,8 @@
 #define BREAKPOINT 0xcc
 #define OPCODE_SHORT_JUMP 0xeb
 #define OPCODE_JUMP 0xe9
+#define OPCODE_CALL 0xe8
+#define PREFIX_OF_CALL 0x67
 #define MAX_HOP_LOOKS 4
 
 bool editor_open(struct editor *editor, struct area *area, const struct maps *maps, int code_fd)
@@ -92,22 +95,61 @@ static uint32_t entry_in_place(const struct editor *editor, uint64_t address, co
                : AREA_NO_ENTRY;
 }
 
+static size_t most_patched(uint64_t address)
+{
+    return min_u64(CACHE_LINE_BYTES - address % CACHE_LINE_BYTES, PATCH_MAX_BYTES);
+}
+
 enum instruction_state editor_inspect(const struct editor *editor, uint64_t address, uint8_t size,
                                       uint32_t *entry)
 {
-    size_t line_left = CACHE_LINE_BYTES - address % CACHE_LINE_BYTES;
-    size_t patch_most = line_left < PATCH_MAX_BYTES ? line_left : PATCH_MAX_BYTES;
+    size_t patch_most = most_patched(address);
     struct stretch code;
 
     *entry = AREA_NO_ENTRY;
     if (!size || !read_stretch(editor, address, size > patch_most ? size : patch_most, &code))
         return INSTRUCTION_ALTERED;
+    *entry = memcmp(code.now, code.file, patch_most) ? entry_in_place(editor, address, code.now)
+                                                     : AREA_NO_ENTRY;
+    if (*entry != AREA_NO_ENTRY)
+        return INSTRUCTION_PATCHED;
     if (!memcmp(code.now, code.file, size))
         return INSTRUCTION_INTACT;
     if (code.now[0] == BREAKPOINT && !memcmp(code.now + 1, code.file + 1, size - 1U))
         return INSTRUCTION_PROBED;
-    *entry = entry_in_place(editor, address, code.now);
-    return *entry == AREA_NO_ENTRY ? INSTRUCTION_ALTERED : INSTRUCTION_PATCHED;
+    return INSTRUCTION_ALTERED;
+}
+
+/* The length of the patch or the hop that starts at `address`, or 0. */
+static size_t patched_bytes(const struct editor *editor, uint64_t address, const uint8_t *now)
+{
+    uint32_t entry = entry_in_place(editor, address, now);
+    int32_t distance;
+
+    if (entry != AREA_NO_ENTRY)
+        return patch_size(entry_of(editor, entry)->patch);
+    memcpy(&distance, now + 1, sizeof distance);
+    entry = area_entry_at(editor->area, address + JUMP_BYTES + (uint64_t)(int64_t)distance);
+    return now[0] == OPCODE_JUMP && entry != AREA_NO_ENTRY &&
+                   hop_of(entry_of(editor, entry)) == address
+               ? JUMP_BYTES
+               : 0;
+}
+
+void editor_hide_patches(const struct editor *editor, uint64_t address, uint8_t *bytes, size_t size)
+{
+    struct stretch code;
+
+    if (!read_stretch(editor, address, min_u64(size + PATCH_MAX_BYTES, sizeof code.now), &code) &&
+        !read_stretch(editor, address, size, &code))
+        return;
+    for (size_t at = 0; at < size && at + PATCH_MAX_BYTES <= sizeof code.now; at++) {
+        size_t count = memcmp(code.now + at, code.file + at, PATCH_MAX_BYTES)
+                           ? patched_bytes(editor, address + at, code.now + at)
+                           : 0;
+
+        memcpy(bytes + at, code.file + at, min_u64(count, size - at));
+    }
 }
 
 /* Whether a byte that is not the file's is part of a patch's distance, though it looks like a
@@ -154,6 +196,30 @@ static bool store(const struct editor *editor, uint64_t address, const uint8_t *
         }
     }
     return false;
+}
+
+void editor_uncover(const struct editor *editor, uint64_t address)
+{
+    static const uint8_t opcodes[] = {OPCODE_JUMP, OPCODE_SHORT_JUMP, OPCODE_CALL, PREFIX_OF_CALL};
+    size_t size = most_patched(address);
+    struct stretch code;
+
+    if (!read_stretch(editor, address, size, &code) ||
+        !memcmp(code.now + 1, code.file + 1, size - 1) ||
+        (code.now[0] != BREAKPOINT && code.now[0] != code.file[0]) ||
+        entry_in_place(editor, address, code.now) != AREA_NO_ENTRY)
+        return;
+    for (size_t i = 0; i < sizeof opcodes; i++) {
+        code.now[0] = opcodes[i];
+
+        uint32_t entry = entry_in_place(editor, address, code.now);
+        if (entry != AREA_NO_ENTRY &&
+            memcmp(code.now + 1, code.file + 1, patch_size(entry_of(editor, entry)->patch) - 1U) !=
+                0) {
+            store(editor, address, code.now, 1);
+            return;
+        }
+    }
 }
 
 static bool plant_hop(const struct editor *editor, const struct area_entry *entry,
@@ -265,6 +331,8 @@ void editor_sweep(const struct editor *editor, pid_t pid,
     size_t count;
 
     area_entries(editor->area, &count);
+    for (uint32_t i = 0, mend = !threads_are_traced(pid); mend && i < count; i++)
+        editor_uncover(editor, entry_of(editor, i)->address);
     for (uint32_t i = 0; i < count; i++)
         if (sweep_entry(editor, i, sweep))
             map_put(&hops, hop_of(entry_of(editor, i)), 0, &hops);

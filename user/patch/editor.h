@@ -28,6 +28,13 @@ enum instruction_state {
 enum instruction_state editor_inspect(const struct editor *editor, uint64_t address, uint8_t size,
                                       uint32_t *entry);
 
+/* In a copy of some code, gives each patch and hop the file's bytes. Needs no lock. */
+void editor_hide_patches(const struct editor *editor, uint64_t address, uint8_t *bytes,
+                         size_t size);
+
+/* Mends a patch whose first byte a uprobe has replaced. Not for a process under a debugger. */
+void editor_uncover(const struct editor *editor, uint64_t address);
+
 /* Puts the entry's patch over an instruction that is not INSTRUCTION_ALTERED. A breakpoint there
  * must be a uprobe of the caller's. False if its padding is taken, or breakpoints hem it in. */
 bool editor_plant(const struct editor *editor, uint32_t entry);

@@ -16,23 +16,11 @@
 /* A file's active sites, in the order of planting. */
 struct planting {
     struct probed_file *file;
+    pid_t pid; /* whom they are for, or LINK_EVERY_PROCESS */
     VEC(struct site *) sites;
     struct link_point *points;
     VEC(int) replaced; /* links to close once the new generation is live */
 };
-
-/* On one instruction, a callee's return fires first, then entries, then exits. */
-static int firing_rank(const struct site *site)
-{
-    enum role role = site->plan.role;
-
-    if (site->part == PART_CALLER && role == ROLE_RETURNED)
-        return 0;
-    return role == ROLE_ENTER || role == ROLE_ARM || role == ROLE_PAIR_BEGIN ||
-                   role == ROLE_ASYNC_BEGIN
-               ? 1
-               : 2;
-}
 
 static bool on_return(const struct site *site)
 {
@@ -44,7 +32,7 @@ static int compare_planting(const void *left, const void *right)
     const struct site *a = *(struct site *const *)left, *b = *(struct site *const *)right;
 
     return COMPARE(on_return(b), on_return(a))
-               ?: COMPARE(firing_rank(b), firing_rank(a))
+               ?: COMPARE(sites_firing_rank(b), sites_firing_rank(a))
                       ?: COMPARE(a->id, b->id);
 }
 
@@ -54,7 +42,9 @@ static void prepare(struct probe_set *probes, struct planting *planting)
 
     planting->sites.count = 0;
     vec_each (site, &planting->file->sites)
-        if ((*site)->active)
+        if ((*site)->active && patches_exclude(probes, *site, planting->pid))
+            planting->file->bare = true;
+        else if ((*site)->active)
             vec_push(&planting->sites, *site);
     vec_sort(&planting->sites, compare_planting);
     vec_each (site, &planting->sites) {
@@ -260,22 +250,11 @@ static bool maps_file(const struct target_process *process, const struct probed_
            maps_find_file(&process->maps, file->file->device, file->file->inode);
 }
 
-struct probed_process *attach_process(struct probe_set *probes, pid_t pid)
-{
-    struct probed_process *probed = map_get(&probes->processes, (uint64_t)pid, 0);
-
-    if (!probed) {
-        probed = mem_alloc(1, sizeof *probed);
-        map_put(&probes->processes, (uint64_t)pid, 0, probed);
-    }
-    return probed;
-}
-
 static int plant_in_process(struct probe_set *probes, struct planting *planting,
                             struct target_process *process)
 {
     struct probed_file *file = planting->file;
-    struct probed_process *probed = attach_process(probes, process->pid);
+    struct probed_process *probed = sites_process(probes, process->pid);
     struct link_set *set = map_get(&probed->link_sets, file->index, 0);
 
     /* Its main thread may have gone since they were read. */
@@ -298,14 +277,12 @@ static int plant_in_process(struct probe_set *probes, struct planting *planting,
 static int update_file(struct probe_set *probes, struct probed_file *file, struct error *err)
 {
     struct planting planting = {.file = file};
-    bool replace = file->changed, prepared = replace;
+    bool replace = file->changed, prepared = false;
     int result = 0;
 
-    if (replace) {
-        file->generation++;
-        prepare(probes, &planting);
-    }
+    file->generation += replace;
     if (replace && file->file->exclusive) {
+        prepare(probes, &planting);
         result = plant(probes, &planting, &file->links, LINK_EVERY_PROCESS, LINK_EVERY_PROCESS);
     } else if (replace) {
         semaphores_correct_outsiders(probes, file);
@@ -317,7 +294,7 @@ static int update_file(struct probe_set *probes, struct probed_file *file, struc
 
         if (result || process->exited_ns)
             continue;
-        const struct probed_process *probed = attach_process(probes, process->pid);
+        const struct probed_process *probed = sites_process(probes, process->pid);
         if (probed->withheld || (!replace && (!probed->remapped || file->file->exclusive)))
             continue;
         if (file->file->exclusive) {
@@ -326,7 +303,8 @@ static int update_file(struct probe_set *probes, struct probed_file *file, struc
         } else if (map_get(&probed->link_sets, file->index, 0)
                        ? replace
                        : file->file->expected || maps_file(process, file)) {
-            if (!prepared)
+            planting.pid = process->pid;
+            if (!prepared || file->instructions.count)
                 prepare(probes, &planting);
             prepared = true;
             if (!replace && planting.sites.count && maps_file(process, file))
@@ -394,8 +372,10 @@ int probes_plant(struct probe_set *probes, struct error *err)
     int result = 0;
 
     place_files(probes);
-    map_each (entry, &probes->files)
+    map_each (entry, &probes->files) {
         verify_before_planting(probes, entry->value);
+        patches_before_links(probes, entry->value);
+    }
     map_each (entry, &probes->files) {
         if (result || !(result = update_file(probes, entry->value, err)) || !probes->armed)
             continue;
@@ -404,6 +384,8 @@ int probes_plant(struct probe_set *probes, struct error *err)
         result = 0;
     }
     semaphores_correct(probes);
+    map_each (entry, &probes->files)
+        patches_after_links(probes, entry->value);
     map_each (entry, &probes->processes)
         ((struct probed_process *)entry->value)->remapped = false;
     sites_announce_gaps(probes);
@@ -429,6 +411,9 @@ bool attach_release_process(struct probe_set *probes, pid_t pid)
     map_each (entry, &process->link_sets)
         attach_release(probes, entry->value);
     map_free_values(&process->link_sets);
+    for (struct map_entry *entry; (entry = map_next(&process->patches, NULL));)
+        patches_forget(process, (uint32_t)entry->a);
+    map_free(&process->patches);
     free(process);
     return had_links;
 }

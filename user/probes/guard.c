@@ -11,15 +11,6 @@
 #define STOP_POLLS 2000
 #define POLL_US 500
 
-/* A call that is open now may end unseen. */
-static void mark_gap(struct probe_set *probes)
-{
-    if (probes->armed)
-        event_queue_post(
-            probes->options.queue,
-            (struct queued_event){.event = {.type = EVENT_LOSS, .time_ns = probes_now_ns(probes)}});
-}
-
 /* ---- Processes ---- */
 
 static void warn_withheld(struct probe_set *probes, const struct target_process *process)
@@ -48,12 +39,12 @@ void guard_processes(struct probe_set *probes)
 
         if (withhold)
             attach_share_files_of(probes, process);
-        if (withhold == attach_process(probes, process->pid)->withheld)
+        if (withhold == sites_process(probes, process->pid)->withheld)
             continue;
         attach_release_process(probes, process->pid);
-        *attach_process(probes, process->pid) =
+        *sites_process(probes, process->pid) =
             (struct probed_process){.remapped = true, .withheld = withhold};
-        mark_gap(probes);
+        sites_mark_gap(probes);
         if (withhold)
             warn_withheld(probes, process);
     }
@@ -81,7 +72,7 @@ void guard_release_file(struct probe_set *probes, struct probed_file *file)
                          "%s was opened for writing while the target had it loaded, so its probes "
                          "were taken out: calls may be missing",
                          binary_path(file->binary));
-        mark_gap(probes);
+        sites_mark_gap(probes);
     }
     while (link_closer_pending(probes->closer))
         usleep(POLL_US);

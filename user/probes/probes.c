@@ -20,6 +20,9 @@ struct probe_set *probes_new(const struct probe_options *options)
     probes->markers = (struct traced_scope){.id = MARKERS_SCOPE, .exit_places = 1 << EXITS_OWN};
     /* Only the pages that are used become memory. */
     probes->decode_sites = mem_alloc(MAX_SITES, sizeof *probes->decode_sites);
+    if (options->may_patch)
+        probes->patching.ids = mem_alloc(1, sizeof *probes->patching.ids);
+    probes->patching.on = options->patch;
     calibrate(probes);
     return probes;
 }
@@ -27,6 +30,11 @@ struct probe_set *probes_new(const struct probe_options *options)
 struct decode_site *probes_decode_sites(struct probe_set *probes)
 {
     return probes->decode_sites;
+}
+
+struct patch_ids *probes_patch_ids(struct probe_set *probes)
+{
+    return probes->patching.ids;
 }
 
 void probes_set_target(struct probe_set *probes, struct target_set *target)
@@ -44,6 +52,7 @@ struct probe_status probes_status(const struct probe_set *probes)
     return (struct probe_status){.scopes = probes->scope_total,
                                  .sites = probes->site_total,
                                  .has_markers = probes->has_markers,
+                                 .has_patches = probes->patching.in_use,
                                  .detach_ns = probes->perf_links * PERF_CLOSE_NS};
 }
 
@@ -59,7 +68,7 @@ bool probes_selector_matched(const struct probe_set *probes, size_t selector)
 
 static int plan_new_file(struct probe_set *probes, struct target_file *file, struct error *err)
 {
-    struct plan_options options = scopes_plan_options(probes);
+    struct plan_options options = scopes_plan_options(probes, file);
     const char *hazard = options.fast_returns ? binary_return_hazard(file->binary) : NULL;
     AUTO(plan_free) struct plan plan = {0};
     int result =
@@ -106,8 +115,11 @@ static void forget_file(struct probe_set *probes, struct target_file *file, bool
     if (probed) {
         attach_release(probes, &probed->links);
         programs_guard_file(probes->options.programs, file->identity, 0);
+        map_each (entry, &probes->processes)
+            patches_forget(entry->value, probed->index);
         sites_free_file(probes, probed);
     }
+    fitness_forget(probes, (uintptr_t)file);
     target_forget_file(probes->target, file);
 }
 
@@ -124,7 +136,10 @@ static bool is_uncovered(const struct probe_set *probes, const struct target_cha
     const struct target_process *process = target_process(probes->target, change->pid);
 
     if (change->kind == CHANGE_FILE_LOADED)
-        return change->file == file->file && !had_links(probes, change->pid, file);
+        return change->file == file->file &&
+               (file->bare || (!file->file->exclusive && !had_links(probes, change->pid, file)));
+    if (file->file->exclusive || (file->bare && patches_cover(probes, file, change->pid)))
+        return false;
     /* The parent may have become another program since. */
     return (process && maps_find_file(&process->maps, file->file->device, file->file->inode)) ||
            (!file->file->expected && had_links(probes, change->pid, file));
@@ -136,8 +151,7 @@ static void note_uncovered(struct probe_set *probes, const struct target_change 
     map_each (entry, &probes->files) {
         struct probed_file *file = entry->value;
 
-        if (!file->late && file->planted.count && !file->file->exclusive &&
-            is_uncovered(probes, change, file))
+        if (!file->late && file->planted.count && is_uncovered(probes, change, file))
             sites_warn_late(probes, file);
     }
 }
@@ -150,7 +164,7 @@ static void reanchor(struct probe_set *probes, pid_t pid)
     if (!attach_release_process(probes, pid) || !process || process->exited_ns)
         return;
     usleep(2000);
-    attach_process(probes, pid)->remapped = target_read_maps(probes->target, process);
+    sites_process(probes, pid)->remapped = target_read_maps(probes->target, process);
     probes->reattached = true;
 }
 
@@ -189,7 +203,9 @@ static int take_change(struct probe_set *probes, const struct target_change *cha
     case CHANGE_CODE_MOVED:
         break;
     case CHANGE_PROCESS_MAPPED:
-        attach_process(probes, change->pid)->remapped = true;
+        sites_process(probes, change->pid)->remapped = true;
+        if (target_process(probes->target, change->pid))
+            areas_survey(probes, target_process(probes->target, change->pid));
         break;
     case CHANGE_PROCESS_GONE:
         attach_release_process(probes, change->pid);
@@ -215,6 +231,7 @@ static void relieve_children(struct probe_set *probes)
         return;
     map_each (entry, &probes->files)
         ((struct probed_file *)entry->value)->changed = true;
+    areas_relieve_outsiders(probes);
     probes->unfollowed_child = false;
     probes->refreshed_ns = probes_now_ns(probes);
 }
@@ -241,6 +258,7 @@ int probes_follow(struct probe_set *probes, struct error *err)
     vec_free(&changes);
     guard_processes(probes);
     relieve_children(probes);
+    areas_tidy(probes);
     if (probes->armed)
         verify_audit(probes);
     return result;
@@ -281,6 +299,7 @@ uint64_t probes_release(struct probe_set *probes)
         attach_release(probes, &((struct probed_file *)entry->value)->links);
     }
     end_guard(probes);
+    areas_release(probes);
     return closing * PERF_CLOSE_NS;
 }
 
@@ -298,6 +317,12 @@ void probes_free(struct probe_set *probes)
         sites_free_file(probes, entry->value);
     for (uint32_t id = 0; id < probes->site_count; id++)
         free(probes->decode_sites[id].seen_addresses);
+    for (struct map_entry *entry; (entry = map_next(&probes->patching.facts, NULL));)
+        fitness_forget(probes, entry->a);
+    map_free(&probes->patching.facts);
+    map_free(&probes->patching.areas);
+    map_free(&probes->patching.noted);
+    free(probes->patching.ids);
     map_free(&probes->files);
     map_free(&probes->processes);
     map_free(&probes->functions);

@@ -16,7 +16,8 @@ struct probe_options {
     const struct selection *selection;
     int64_t clock_offset_ns; /* see proc_clock_offset_ns() */
     bool batch_markers, fast_returns, no_children;
-    bool move_exits; /* a hot function's exits may go into its callers */
+    bool may_patch, patch; /* the first says that BPF drains buffers; the second needs it */
+    bool move_exits;       /* a hot function's exits may go into its callers */
 };
 
 struct probe_set;
@@ -28,6 +29,8 @@ void probes_free(struct probe_set *probes);
 
 /* For the decoder: MAX_SITES rows that never move. */
 struct decode_site *probes_decode_sites(struct probe_set *probes);
+/* NULL unless it may patch. */
+struct patch_ids *probes_patch_ids(struct probe_set *probes);
 
 /* ---- Keeping up with the target ---- */
 
@@ -37,7 +40,10 @@ void probes_arm(struct probe_set *probes);
 /* Takes the target's changes, and plans the files that have appeared. */
 int probes_follow(struct probe_set *probes, struct error *err);
 int probes_plant(struct probe_set *probes, struct error *err);
-/* Starts to close every link. Returns about how long probes_free() will wait for that. */
+/* How soon probes_plant() has something to try again, or UINT64_MAX. */
+uint64_t probes_wait_ns(const struct probe_set *probes);
+/* Undoes the patches, and starts to close every link. Returns about how long probes_free() will
+ * wait for that. */
 uint64_t probes_release(struct probe_set *probes);
 
 /* Fails, with near names, if a selector has found nothing so far. */
@@ -46,7 +52,7 @@ bool probes_selector_matched(const struct probe_set *probes, size_t selector);
 
 struct probe_status {
     size_t scopes, sites;
-    bool has_markers;
+    bool has_markers, has_patches;
     uint64_t detach_ns; /* about how long closing the links would take */
 };
 

@@ -2,6 +2,9 @@
 #pragma once
 
 #include "linux/bpf/link_closer.h"
+#include "linux/thread_place.h"
+#include "patch/editor.h"
+#include "patch/suitability.h"
 #include "probes/probes.h"
 
 /* What a site is to its scope. */
@@ -25,6 +28,8 @@ struct site {
     bool active, refused;
     bool verified; /* the target's code has been compared since it became active */
     uint32_t counted_hits;
+    uint32_t patch_number; /* see patch_ids_add() */
+    uint32_t counted_patch_hits, new_patch_hits;
     uint32_t call_cost_ns; /* PART_TRIAL */
 };
 
@@ -44,7 +49,8 @@ struct traced_scope {
     struct site *entry;
     bool is_marker, detached, paused, capped;
     bool told_paused; /* as the stream knows it */
-    bool changed;     /* since it was last counted */
+    bool told_patched;
+    bool changed; /* since it was last counted */
 
     uint32_t exit_places; /* a bit for each enum exit_place in use: two while they move */
     bool can_use_callers, can_use_jumps, warned_jumps;
@@ -71,6 +77,15 @@ struct link_set {
     bool perf;
 };
 
+/* One that has, or has had, active sites. */
+struct instruction {
+    uint64_t vaddr;
+    VEC(struct site *) sites; /* the active ones, in the order of firing */
+    uint64_t key;             /* see struct area_entry; 0 if it needs a uprobe */
+    struct code_patch patch;
+    bool jumped; /* it has been patched in some process, and so may be in any child of that */
+};
+
 /* A file that has, or has had, sites. */
 struct probed_file {
     struct target_file *file;
@@ -84,9 +99,43 @@ struct probed_file {
     bool late, warned_late, warned_missing, warned_moved, warned_other_tracer;
     struct map planted;    /* the offsets at which a trap may be ours */
     struct link_set links; /* for all processes, while the file is exclusive */
+
+    struct map instructions; /* by offset; empty until something is patched, or is to be */
+    size_t patchable;        /* of them */
+    bool patches_moved;      /* since its scopes were last told */
+    bool bare;               /* a link has left out a patched instruction */
+};
+
+/* One file's patches in one process. */
+struct file_patches {
+    struct map in_place; /* by offset */
+    uint64_t retry_ns, wait_ns;
+    bool awaits_uprobes;
+    bool refused; /* it cannot have an area */
+};
+
+struct known_area {
+    struct area *area;
+    struct link_set gate; /* its two probes, once we use it */
+    uint32_t idle_rounds;
+};
+
+struct patching {
+    bool on;
+    _Atomic bool in_use; /* some gate has been opened */
+    bool warned_leftovers;
+    struct patch_ids *ids;
+    struct map areas; /* by inode: struct known_area */
+    struct map facts; /* by struct target_file pointer: struct patch_facts */
+    struct map noted; /* the reasons that have been given */
+    uint64_t trap_cookie, flush_cookie;
+    uint64_t tidied_ns;
+    uint32_t counted_traps;
+    uint64_t unshared_hits, unshared_ns; /* counted, but not yet charged to a scope */
 };
 
 struct probed_process {
+    struct map patches;   /* by file index: struct file_patches */
     struct map link_sets; /* by file index */
     bool withheld;        /* probes would harm it now */
     bool remapped;        /* since the links were last brought in line */
@@ -116,6 +165,7 @@ struct probe_set {
     bool released;
     uint64_t refreshed_ns, audited_ns, audits;
     uint32_t last_link_id;
+    struct patching patching;
 
     uint64_t counted_ns, counted_cpu_ns, counted_batched;
 
@@ -127,6 +177,7 @@ struct probe_set {
 
 uint64_t probes_now_ns(const struct probe_set *probes);
 struct probed_file *sites_file(const struct probe_set *probes, const struct target_file *file);
+bool sites_is_patchable(const struct plan_site *plan);
 /* Active, unless its scope has no use for it now. NULL, with a warning, if a limit is reached. */
 struct site *sites_add(struct probe_set *probes, struct target_file *file,
                        struct traced_scope *scope, const struct plan_site *plan,
@@ -141,6 +192,49 @@ void sites_set_active(struct probe_set *probes, struct site *site, bool active);
 void sites_refresh(struct probe_set *probes, struct traced_scope *scope);
 /* Its links must have been released. */
 void sites_free_file(struct probe_set *probes, struct probed_file *file);
+/* A site in an area. Returns its cookie, or 0 if a limit is reached. */
+uint64_t sites_add_loose(struct probe_set *probes, enum probe_kind kind);
+/* On one instruction, a callee's return fires first, then entries, then exits. */
+int sites_firing_rank(const struct site *site);
+struct probed_process *sites_process(struct probe_set *probes, pid_t pid);
+/* A call that is open now may end unseen. */
+void sites_mark_gap(struct probe_set *probes);
+
+/* ---- fitness.c ---- */
+
+/* The reasons are those of patch/suitability.h. */
+struct fitness {
+    const char *of_process, *of_file;
+    bool unsettled; /* it is still loading its libraries */
+};
+
+const struct patch_facts *fitness_facts(struct probe_set *probes, const struct target_file *file);
+void fitness_forget(struct probe_set *probes, uintptr_t file);
+struct fitness fitness_judge(struct probe_set *probes, const struct target_process *process,
+                             const struct target_file *file);
+/* Whether the file is worth planning for patches, whose places make dearer uprobes. */
+bool fitness_is_likely(struct probe_set *probes, const struct target_file *file);
+/* Once for each `reason`, which is static text. */
+void fitness_note(struct probe_set *probes, const char *subject, const char *reason);
+
+/* ---- areas.c ---- */
+
+void areas_learn(struct probe_set *probes, const struct target_process *process);
+/* Learns of the process's areas, and undoes what a killed tracer has left in them. */
+void areas_survey(struct probe_set *probes, const struct target_process *process);
+/* The one for that file, or any if `file` is NULL. */
+struct known_area *areas_find(const struct probe_set *probes, const struct target_process *process,
+                              const struct target_file *file);
+/* As install_area(). It reads the process's maps again. */
+int areas_install(struct probe_set *probes, struct target_process *process,
+                  const struct target_file *file, const char **reason);
+bool areas_open_gate(struct probe_set *probes, struct known_area *known);
+/* Undoes the patches that processes outside the target have inherited. */
+void areas_relieve_outsiders(struct probe_set *probes);
+/* Lets go of those that the target no longer maps, if it is time to. */
+void areas_tidy(struct probe_set *probes);
+/* Undoes every patch of ours. All links must be closing. */
+void areas_release(struct probe_set *probes);
 
 /* ---- scopes.c ---- */
 
@@ -153,7 +247,8 @@ void scopes_detach(struct probe_set *probes, struct traced_scope *scope);
 /* The site cannot be probed, so its scope is skipped. */
 void scopes_refuse_site(struct probe_set *probes, struct site *site, enum diagnostic code,
                         const char *reason);
-struct plan_options scopes_plan_options(const struct probe_set *probes);
+void scopes_set_patched(struct probe_set *probes, struct traced_scope *scope, bool patched);
+struct plan_options scopes_plan_options(struct probe_set *probes, const struct target_file *file);
 /* Takes what it needs from the plan and frees it. Returns the number of new scopes. */
 size_t scopes_adopt(struct probe_set *probes, struct target_file *file, struct plan *plan,
                     enum scope_origin origin);
@@ -181,11 +276,21 @@ void verify_before_planting(struct probe_set *probes, struct probed_file *file);
 void verify_audit(struct probe_set *probes);
 void verify_warn_moved(struct probe_set *probes, struct probed_file *file, pid_t pid);
 
+/* ---- patches.c ---- */
+
+/* These two go around the planting of a file's links. The first may ask for new ones. */
+void patches_before_links(struct probe_set *probes, struct probed_file *file);
+void patches_after_links(struct probe_set *probes, struct probed_file *file);
+/* Whether a link for this process, or for LINK_EVERY_PROCESS, must leave the site out. */
+bool patches_exclude(const struct probe_set *probes, const struct site *site, pid_t pid);
+/* Whether every active site of the file is patched in the process. */
+bool patches_cover(const struct probe_set *probes, const struct probed_file *file, pid_t pid);
+void patches_forget(struct probed_process *process, uint32_t file_index);
+
 /* ---- attach.c ---- */
 
 /* From now on, the files that it maps have links for each process. */
 void attach_share_files_of(struct probe_set *probes, const struct target_process *process);
-struct probed_process *attach_process(struct probe_set *probes, pid_t pid);
 void attach_release(struct probe_set *probes, struct link_set *set);
 /* Returns whether it had links. */
 bool attach_release_process(struct probe_set *probes, pid_t pid);

@@ -10,7 +10,6 @@ typedef size_t plan_taker(struct probe_set *probes, struct target_file *file, st
 static int plan_pattern(struct probe_set *probes, const char *pattern, plan_taker *take,
                         size_t *sum, struct error *err)
 {
-    struct plan_options options = scopes_plan_options(probes);
     struct selection selection = {0};
     struct plan_matches matches = {0};
     int result = selection_add(&selection, SELECT_FUNCTIONS, pattern, err);
@@ -19,8 +18,10 @@ static int plan_pattern(struct probe_set *probes, const char *pattern, plan_take
         struct target_file *file = entry->value;
         AUTO(plan_free) struct plan plan = {0};
 
-        if (!result && file->binary &&
-            !(result = plan_file(file->binary, &selection, &options, &plan, &matches, err)))
+        if (result || !file->binary)
+            continue;
+        struct plan_options options = scopes_plan_options(probes, file);
+        if (!(result = plan_file(file->binary, &selection, &options, &plan, &matches, err)))
             *sum += take(probes, file, &plan);
     }
     if (!result)
@@ -44,7 +45,7 @@ int probes_add_pattern(struct probe_set *probes, const char *pattern, size_t *ad
 static size_t add_function(struct probe_set *probes, struct target_file *file, uint64_t vaddr,
                            enum scope_origin origin)
 {
-    struct plan_options options = scopes_plan_options(probes);
+    struct plan_options options = scopes_plan_options(probes, file);
     AUTO(plan_free) struct plan plan = {0};
 
     plan_function_at(file->binary, vaddr, &options, &plan);
@@ -191,13 +192,18 @@ size_t probes_end_drill(struct probe_set *probes)
     return added;
 }
 
+static uint32_t hit_ns_of(const struct probe_set *probes, const struct plan_site *site)
+{
+    return probes->hit_ns[sites_is_patchable(site) ? COST_BATCHED : site->cost];
+}
+
 static size_t add_counters(struct probe_set *probes, struct target_file *file, struct plan *plan)
 {
     AUTO_FREE uint64_t *exit_ns = mem_alloc(plan->scopes.count, sizeof *exit_ns);
 
     vec_each (site, &plan->sites)
         if (site->role != ROLE_ENTER && site->scope != PLAN_NO_SCOPE)
-            exit_ns[site->scope] = max_u64(exit_ns[site->scope], probes->hit_ns[site->cost]);
+            exit_ns[site->scope] = max_u64(exit_ns[site->scope], hit_ns_of(probes, site));
     vec_each (entry, &plan->sites) {
         if (entry->role != ROLE_ENTER)
             continue;
@@ -206,7 +212,7 @@ static size_t add_counters(struct probe_set *probes, struct target_file *file, s
 
         struct site *site = sites_add(probes, file, NULL, entry, PART_TRIAL);
         if (site)
-            site->call_cost_ns = probes->hit_ns[entry->cost] + (uint32_t)exit_ns[entry->scope];
+            site->call_cost_ns = hit_ns_of(probes, entry) + (uint32_t)exit_ns[entry->scope];
     }
     return 0;
 }

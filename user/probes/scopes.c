@@ -95,10 +95,18 @@ void scopes_announce_slices(struct probe_set *probes)
     probes->resuming.count = 0;
 }
 
-struct plan_options scopes_plan_options(const struct probe_set *probes)
+void scopes_set_patched(struct probe_set *probes, struct traced_scope *scope, bool patched)
+{
+    if (scope->told_patched != patched)
+        tell(probes, patched ? EVENT_SCOPE_PATCHED : EVENT_SCOPE_UNPATCHED, scope->id);
+    scope->told_patched = patched;
+}
+
+struct plan_options scopes_plan_options(struct probe_set *probes, const struct target_file *file)
 {
     return (struct plan_options){.batch_markers = probes->options.batch_markers,
                                  .fast_returns = probes->options.fast_returns,
+                                 .patch = probes->patching.on && fitness_is_likely(probes, file),
                                  .resolve_ifunc = target_resolve_ifunc,
                                  .unbound_ifuncs = true,
                                  .only_asked_values = probes->options.selection->only_asked_values,
@@ -150,7 +158,7 @@ static void note_exit(const struct probe_set *probes, struct traced_scope *scope
 {
     enum site_part part = part_of(scope, site);
 
-    if (part == PART_ALWAYS || site->flags & PLAN_RETURN_PROBE ||
+    if (part == PART_ALWAYS || site->flags & PLAN_RETURN_PROBE || sites_is_patchable(site) ||
         scope->info->flags & SCOPE_NEEDS_RESULT)
         return;
     scope->can_use_jumps |= part == PART_TAIL_CALLEE;

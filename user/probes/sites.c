@@ -143,6 +143,11 @@ void sites_refresh(struct probe_set *probes, struct traced_scope *scope)
         sites_set_active(probes, *site, !(*site)->refused && is_wanted(*site));
 }
 
+bool sites_is_patchable(const struct plan_site *plan)
+{
+    return plan->patch.form && !plan->flags && trampoline_takes(&plan->spec);
+}
+
 struct site *sites_add(struct probe_set *probes, struct target_file *file,
                        struct traced_scope *scope, const struct plan_site *plan,
                        enum site_part part)
@@ -150,6 +155,8 @@ struct site *sites_add(struct probe_set *probes, struct target_file *file,
     struct site new = {.plan = *plan, .part = part, .scope = scope};
 
     use_long_nop(probes, &new.plan);
+    if (!sites_is_patchable(plan))
+        new.plan.patch.form = PATCH_NONE;
     const struct spec_row *row = intern_spec(probes, &new.plan.spec);
     if (!row || probes->site_count == MAX_SITES || !(new.file = need_file(probes, file))) {
         event_queue_warn(
@@ -211,7 +218,53 @@ void sites_free_file(struct probe_set *probes, struct probed_file *file)
     }
     vec_free(&file->sites);
     map_free(&file->planted);
+    map_each (entry, &file->instructions)
+        vec_free(&((struct instruction *)entry->value)->sites);
+    map_free_values(&file->instructions);
     map_remove(&probes->files, (uintptr_t)file->file, 0);
     probes->file_index_used[file->index] = false;
     free(file);
+}
+
+int sites_firing_rank(const struct site *site)
+{
+    enum role role = site->plan.role;
+
+    if (site->part == PART_CALLER && role == ROLE_RETURNED)
+        return 0;
+    return role == ROLE_ENTER || role == ROLE_ARM || role == ROLE_PAIR_BEGIN ||
+                   role == ROLE_ASYNC_BEGIN
+               ? 1
+               : 2;
+}
+
+struct probed_process *sites_process(struct probe_set *probes, pid_t pid)
+{
+    struct probed_process *probed = map_get(&probes->processes, (uint64_t)pid, 0);
+
+    if (!probed) {
+        probed = mem_alloc(1, sizeof *probed);
+        map_put(&probes->processes, (uint64_t)pid, 0, probed);
+    }
+    return probed;
+}
+
+void sites_mark_gap(struct probe_set *probes)
+{
+    if (probes->armed)
+        event_queue_post(
+            probes->options.queue,
+            (struct queued_event){.event = {.type = EVENT_LOSS, .time_ns = probes_now_ns(probes)}});
+}
+
+uint64_t sites_add_loose(struct probe_set *probes, enum probe_kind kind)
+{
+    const struct spec_row *row = intern_spec(probes, &(struct probe_spec){.kind = kind});
+
+    if (!row || probes->site_count == MAX_SITES)
+        return 0;
+    struct decode_site *decode = &probes->decode_sites[probes->site_count];
+    decode->cost = COST_EMULATED;
+    decode->spec = &row->spec;
+    return COOKIE(probes->site_count++, row->index, 0, 0);
 }

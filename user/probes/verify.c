@@ -24,6 +24,7 @@ struct inspection {
     struct probed_file *file;
     struct target_process *process;
     int memory_fd;
+    struct editor editor; /* if the file has an area there */
 };
 
 void verify_warn_moved(struct probe_set *probes, struct probed_file *file, pid_t pid)
@@ -63,6 +64,8 @@ static enum finding compare(const struct inspection *inspection, const struct si
     if (pread(inspection->memory_fd, memory, size, (off_t)(address - before)) != (ssize_t)size)
         return FOUND_NOTHING;
 
+    if (inspection->editor.area)
+        editor_hide_patches(&inspection->editor, address - before, memory, size);
     enum code_likeness likeness = code_compare(arch, planned, memory, size, &trap_at);
     if (likeness == CODE_TRAPPED &&
         !map_get(&file->planted, site->plan.file_offset - before + trap_at, 0))
@@ -77,7 +80,7 @@ static bool maps_file(const struct inspection *inspection)
     return maps_find_file(&inspection->process->maps, file->device, file->inode);
 }
 
-static enum finding look_at(const struct inspection *inspection, const struct site *site)
+static enum finding look_at(const struct inspection *inspection, struct site *site)
 {
     const struct target_file *file = inspection->file->file;
     uint64_t address = maps_address_of(&inspection->process->maps, file->device, file->inode,
@@ -91,6 +94,9 @@ static enum finding look_at(const struct inspection *inspection, const struct si
     enum finding prologue =
         slid ? compare(inspection, site, address, site->plan.vaddr - site->scope->vaddr)
              : FOUND_NOTHING;
+    /* A patch would take the other tracer's hits away. */
+    if (own == FOUND_OTHER_TRACER)
+        site->plan.patch.form = PATCH_NONE;
     return own > prologue ? own : prologue;
 }
 
@@ -124,11 +130,17 @@ static void inspect(const struct inspection *inspection, struct site *site)
 static void inspect_process(struct probe_set *probes, struct probed_file *file,
                             struct target_process *process, size_t first, size_t count, bool all)
 {
-    struct inspection inspection = {probes, file, process, -1};
+    struct inspection inspection = {probes, file, process, -1, {0}};
 
     if (process->exited_ns || process->debugged || !maps_file(&inspection))
         return;
     AUTO_CLOSE int fd = inspection.memory_fd = proc_open_memory(process->maps.tid);
+    const struct known_area *known = areas_find(probes, process, file->file);
+    if (known) {
+        area_refresh(known->area);
+        inspection.editor =
+            (struct editor){known->area, &process->maps, fd, binary_fd(file->binary)};
+    }
     for (size_t i = 0; fd >= 0 && i < count; i++) {
         struct site *site = file->sites.items[(first + i) % file->sites.count];
 

@@ -296,6 +296,7 @@ static void wait_for_news(struct control *control)
     target_fds(control->options.target, target);
     for (size_t i = 0; i < TARGET_FD_COUNT; i++)
         fds[1 + i] = (struct pollfd){target[i], POLLIN, 0};
+    wait_ns = min_u64(wait_ns, probes_wait_ns(control->options.probes));
     poll(fds, ARRAY_LEN(fds), (int)((min_u64(wait_ns, TICK_NS) + NS_PER_MS - 1) / NS_PER_MS));
     if (fds[0].revents)
         eventfd_read(control->wake_fd, &ignored);
@@ -318,7 +319,7 @@ static void *run(void *argument)
         if (options->load_names)
             target_load_names(options->target);
         /* A library may have brought the first markers. */
-        if (timer_update(options->timer, probes_status(options->probes).has_markers, &err))
+        if (timer_update(options->timer, probes_status(options->probes), &err))
             event_queue_warn(options->queue, DIAG_SAMPLING_FAILED, "%s", err.text);
     }
     /* What has been missed since the last round must still be reported. */

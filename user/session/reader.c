@@ -69,6 +69,7 @@ int reader_open(struct reader *reader, const struct reader_options *options, str
     workers_init(&reader->workers);
     reader->decoder = decode_new(
         &(struct decode_options){.sites = options->sites,
+                                 .patch_ids = options->patch_ids,
                                  .clock = &reader->clock,
                                  .counter_count =
                                      loaded->counters ? counters_count(loaded->counters) : 0},

@@ -15,6 +15,7 @@ struct reader_options {
     const struct program_options *loaded;
     struct event_queue *queue;
     struct decode_site *sites;
+    struct patch_ids *patch_ids;
     int64_t clock_offset_ns;
     bool batch;
 };

@@ -22,7 +22,8 @@ struct session {
     const struct session_options *options;
     int64_t clock_offset_ns;
     pid_t command_pid;
-    bool held, batch, asked_for_names;
+    bool held, asked_for_names;
+    bool drains, batch; /* BPF drains buffers; markers use them */
     uint64_t detach_ns;
 
     struct counters *counters;
@@ -83,9 +84,17 @@ static int load(struct session *session, struct error *err)
         return error_set(err, -EOPNOTSUPP,
                          "--markers batch cannot work: this kernel needs kprobes to drain a thread "
                          "that exits; run as root, or use --markers trap");
-    session->batch = session->loaded.settings.batch && session->programs.drains_at_exit;
+    session->drains = session->loaded.settings.batch && session->programs.drains_at_exit;
+    session->batch = session->drains && startup_batches_markers(options);
     session->timer = (struct timer){&session->programs, .batch = session->batch};
     return 0;
+}
+
+static const char *why_not_patch(const struct session *session)
+{
+    return startup_why_not_patch(session->options)
+               ?: session->drains ? NULL
+                                  : "this kernel needs kprobes to drain a thread that exits";
 }
 
 static int open_parts(struct session *session, struct event_sink sink, struct error *err)
@@ -109,6 +118,12 @@ static int open_parts(struct session *session, struct event_sink sink, struct er
                              "read the cycle counter; use --markers trap");
         session->batch = session->timer.batch = false;
     }
+    const char *obstacle = options->patch ? why_not_patch(session) : NULL;
+    if (obstacle)
+        event_queue_warn(&session->queue, DIAG_NOT_PATCHED,
+                         "nothing can be patched: %s; uprobes are used instead, which count the "
+                         "same and cost more",
+                         obstacle);
     session->probes =
         probes_new(&(struct probe_options){.programs = &session->programs,
                                            .queue = &session->queue,
@@ -117,6 +132,8 @@ static int open_parts(struct session *session, struct event_sink sink, struct er
                                            .batch_markers = session->batch,
                                            .fast_returns = options->fast_returns,
                                            .no_children = options->no_children,
+                                           .may_patch = options->patch || options->may_patch,
+                                           .patch = options->patch && !obstacle,
                                            .move_exits = feature_available(FEATURE_TIERS)});
     probes_set_target(session->probes, session->target);
     return reader_open(&session->reader,
@@ -124,8 +141,9 @@ static int open_parts(struct session *session, struct event_sink sink, struct er
                                                 .loaded = &session->loaded,
                                                 .queue = &session->queue,
                                                 .sites = probes_decode_sites(session->probes),
+                                                .patch_ids = probes_patch_ids(session->probes),
                                                 .clock_offset_ns = session->clock_offset_ns,
-                                                .batch = session->batch},
+                                                .batch = session->drains},
                        sink, err);
 }
 
@@ -155,7 +173,7 @@ static int open_stacks(struct session *session, struct error *err)
     if (stacks.mode == STACKS_NONE)
         return 0;
     /* A library may yet bring batched markers, and the rate must not change then. */
-    if (session->batch && stacks.timer_hz < TIMER_DRAIN_HZ)
+    if (session->drains && stacks.timer_hz < TIMER_DRAIN_HZ)
         stacks.timer_hz = TIMER_DRAIN_HZ;
     session->timer.wanted_hz = stacks.timer_hz;
     session->stacks = session->stacks ?: stacks_new(first_pid(session));
@@ -171,11 +189,11 @@ static int attach(struct session *session, struct error *err)
     int result = startup_plan(&startup, err) ?: open_stacks(session, err);
     if (!result)
         result = probes_plant(session->probes, err)
-                     ?: timer_update(&session->timer, has_markers(session), err);
+                     ?: timer_update(&session->timer, probes_status(session->probes), err);
     if (result)
         return result;
     /* Until every marker buffer in use has been flushed, and the cycle counter's rate is known. */
-    if (session->batch)
+    if (session->drains)
         usleep(LEASE_BOUND_NS / NS_PER_US);
     /* Children forked while we were planning. */
     target_poll(session->target, session_now_ns(session));
@@ -290,7 +308,8 @@ void session_stop(struct session *session)
     control_free(session->control);
     session->control = NULL;
 
-    bool buffered = session->batch && has_markers(session);
+    bool buffered =
+        (session->batch && has_markers(session)) || probes_status(session->probes).has_patches;
     if (buffered)
         programs_set_timer(&session->programs, LAST_DRAIN_HZ, &ignored);
     for (uint64_t until_ns = session_now_ns(session) + (buffered ? LAST_DRAIN_NS : IN_FLIGHT_NS);

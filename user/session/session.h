@@ -47,6 +47,8 @@ struct session_options {
     uint32_t sample_hz; /* 0 for the default */
     enum marker_mode markers;
     bool fast_returns;
+    bool patch;     /* time functions through jumps written into the target */
+    bool may_patch; /* session_patch() may be called */
     uint64_t buffer_bytes;
     uint64_t readers;    /* up to SESSION_MAX_READERS */
     double max_overhead; /* a share: 0.05 */

@@ -3,6 +3,7 @@
 #include "base/macros.h"
 #include "elf/notes/probe_notes.h"
 #include "linux/features.h"
+#include "patch/suitability.h"
 
 #include <errno.h>
 #include <string.h>
@@ -27,6 +28,21 @@ static const char *why_not_batch(const struct session_options *options)
     if (!feature_available(FEATURE_PERF_EVENTS))
         return "perf_event_open is forbidden; see scopetop doctor";
     return NULL;
+}
+
+const char *startup_why_not_patch(const struct session_options *options)
+{
+    if (options->counters)
+        return "counters are read at a trap";
+    if (options->fast_returns)
+        return "--returns fast asks for the kernel's return probe";
+    return suitability_of_machine();
+}
+
+bool startup_batches_markers(const struct session_options *options)
+{
+    return options->markers != MARKERS_TRAP && !why_not_batch(options) &&
+           selection_has_markers(options->selection);
 }
 
 _Static_assert(SESSION_MAX_READERS == MAX_RINGS, "each has a ring");
@@ -125,8 +141,8 @@ int startup_choose(const struct session_options *wanted, struct program_options 
         return error_set(err, -EINVAL, "--markers batch cannot work: %s, or use --markers trap",
                          obstacle);
     bool batch =
-        wanted->markers != MARKERS_TRAP && !obstacle && selection_has_markers(wanted->selection);
-    options->settings.batch = batch;
+        startup_batches_markers(wanted) || (wanted->patch && !startup_why_not_patch(wanted));
+    options->settings.batch = batch || (wanted->may_patch && !obstacle);
     options->settings.stacks = startup_stack_mode(wanted, false);
     options->settings.follow_children = !wanted->no_children;
     options->settings.thread_states = wanted->thread_states;

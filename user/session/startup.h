@@ -24,3 +24,7 @@ char *startup_describe_target(const struct session_options *options, pid_t comma
 /* A quick look, before anything is loaded: false if the processes of -p have none so far. */
 bool startup_may_have_markers(const struct session_options *options);
 enum stack_mode startup_stack_mode(const struct session_options *options, bool has_markers);
+
+bool startup_batches_markers(const struct session_options *options);
+/* NULL, or why nothing can be patched with these options on this machine. */
+const char *startup_why_not_patch(const struct session_options *options);

@@ -1,8 +1,8 @@
-/* The timer program's rate: as fast as sampling needs, and batched markers, whose buffers it drains
- * for threads that neither flush nor are switched out. */
+/* The timer program's rate: as fast as sampling needs, and batched markers and patches, whose
+ * buffers it drains for threads that neither flush nor are switched out. */
 #pragma once
 
-#include "linux/bpf/programs.h"
+#include "probes/probes.h"
 
 #define TIMER_DRAIN_HZ 20
 
@@ -13,9 +13,10 @@ struct timer {
     uint32_t hz; /* as it runs */
 };
 
-static inline int timer_update(struct timer *timer, bool has_markers, struct error *err)
+static inline int timer_update(struct timer *timer, struct probe_status probes, struct error *err)
 {
-    uint32_t least_hz = timer->batch && has_markers ? TIMER_DRAIN_HZ : 0;
+    uint32_t least_hz =
+        (timer->batch && probes.has_markers) || probes.has_patches ? TIMER_DRAIN_HZ : 0;
     uint32_t hz = timer->wanted_hz > least_hz ? timer->wanted_hz : least_hz;
 
     if (hz == timer->hz)

@@ -39,6 +39,11 @@ X(DEBUGGER_ATTACHED, "debugger-attached")
 X(STRICT_SECCOMP, "strict-seccomp")
 X(ANOTHER_TRACER, "another-tracer")
 
+/* Patches */
+X(NOT_PATCHED, "not-patched")
+X(PATCHES_LEFT_OVER, "patches-left-over")
+X(PATCHES_REMAIN, "patches-remain")
+
 /* Limits */
 X(EVENTS_LOST, "events-lost")
 X(TOO_MANY_PROBES, "too-many-probes")
