@@ -26,6 +26,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SCOPETOP_BUILD", ROOT / "build"))
 SCOPETOP = Path(os.environ.get("SCOPETOP", BUILD / "scopetop"))
 FIXTURES = ROOT / "tests/fixtures"
+# `make test-patched` runs other tests again with --patch.
+PATCH_ALL = bool(os.environ.get("SCOPETOP_TEST_PATCH"))
 SEARCH_PATH = os.environ["PATH"] + ":/usr/sbin:/sbin"
 
 
@@ -109,7 +111,10 @@ class Report(dict):
 
     def codes(self):
         """The codes of its warnings, but for those that depend on the machine's speed or load."""
-        return {entry["code"] for entry in self["diagnostics"]} - {"cpu-stolen", "overhead-high"}
+        ignored = {"cpu-stolen", "overhead-high"}
+        if PATCH_ALL:
+            ignored |= {"not-patched", "patches-left-over"}
+        return {entry["code"] for entry in self["diagnostics"]} - ignored
 
     def skipped(self):
         """The code of each skipped scope, by its name."""
@@ -246,6 +251,8 @@ class Lab:
         `without` forces fallbacks (SCOPETOP_WITHOUT); `prefix` is a wrapper such as setpriv.
         """
         log = self._fresh("stderr")
+        if PATCH_ALL and args[0] in ("stat", "record", "serve"):
+            args = (args[0], "--patch", *args[1:])
         options["env"] = _environment(without, options.get("env"))
         with open(log, "w") as stderr:
             tracer = self.spawn(*prefix, self.binary, *args, kind=Tracer, stderr=stderr, **options)

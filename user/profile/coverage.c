@@ -15,6 +15,45 @@ struct probe_gaps {
     bool sliced;
 };
 
+/* How many scopes of one name are probed in each way. */
+struct probe_ways {
+    uint32_t patches, uprobes;
+};
+
+static void count_way(struct coverage *coverage, const struct covered_scope *scope, uint32_t more)
+{
+    struct probe_ways *ways =
+        map_get(&coverage->ways, (uintptr_t)scope->name, (uintptr_t)scope->category);
+
+    if (!ways) {
+        ways = mem_alloc(1, sizeof *ways);
+        map_put(&coverage->ways, (uintptr_t)scope->name, (uintptr_t)scope->category, ways);
+    }
+    ways->patches += scope->patched ? more : 0;
+    ways->uprobes += scope->patched || scope->gone ? 0 : more;
+}
+
+static void change_way(struct coverage *coverage, const struct event *event)
+{
+    if (event->scope >= coverage->scopes.count)
+        return;
+    struct covered_scope *scope = &coverage->scopes.items[event->scope];
+
+    count_way(coverage, scope, -1U);
+    if (event->type == EVENT_SCOPE_DETACHED)
+        scope->gone = true;
+    else
+        scope->patched = event->type == EVENT_SCOPE_PATCHED;
+    count_way(coverage, scope, 1);
+}
+
+bool coverage_is_patched(const struct coverage *coverage, const char *name, const char *category)
+{
+    const struct probe_ways *ways = map_get(&coverage->ways, (uintptr_t)name, (uintptr_t)category);
+
+    return ways && ways->patches && !ways->uprobes;
+}
+
 static uint64_t unprobed_until(const struct probe_gaps *gaps, uint64_t time_ns)
 {
     bool unprobed = gaps->paused || gaps->detached;
@@ -37,8 +76,10 @@ static struct probe_gaps *gaps_of(const struct coverage *coverage, const char *n
 void coverage_describe(struct coverage *coverage, uint32_t scope, const char *name,
                        const char *category)
 {
-    if (scope == coverage->scopes.count)
-        vec_push(&coverage->scopes, (struct covered_scope){.name = name, .category = category});
+    if (scope != coverage->scopes.count)
+        return;
+    vec_push(&coverage->scopes, (struct covered_scope){.name = name, .category = category});
+    count_way(coverage, vec_last(&coverage->scopes), 1);
 }
 
 static void take_edge(struct coverage *coverage, const struct event *edge)
@@ -103,9 +144,15 @@ void coverage_put(struct coverage *coverage, const struct event *event)
     case EVENT_STOP:
         advance(coverage, event->time_ns);
         break;
+    case EVENT_SCOPE_PATCHED:
+    case EVENT_SCOPE_UNPATCHED:
+        change_way(coverage, event);
+        break;
+    case EVENT_SCOPE_DETACHED:
+        change_way(coverage, event);
+        __attribute__((fallthrough));
     case EVENT_SCOPE_PAUSED:
     case EVENT_SCOPE_RESUMED:
-    case EVENT_SCOPE_DETACHED:
         if (event->scope < coverage->scopes.count && coverage->ahead.count < MOST_AHEAD)
             vec_push(&coverage->ahead, *event);
         break;
@@ -153,4 +200,5 @@ void coverage_free(struct coverage *coverage)
     vec_free(&coverage->scopes);
     vec_free(&coverage->ahead);
     map_free_values(&coverage->gaps);
+    map_free_values(&coverage->ways);
 }

@@ -167,6 +167,8 @@ bool row_distorts_duration(const struct row *row, uint64_t ns);
 bool row_is_distorted(const struct row *row);
 /* Whether they are over half of its total, so that its times are little more than upper bounds. */
 bool row_is_mostly_probes(const struct row *row);
+/* "marker", "uprobe" or "patch". */
+const char *row_probe_name(const struct profile *profile, const struct row *row);
 
 /* These share the source's memory, and are not to be freed. */
 struct sums sums_of_row(const struct row *row);

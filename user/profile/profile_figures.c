@@ -181,3 +181,10 @@ void sums_as_row(const struct sums *sums, const struct row *like, struct row *ou
                         .counters_unknown = like->counters_unknown,
                         .counters_lacking = like->counters_lacking};
 }
+
+const char *row_probe_name(const struct profile *profile, const struct row *row)
+{
+    if (row->kind == SCOPE_MARKER || row->kind == SCOPE_ASYNC)
+        return "marker";
+    return coverage_is_patched(coverage_of(profile), row->name, row->category) ? "patch" : "uprobe";
+}

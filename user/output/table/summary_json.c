@@ -170,6 +170,7 @@ static void put_scope(struct json_stream *json, const struct profile *profile,
 {
     open_named(json, row->name, row->category, row->group);
     json_stream_text(json, "kind", scope_kind_name(row->kind));
+    json_stream_text(json, "probe", row_probe_name(profile, row));
     put_thread(json, row, view->split);
     for (enum column_id id = 0; id < COLUMN_FIXED_COUNT; id++) {
         uint64_t value = 0;
