@@ -25,7 +25,8 @@ struct coverage {
 /* `name` and `category` must outlive the coverage. */
 void coverage_describe(struct coverage *coverage, uint32_t scope, const char *name,
                        const char *category);
-/* Takes EVENT_START, EVENT_TICK, EVENT_STOP and the events that pause, resume, patch or detach a scope. */
+/* Takes EVENT_START, EVENT_TICK, EVENT_STOP and the events that pause, resume, patch or detach a
+ * scope. */
 void coverage_put(struct coverage *coverage, const struct event *event);
 
 /* Up to the last tick. A `marker` may have a name that it got at run time. */
