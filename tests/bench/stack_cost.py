@@ -12,7 +12,7 @@ from harness import Lab, check, need, new_lab, wait_until
 from measure import Effort, Row, Series, cpu_seconds, memory_mb, section, take_turns
 from throughput import start_postgres
 
-HZ = 499  # scopetop's default
+HZ = 311  # scopetop's default
 TOOLS = ("scopetop", "perf --call-graph dwarf", "offcputime")
 
 

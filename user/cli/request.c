@@ -75,7 +75,7 @@ const struct option_spec measure_options[] = {
      FIELD(option_flag, stacks)},
     {"no-stacks", 0, NULL, "Take no stacks.", FIELD(option_flag, no_stacks)},
     {"sample", 0, "HZ",
-     "Take the stacks of running threads that often, rather than at up to 499 Hz. They also name "
+     "Take the stacks of running threads that often, rather than at up to 311 Hz. They also name "
      "the hot functions inside each scope.",
      FIELD(option_rate, sample_hz)},
     {"max-overhead", 0, "PERCENT",

@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 #define PACE_LEAST_QUANTUM_NS 10000
-#define PACE_WAITS_PER_SECOND 800
+#define PACE_WAITS_PER_SECOND 500
 #define PACE_SAMPLES_PER_SECOND 1500
 
 /* The next quantum (see bpf/sample.h), after `taken` waits were taken in `elapsed_ns`. */

@@ -9,7 +9,7 @@
 #include "stream/event.h"
 #include "stream/hot_functions.h"
 
-#define STACKS_DEFAULT_HZ 499 /* not a round number, which could beat with the target's timers */
+#define STACKS_DEFAULT_HZ 311 /* not a round number, which could beat with the target's timers */
 
 struct stacks_options {
     enum stack_mode mode;
