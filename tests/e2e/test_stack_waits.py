@@ -1,11 +1,12 @@
 """Where threads wait, who wakes them, and who holds their locks."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
 from harness import need, wait_until
-from procfs import only_child
+from procfs import only_child, state
 from sampled import longest, names, passes, select, share, time_ns
 from skips import unsupported
 
@@ -72,6 +73,16 @@ def test_an_outside_waker_is_named_but_not_read(lab):
     waker = longest(woken)["waker"]
     assert waker["thread"] == Path("/proc/thread-self/comm").read_text().strip()
     assert {frame["kind"] for frame in waker["frames"]} == {"kernel"}
+
+
+def test_a_stopped_process_is_not_called_idle(lab):
+    target = lab.start(lab.build("causes.c", "-DSCOPETOP_DISABLE"))
+    target.send_signal(signal.SIGSTOP)
+    wait_until(lambda: state(target.pid) == "T", "the stop")
+    report = lab.trace("-p", target.pid, "-d", "50ms").result()
+    (thread,), (stack,) = report["threads"], report["stacks"]
+    assert thread["wait"] == stack["wait"] == "stopped" and passes(thread, "main")
+    assert not stack["idle"]
 
 
 def asleep(pid):

@@ -244,9 +244,10 @@ static void name_user(struct job *job, struct resolved *out)
     }
 }
 
-static struct short_text name_wait(int64_t call, bool page_fault)
+static struct short_text name_wait(int64_t call, const struct kernel_path *path)
 {
-    const char *name = call >= 0 ? kernel_system_call_name(call) : page_fault ? "page-fault" : "";
+    const char *other = path->stopped ? "stopped" : path->page_fault ? "page-fault" : "";
+    const char *name = call >= 0 ? kernel_system_call_name(call) : other;
     struct short_text wait;
 
     if (name)
@@ -274,7 +275,8 @@ void resolver_run(struct resolver *resolver, const struct capture *capture,
 {
     struct kernel_path path = kernel_frames_path(&resolver->kernel, capture);
     bool bystander = capture->type == CAPTURE_WAKER && path.interrupt;
-    int64_t call = bystander || !capture->kernel_depth ? -1 : capture_system_call(capture);
+    int64_t call =
+        bystander || path.stopped || !capture->kernel_depth ? -1 : capture_system_call(capture);
     struct job job;
 
     job.resolver = resolver;
@@ -292,7 +294,7 @@ void resolver_run(struct resolver *resolver, const struct capture *capture,
     out->complete = job.complete;
     out->interrupt = path.interrupt;
     name_user(&job, out);
-    out->wait = job.in_probe ? name_wait(-1, false) : name_wait(call, path.page_fault);
+    out->wait = job.in_probe ? (struct short_text){0} : name_wait(call, &path);
     if (job.in_probe)
         add_named(&job, out, (struct frame_info){.function = "[probes]", .probe_cost = true});
     out->user_depth = out->depth;

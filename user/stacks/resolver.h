@@ -22,7 +22,7 @@ struct resolved {
     uint32_t frames[STACK_MAX_DEPTH]; /* innermost last; the kernel's follow the user's */
     uint32_t user_depth, depth;
     bool complete;
-    struct short_text wait; /* the system call or "page-fault"; may be empty */
+    struct short_text wait; /* the system call, "page-fault" or "stopped"; may be empty */
     const char *interrupt;  /* see struct kernel_path */
 };
 

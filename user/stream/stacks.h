@@ -68,7 +68,7 @@ struct thread_sample {
     uint32_t stack; /* 0 if none could be had */
     uint8_t state;  /* enum thread_state */
     bool under_way;
-    const char *wait;     /* a system call's name, "page-fault", or NULL */
+    const char *wait;     /* a system call's name, "page-fault", "stopped", or NULL */
     const char *waker;    /* a thread's name, or the kernel's reason; NULL if unknown */
     uint32_t waker_stack; /* or 0 */
 };

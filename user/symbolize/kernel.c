@@ -15,6 +15,7 @@ enum trait {
     DISK = 1 << 6,
     NETWORK = 1 << 7,
     TRACING = 1 << 8,
+    STOP = 1 << 9,
 };
 
 static const struct {
@@ -43,6 +44,11 @@ static const struct {
 
     {"*exc_page_fault", ENTRY | FAULT},
     {"el0_[di]a", ENTRY | FAULT},
+
+    {"do_signal_stop", STOP},
+    {"ptrace_stop", STOP},
+    {"do_freezer_trap", STOP},
+    {"__refrigerator", STOP},
 
     {"*exc_int3", PROBE},
     {"*exc_debug", PROBE},
@@ -113,6 +119,7 @@ struct kernel_path kernel_path_of(const uint32_t *traits, size_t depth, bool tra
     while (path.end > path.first && (traits[path.end - 1] & ENTRY))
         path.page_fault |= traits[--path.end] & FAULT;
     path.probe = (all & PROBE) || (!traced && (all & TRACING) && (all & SCHEDULER));
+    path.stopped = all & STOP;
     path.interrupt = name_interrupt(all);
     return path;
 }

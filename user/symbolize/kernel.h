@@ -10,6 +10,7 @@ struct kernel_path {
      * scheduler are before them, and the kernel's entry code is after them. */
     size_t first, end;
     bool page_fault;
+    bool stopped;          /* by a signal, a debugger or a freezer */
     bool probe;            /* it is handling a uprobe, or in our programs in the scheduler */
     const char *interrupt; /* "timer interrupt", if the thread is only a bystander; or NULL */
 };

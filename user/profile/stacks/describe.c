@@ -25,7 +25,8 @@ bool frame_is_own(const struct frame_info *frame)
     static const char *const functions[] = {
         "std::",    "<std::",   "core::", "<core::", "alloc::",   "<alloc::", "__", "pthread_",
         "runtime.", "syscall.", "_start", "sync.",   "internal/", "runtime/", NULL};
-    static const char *const files[] = {"/usr/include/", "/rustc/", NULL};
+    static const char *const files[] = {"/usr/include/", "/rustc/",        "library/std/",
+                                        "library/core/", "library/alloc/", NULL};
 
     return frame->kind != FRAME_KERNEL && !frame->probe_cost &&
            !starts_with_any(last_part(frame->module), modules) &&
