@@ -344,7 +344,6 @@ static const struct refusal *plan_body(struct function_search *search, struct co
             plan->note = NOTE_INDIRECT;
         }
     }
-    code_graph_find_loops(graph);
     return plan_exits(graph, search->request->uprobe_exits ? NULL : places, &request, plan);
 }
 
@@ -404,7 +403,6 @@ bool code_plan_tail_jumps(const struct code_view *view, const struct code_reques
         if (node->exit != EXIT_DIRECT || !follow(&search, node->insn.target))
             node->exit = EXIT_NONE;
     }
-    code_graph_find_loops(&graph);
     struct code_exit_request exits = {.entry = last > entry.node ? last : entry.node};
     return !code_plan_exits(&graph, &exits, plan) && plan->sites.count;
 }

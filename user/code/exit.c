@@ -18,7 +18,7 @@ struct choice {
 };
 
 struct exit_search {
-    const struct code_graph *graph;
+    struct code_graph *graph;
     const struct code_exit_request *request;
     uint32_t exit; /* the one being covered */
     bool thrifty;  /* stay as near to it as can be */
@@ -77,6 +77,7 @@ static bool cover_edge(struct exit_search *search, const struct code_edge *edge,
         return false;
     if (insn->flow != FLOW_BRANCH)
         return cover_at(search, edge->from, frame, skipped);
+    code_graph_find_loops(search->graph);
     return !from->in_loop &&
            choose(search, edge->from, frame, code_branch_condition(insn, edge->kind == EDGE_TAKEN));
 }
@@ -179,6 +180,7 @@ static uint32_t most_branches_on_a_path(const struct exit_search *search)
     AUTO_FREE bool *probed = mem_alloc(graph->nodes.count, sizeof *probed);
     uint32_t result = 0;
 
+    code_graph_find_loops(search->graph);
     vec_each (choice, &search->choices)
         probed[choice->node] |=
             choice->node != choice->exit && choice->site.condition.kind != CONDITION_ALWAYS;
@@ -259,7 +261,7 @@ static void emit(struct exit_search *search, struct code_plan *plan)
     }
 }
 
-const struct refusal *code_plan_exits(const struct code_graph *graph,
+const struct refusal *code_plan_exits(struct code_graph *graph,
                                       const struct code_exit_request *request,
                                       struct code_plan *plan)
 {

@@ -12,8 +12,8 @@ struct code_exit_request {
     bool tail_callee; /* every site is ROLE_RETURNED */
 };
 
-/* Appends sites for every exit that is still marked in the graph, whose loops must be known.
+/* Appends sites for every exit that is still marked in the graph.
  * Returns NULL, or why one of them cannot be probed. */
-const struct refusal *code_plan_exits(const struct code_graph *graph,
+const struct refusal *code_plan_exits(struct code_graph *graph,
                                       const struct code_exit_request *request,
                                       struct code_plan *plan);

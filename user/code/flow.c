@@ -59,7 +59,8 @@ void code_stack_step(const struct code_machine *machine, const struct code_insn 
 
     offset = known ? offset - insn->value.offset : 0;
     known = known && offset > -MAX_FRAME && offset < MAX_FRAME;
-    stack->after_call |= code_is_call(insn);
+    if (code_is_call(insn))
+        stack->after_call = true;
     if (insn->writes & code_register_bit(machine->frame_pointer))
         stack->fp_known = false;
     if (insn->writes & code_register_bit(stack->copy_register))
@@ -154,7 +155,8 @@ static struct code_stack stack_after(const struct code_graph *graph, uint32_t in
     struct code_stack stack = node->stack;
 
     code_stack_step(graph->machine, &node->insn, &stack);
-    stack.is_code = stack.is_code || calls_known_code(graph->view, &node->insn);
+    if (!stack.is_code && calls_known_code(graph->view, &node->insn))
+        stack.is_code = true;
     return stack;
 }
 

@@ -39,15 +39,6 @@ uint32_t code_graph_find(const struct code_graph *graph, uint64_t vaddr)
     return CODE_NONE;
 }
 
-void code_graph_link(struct code_graph *graph, uint32_t from, uint32_t to, enum code_edge_kind kind)
-{
-    struct code_node *nodes = graph->nodes.items;
-
-    vec_push(&graph->edges,
-             (struct code_edge){from, to, nodes[from].first_out, nodes[to].first_in, kind});
-    nodes[from].first_out = nodes[to].first_in = graph->edges.count - 1;
-}
-
 void code_graph_unlink(struct code_graph *graph, uint32_t edge)
 {
     struct code_edge *edges = graph->edges.items;
@@ -69,15 +60,6 @@ uint32_t code_graph_only_source(const struct code_graph *graph, uint32_t node)
     if (node == 0 || graph->nodes.items[node].open || !edge || edge->next_in != CODE_NONE)
         return CODE_NONE;
     return edge->from;
-}
-
-uint32_t code_graph_next(const struct code_graph *graph, uint32_t node)
-{
-    code_each_out (edge, graph, node) {
-        if (edge->kind == EDGE_NEXT)
-            return edge->to;
-    }
-    return CODE_NONE;
 }
 
 /* arm64 keeps constants after the code that loads them. Every word is a boundary there, so they
@@ -283,9 +265,10 @@ static void search_loops(struct code_graph *graph, struct loop_search *search, u
 
 void code_graph_find_loops(struct code_graph *graph)
 {
+    if (graph->order.count)
+        return;
     struct loop_search search = {.visits = mem_alloc(graph->nodes.count, sizeof *search.visits)};
 
-    graph->order.count = 0;
     vec_reserve(&graph->order, graph->nodes.count);
     vec_reserve(&search.unassigned, graph->nodes.count);
     vec_each (node, &graph->nodes) {

@@ -104,13 +104,10 @@ uint32_t code_graph_find(const struct code_graph *graph, uint64_t vaddr);
 const struct code_piece *code_graph_piece(const struct code_graph *graph, uint64_t vaddr);
 bool code_graph_ends_at(const struct code_graph *graph, uint64_t vaddr);
 
-void code_graph_link(struct code_graph *graph, uint32_t from, uint32_t to,
-                     enum code_edge_kind kind);
 void code_graph_unlink(struct code_graph *graph, uint32_t edge);
 /* The only node that leads to `node`, or CODE_NONE. */
 uint32_t code_graph_only_source(const struct code_graph *graph, uint32_t node);
-/* The node that `node` runs on into, or CODE_NONE. */
-uint32_t code_graph_next(const struct code_graph *graph, uint32_t node);
+/* Fills in `order`, and each node's `component` and `in_loop`, once: the edges must be final. */
 void code_graph_find_loops(struct code_graph *graph);
 
 /* Whether `vaddr` starts a part that was split off some function, by its name or its frame. */
@@ -136,4 +133,24 @@ bool code_stack_site(const struct code_machine *machine, const struct code_stack
 static inline const struct code_edge *code_graph_edge(const struct code_graph *graph, uint32_t edge)
 {
     return edge == CODE_NONE ? NULL : &graph->edges.items[edge];
+}
+
+static inline void code_graph_link(struct code_graph *graph, uint32_t from, uint32_t to,
+                                   enum code_edge_kind kind)
+{
+    struct code_node *nodes = graph->nodes.items;
+
+    vec_push(&graph->edges,
+             (struct code_edge){from, to, nodes[from].first_out, nodes[to].first_in, kind});
+    nodes[from].first_out = nodes[to].first_in = graph->edges.count - 1;
+}
+
+/* The node that `node` runs on into, or CODE_NONE. */
+static inline uint32_t code_graph_next(const struct code_graph *graph, uint32_t node)
+{
+    code_each_out (edge, graph, node) {
+        if (edge->kind == EDGE_NEXT)
+            return edge->to;
+    }
+    return CODE_NONE;
 }

@@ -26,6 +26,8 @@ struct insn_form {
 /* A trie. No instruction's leading bytes are the start of another's. */
 struct code_cache {
     VEC(struct insn_form) forms;
+    /* The next instruction's place depends on these alone, so they are kept close together. */
+    uint8_t sizes[IS_FORM];
     uint16_t branch_count;
     uint16_t branches[MAX_BRANCHES][256]; /* 0 for nothing yet; touched only as they are needed */
 };
@@ -50,8 +52,11 @@ static void apply(const struct insn_form *form, const uint8_t *bytes, struct cod
     insn->vaddr = vaddr;
     if (form->use == USE_NONE)
         return;
-    for (unsigned i = form->number.size; i-- > 0;)
-        number = number << 8 | bytes[form->number.offset + i];
+    if (form->number.size == 4)
+        memcpy(&number, bytes + form->number.offset, 4);
+    else
+        for (unsigned i = form->number.size; i-- > 0;)
+            number = number << 8 | bytes[form->number.offset + i];
     uint64_t sign = UINT64_C(1) << (8 * form->number.size - 1);
     if (form->use != USE_UNSIGNED)
         number = (number ^ sign) - sign;
@@ -111,6 +116,7 @@ static void learn(struct code_cache *cache, x86_decoder *decode, const uint8_t *
         entry = &cache->branches[*entry][bytes[i]];
     }
     *entry = (uint16_t)(IS_FORM | cache->forms.count);
+    cache->sizes[cache->forms.count] = insn->size;
     vec_push(&cache->forms, form);
 }
 
@@ -130,10 +136,15 @@ bool x86_cache_decode(struct code_cache *cache, x86_decoder *decode, const uint8
 {
     const struct insn_form *form = cache ? find(cache, bytes, size) : NULL;
 
-    if (form && form->insn.size <= size)
+    if (form) {
+        uint8_t own_size = cache->sizes[form - cache->forms.items];
+
+        if (own_size > size)
+            return false;
         apply(form, bytes, insn);
-    if (form)
-        return form->insn.size <= size;
+        insn->size = own_size;
+        return true;
+    }
 
     const struct code_insn blank = *insn;
     struct x86_layout layout;

@@ -36,7 +36,12 @@ void overloads_free(struct overloads *overloads)
 /* Past `const`, `&&` and `static`, which are written before the name. */
 static const char *sort_key(const char *symbol)
 {
-    return symbol + 2 + strspn(symbol + 2, "NrVKROL");
+    const char *at = symbol + 2;
+
+    while (*at == 'N' || *at == 'r' || *at == 'V' || *at == 'K' || *at == 'R' || *at == 'O' ||
+           *at == 'L')
+        at++;
+    return at;
 }
 
 static int compare_symbols(const void *left, const void *right)

@@ -334,18 +334,38 @@ bool source_function_entry(struct source *source, const struct binary_function *
            map_get(&source->typed, (uintptr_t)entry->cu, 0);
 }
 
+struct inlined_function {
+    const char *symbol;
+    Dwarf_Die *entry;
+};
+
+static int compare_inlined(const void *left, const void *right)
+{
+    const struct inlined_function *a = left, *b = right;
+
+    return strcmp(a->symbol, b->symbol)
+               ?: COMPARE(dwarf_dieoffset(a->entry), dwarf_dieoffset(b->entry));
+}
+
 void source_each_inlined(struct source *source,
                          void (*visit)(void *context, const char *symbol,
                                        const struct source_place *place),
                          void *context)
 {
+    VEC(struct inlined_function) all = {0};
+
     walk_all(source);
     map_each (entry, &source->inlined) {
-        if (map_get(&source->present, entry->a, 0))
-            continue;
         const char *symbol = symbol_of(entry->value);
-        struct source_place place = place_of(entry->value, true);
-        if (symbol)
-            visit(context, symbol, &place);
+
+        if (symbol && !map_get(&source->present, entry->a, 0))
+            vec_push(&all, (struct inlined_function){symbol, entry->value});
     }
+    vec_sort(&all, compare_inlined);
+    vec_each (function, &all) {
+        struct source_place place = place_of(function->entry, true);
+
+        visit(context, function->symbol, &place);
+    }
+    vec_free(&all);
 }
