@@ -78,6 +78,14 @@ def test_go_by_name_and_result(lab):
     assert report.calls() == {"/cart": 10, "main.Twice[...]": 2, "main.(*Box[...]).Get": 1}
 
 
+def test_go_errors_named_strings_and_generics(lab):
+    program = lab.build_go("call_data.go")
+    failed = ("-f", "main.Check", "--where", "retval != nil", "--by", "table")
+    report = lab.stat(*failed, "-f", "main.Twice", "--by", "x", "--", program)
+    assert report.calls() == {"stock": 5, "1": 1, "a": 1}
+    assert "(int id) -> int, error" in lab.run("list", program, "main.Load").stdout
+
+
 @pytest.mark.parametrize("level", "03")
 def test_rust_by_name(lab, level):
     program = lab.build("call_data.rs", "-g", f"-Copt-level={level}", "-Cpanic=abort")
@@ -118,6 +126,8 @@ def test_results_through_tail_calls_recursion_and_pointers(lab, binary, returns)
         (['str(path) == "/health"'], 5),
         (["path ~ /s*", "id<=0xa", "retval != 200"], 3),
         (["c->cmd == NULL"], 4),
+        (["c->cmd->access == READS"], 8),
+        (["c->cmd->access >= Access::WRITES"], 4),
         (["id > 20"], 0),
     ],
     ids=str,
@@ -153,6 +163,11 @@ def test_the_slowest_calls_show_parameters_and_result_unasked(lab, binary):
     assert 'id=7 path="/shop" retval=-1' in lab.run("stat", "-f", "serve", "--", binary).stdout
 
 
+def test_the_groups_of_a_scope_share_one_note(lab, binary):
+    done = lab.run("stat", "-f", "serve", "--by", "retval", "--where", "id > 1", "--", binary)
+    assert done.stdout.count("Note on serve: only calls where id > 1") == 1
+
+
 def test_arg_n_is_a_register_and_says_when_that_misleads(lab, binary):
     report = lab.stat("-f", "shifted", "--by", "arg1", "-f", "lookup", "--by", "arg0", "--", binary)
     assert "does not hold parameter 1" not in str(report.scope("lookup", group="1")["note"])
@@ -165,6 +180,8 @@ def test_arg_n_is_a_register_and_says_when_that_misleads(lab, binary):
     "words, says",
     [
         ("serve --by c->cmd->nmae", "did you mean 'name'? Its fields are arity, name"),
+        ("serve --by c->a", "its fields are tag, raw, load, argv, marks, id"),
+        ("serve --where c->cmd->access==READ", "did you mean 'READS'? Its values are READS, WRITES"),
         ("serve --by request", "its parameters are c, id, path"),
         ("serve --by id.x", "'id' has the type int, which has no fields"),
         ("serve --by str(id)", "which is not text"),

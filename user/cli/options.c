@@ -99,9 +99,11 @@ static int take_option(const struct parser *parser, const struct bound_option *o
         free(joined);
         text = joined = longer;
     }
-    if (spec->type->parse(spec, option->field, text, &err) < 0)
-        return message_usage(parser->command, "%s: %s", typed, err.text);
-    return OPTIONS_PARSED;
+    if (spec->type->parse(spec, option->field, text, &err) >= 0)
+        return OPTIONS_PARSED;
+    if (strncmp(err.text, typed, strlen(typed)) == 0 && err.text[strlen(typed)] == ' ')
+        return message_usage(parser->command, "%s", err.text);
+    return message_usage(parser->command, "%s: %s", typed, err.text);
 }
 
 /* `code` is getopt_long()'s answer for `word`. */

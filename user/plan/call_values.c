@@ -5,6 +5,7 @@
 #include "elf/dwarf/convention.h"
 #include "elf/dwarf/types.h"
 #include "plan/code_view.h"
+#include "stream/filter.h"
 
 #include <errno.h>
 #include <string.h>
@@ -41,6 +42,8 @@ struct call_values call_values_open(struct binary *binary, const struct binary_f
 
 void call_values_close(struct call_values *values)
 {
+    for (size_t i = 0; i < values->selector.filters.count; i++)
+        free(values->numbers[i]);
     free(values->signature);
     free(values->note);
 }
@@ -259,15 +262,44 @@ static struct arg_reader reader_of(struct call_values *values)
     return (struct arg_reader){values, read_value, values->function->flags & FUNCTION_GO};
 }
 
+static int number_enumerators(struct call_values *values, const struct selector *selector,
+                              struct error *err)
+{
+    values->selector = *selector;
+    values->selector.filters.items = values->filters;
+    for (size_t i = 0; i < selector->filters.count; i++) {
+        struct selector_filter *filter = &values->filters[i];
+        struct value_access access;
+        struct error unused;
+
+        *filter = selector->filters.items[i];
+        const struct selector_arg *arg = &selector->args.items[filter->arg];
+        if (arg->cast || filter->comparison == COMPARE_GLOB ||
+            filter_compile(&(struct scope_filter){.value = filter->value}).is_number ||
+            read_value(values, &arg->value, ACCESS_AS_DECLARED, &access, &unused) ||
+            !access.enumeration.addr)
+            continue;
+        values->numbers[i] =
+            access_enumerator(&access.enumeration, filter->value + (*filter->value == '"'), err);
+        if (!values->numbers[i])
+            return -ENOENT;
+        filter->value = values->numbers[i];
+    }
+    return 0;
+}
+
 int call_values_ask(struct call_values *values, const struct selector *selector, struct error *err)
 {
     struct arg_reader reader = reader_of(values);
+    int status = number_enumerators(values, selector, err);
 
+    if (status)
+        return status;
     vec_each (arg, &selector->args) {
         bool result = arg->value.source == ARG_RETVAL;
-        int status =
-            planner_add_arg(result ? &values->exit : &values->entry, selector, arg, &reader, err);
 
+        status = planner_add_arg(result ? &values->exit : &values->entry, &values->selector, arg,
+                                 &reader, err);
         if (status)
             return status;
         if (result)

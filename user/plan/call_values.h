@@ -13,6 +13,10 @@ struct call_values {
     const char *entry_names[SCOPE_MAX_ARGS], *exit_names[SCOPE_MAX_ARGS];
     uint32_t entry_count, exit_count;
     bool needs_result;
+    /* What was asked for, with numbers in place of enumerations' names. It owns only those. */
+    struct selector selector;
+    struct selector_filter filters[SCOPE_MAX_FILTERS];
+    char *numbers[SCOPE_MAX_FILTERS];
     char *note; /* what is in doubt about the values, or NULL */
 };
 

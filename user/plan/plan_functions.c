@@ -287,8 +287,9 @@ const struct refusal *planner_add_function(struct planner *planner,
         if (planner->offers_values)
             call_values_offer(&values, &decoded);
         map_put(&planner->planned, decoded.vaddr, 0, planner->plan);
-        add_sites(planner, &values, &decoded,
-                  add_scope(planner, &values, &decoded, selector, source));
+        add_sites(
+            planner, &values, &decoded,
+            add_scope(planner, &values, &decoded, asks ? &values.selector : selector, source));
     }
     code_plan_free(&decoded.code);
     return reason;

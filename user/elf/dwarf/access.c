@@ -9,6 +9,9 @@
 #include <string.h>
 
 #define MAX_LISTED_BYTES 600
+/* Go's own attribute of a type, and reflect.String. */
+#define GO_KIND 0x2900
+#define GO_KIND_STRING 24
 
 /* A value on the way: `offset` bytes into the parameter, or behind the last pointer followed. */
 struct value_cursor {
@@ -105,35 +108,37 @@ static int follow(struct value_cursor *at, struct error *err)
     return status;
 }
 
-static char *list_fields(const struct type_members *members)
+/* Those that hold `word` come first, since not all may fit. */
+static char *list_names(const struct type_members *members, const char *word)
 {
     char *list = mem_strdup("");
+    size_t left = members->all.count;
 
-    vec_each (member, &members->all) {
-        AUTO_FREE char *before = list;
-        bool full = strlen(before) > MAX_LISTED_BYTES;
-
-        list = full ? mem_printf("%s and %zu more", before,
-                                 members->all.count - (size_t)(member - members->all.items))
-                    : mem_printf("%s%s%s", before, *before ? ", " : "", member->name);
-        if (full)
-            break;
+    for (int holding = 1; holding >= 0; holding--) {
+        vec_each (member, &members->all) {
+            if ((strcasestr(member->name, word) != NULL) != holding)
+                continue;
+            AUTO_FREE char *before = list;
+            if (strlen(before) > MAX_LISTED_BYTES)
+                return mem_printf("%s and %zu more", before, left);
+            list = mem_printf("%s%s%s", before, *before ? ", " : "", member->name);
+            left--;
+        }
     }
     return list;
 }
 
-static int refuse_field(struct value_cursor *at, const struct type_members *members,
-                        const char *field, struct error *err)
+/* "did you mean 'a'? Its fields are a, b" */
+static char *offer_names(const struct type_members *members, const char *kind, const char *wanted)
 {
-    struct near near = {.wanted = field};
-    AUTO_FREE char *list = list_fields(members);
+    struct near near = {.wanted = wanted};
+    AUTO_FREE char *list = list_names(members, wanted);
 
     vec_each (member, &members->all)
         near_offer(&near, member->name);
     AUTO_FREE char *question = near_question(&near);
-    return error_set(err, -ENOENT, PATH_FORMAT " has no field '%.100s'; %s%s fields are %s",
-                     PATH(at), field, question ? question : "", question ? " Its" : "its",
-                     *list ? list : "none");
+    return mem_printf("%s%s %s are %s", question ? question : "", question ? " Its" : "its", kind,
+                      *list ? list : "none");
 }
 
 static int enter_field(struct value_cursor *at, const struct access_step *step, struct error *err)
@@ -164,7 +169,9 @@ static int enter_field(struct value_cursor *at, const struct access_step *step, 
             return 0;
         }
     }
-    return refuse_field(at, &members, field, err);
+    AUTO_FREE char *offer = offer_names(&members, "fields", field);
+    return error_set(err, -ENOENT, PATH_FORMAT " has no field '%.100s'; %s", PATH(at), field,
+                     offer);
 }
 
 static bool has_one_dimension(Dwarf_Die *array)
@@ -227,7 +234,7 @@ static int read_scalar(struct value_cursor *at, struct access *out, struct error
 
         if (type_is_record(&at->type))
             type_list_members(&at->type, &members);
-        AUTO_FREE char *list = list_fields(&members);
+        AUTO_FREE char *list = list_names(&members, "");
         AUTO_FREE char *remedy =
             mem_printf("; name %s%s", *list ? "one of its fields: " : "a part of it", list);
         return refuse_type(at, remedy, err);
@@ -280,7 +287,8 @@ static bool read_string_type(struct value_cursor *at, enum access_wish wish,
         {NULL, ".data", ".size"},
         {NULL, ".ptr", ".len"},
     };
-    const char *name = dwarf_diename(&at->type);
+    const char *name =
+        entry_number(&at->type, GO_KIND, 0) == GO_KIND_STRING ? "string" : dwarf_diename(&at->type);
 
     for (size_t i = 0; i < ARRAY_LEN(strings); i++) {
         const char *known = strings[i].name;
@@ -315,6 +323,16 @@ static int read_characters(struct value_cursor *at, struct access *out, struct e
     return 0;
 }
 
+/* A Go interface, such as an error, is nil if the pointer to its type is. */
+static const char *steps_to_go_type(Dwarf_Die *type)
+{
+    const char *name = dwarf_diename(type) ?: "";
+
+    return !strcmp(name, "runtime.iface")   ? ".tab"
+           : !strcmp(name, "runtime.eface") ? "._type"
+                                            : NULL;
+}
+
 static int read_value(struct value_cursor *at, enum access_wish wish, struct value_access *out,
                       struct error *err)
 {
@@ -334,11 +352,16 @@ static int read_value(struct value_cursor *at, enum access_wish wish, struct val
     *out = (struct value_access){0};
     if (wish != ACCESS_NUMBER && type_is_record(&at->type) && read_string_type(at, wish, out))
         return 0;
+    if (!text && steps_to_go_type(&at->type) &&
+        read_part(*at, steps_to_go_type(&at->type), OPERAND_POINTER, &out->value))
+        return 0;
     if (text && array && has_target && dwarf_bytesize(&target) == 1)
         return read_characters(at, &out->value, err);
     if (wish == ACCESS_TEXT && has_target && type_is_record(&target))
         return refuse_type(at, ", which is not text; name one of its fields", err);
     int status = read_scalar(at, &out->value, err);
+    if (dwarf_tag(&at->type) == DW_TAG_enumeration_type)
+        out->enumeration = at->type;
     if (status || !text)
         return status;
     if (!pointer)
@@ -367,4 +390,26 @@ int access_resolve(const struct parameter *root, const char *steps, enum access_
     if (!status)
         status = walk(&at, steps, true, err);
     return status ? status : read_value(&at, wish, out, err);
+}
+
+char *access_enumerator(Dwarf_Die *enumeration, const char *name, struct error *err)
+{
+    AUTO(type_members_free) struct type_members names = {0};
+    const char *wanted = near_last_part(name);
+
+    entry_each_child (child, enumeration) {
+        const char *own = dwarf_diename(&child);
+        int64_t value;
+        struct operand scalar;
+
+        if (!own || !entry_constant(&child, &value) || !type_scalar(enumeration, &scalar))
+            continue;
+        if (strcmp(own, wanted) == 0)
+            return scalar.format == OPERAND_SIGNED ? mem_printf("%lld", (long long)value)
+                                                   : mem_printf("%llu", (unsigned long long)value);
+        vec_push(&names.all, (struct type_member){.name = own});
+    }
+    AUTO_FREE char *offer = offer_names(&names, "values", wanted);
+    error_set(err, -ENOENT, "the enumeration has no value '%.100s'; %s", wanted, offer);
+    return NULL;
 }

@@ -14,8 +14,9 @@ struct access {
 
 struct value_access {
     struct access value;
-    struct access length; /* of an OPERAND_SIZED_STRING */
-    bool constant_text;   /* text that the function may not change, so that it is no buffer */
+    struct access length;  /* of an OPERAND_SIZED_STRING */
+    Dwarf_Die enumeration; /* its type if it is one, else all zeroes */
+    bool constant_text;    /* text that the function may not change, so that it is no buffer */
 };
 
 enum access_wish {
@@ -37,3 +38,7 @@ const char *access_next_step(const char *steps, struct access_step *step);
  */
 int access_resolve(const struct parameter *root, const char *steps, enum access_wish wish,
                    struct value_access *out, struct error *err);
+
+/* The number, as text, of one of an enumeration's names, which may be qualified as in State::Idle.
+ * The caller frees it. NULL, with the names in `err`, if there is no such one. */
+char *access_enumerator(Dwarf_Die *enumeration, const char *name, struct error *err);

@@ -9,12 +9,13 @@
 
 /* From this version LLVM marks a function whose result or parameters it has dropped. */
 #define FIRST_CLANG_WITH_NOCALL 15
+#define MAX_RESULTS 8
 
 struct parameter_entries {
     size_t count;
     Dwarf_Die all[SIGNATURE_MAX_PARAMETERS];
-    Dwarf_Die result; /* has its type */
-    bool has_result;
+    size_t result_count;            /* only Go has several */
+    Dwarf_Die results[MAX_RESULTS]; /* they have its type */
 };
 
 static void add_entries(Dwarf_Die *parent, bool in_pack, struct parameter_entries *out)
@@ -30,12 +31,10 @@ static void add_entries(Dwarf_Die *parent, bool in_pack, struct parameter_entrie
         /* Go lists its results among the parameters. */
         dwarf_formflag(dwarf_attr_integrate(&child, DW_AT_variable_parameter, &attribute),
                        &is_result);
-        if (is_result && !out->has_result) {
-            out->result = child;
-            out->has_result = true;
-        } else if (!is_result && out->count < SIGNATURE_MAX_PARAMETERS) {
+        if (is_result && out->result_count < MAX_RESULTS)
+            out->results[out->result_count++] = child;
+        else if (!is_result && out->count < SIGNATURE_MAX_PARAMETERS)
             out->all[out->count++] = child;
-        }
     }
 }
 
@@ -44,7 +43,8 @@ static void add_entries(Dwarf_Die *parent, bool in_pack, struct parameter_entrie
 static struct parameter_entries declared_entries(Dwarf_Die *function)
 {
     Dwarf_Die origin = entry_origin(*function), unit, type;
-    struct parameter_entries entries = {.result = origin, .has_result = type_of(&origin, &type)};
+    struct parameter_entries entries = {.results = {origin},
+                                        .result_count = type_of(&origin, &type)};
     bool go = dwarf_diecu(function, &unit, NULL, NULL) && dwarf_srclang(&unit) == DW_LANG_Go;
 
     add_entries(go ? function : &origin, false, &entries);
@@ -62,7 +62,13 @@ char *signature_describe(Dwarf_Die *entry,
 
         visit(context, dwarf_diename(&entries.all[i]), type);
     }
-    return entries.has_result ? type_name_of(&entries.result) : NULL;
+    char *results = NULL;
+    for (size_t i = 0; i < entries.result_count; i++) {
+        AUTO_FREE char *before = results, *type = type_name_of(&entries.results[i]);
+
+        results = mem_printf("%s%s%s", i ? before : "", i ? ", " : "", type);
+    }
+    return results;
 }
 
 bool signature_is_of_clone(const struct binary_function *function)
@@ -122,15 +128,11 @@ static bool read_location(const struct entry_point *point, Dwarf_Die *copy, stru
 {
     Dwarf_Attribute attribute;
     Dwarf_Addr base, start, end;
-    Dwarf_Sword constant;
+    int64_t constant;
     Dwarf_Op *ops;
     size_t count;
 
-    if (dwarf_formsdata(dwarf_attr(copy, DW_AT_const_value, &attribute), &constant) == 0) {
-        /* The forms of a fixed size have no sign, and compilers write negative numbers otherwise.
-         */
-        if (dwarf_whatform(&attribute) != DW_FORM_sdata)
-            constant = (Dwarf_Sword)entry_number(copy, DW_AT_const_value, 0);
+    if (entry_constant(copy, &constant)) {
         out->pieces[out->piece_count++] = (struct value_piece){PIECE_CONSTANT, 0, 8, constant};
         out->located = true;
         return false;
@@ -212,8 +214,8 @@ void signature_read(Dwarf_Die *entry, enum arch arch, const struct binary_functi
                    entry_number(entry, DW_AT_calling_convention, DW_CC_normal) == DW_CC_nocall;
 
     out->count = declared.count;
-    out->has_result = declared.has_result;
-    out->result = (struct parameter){.name = "retval", .entry = declared.result};
+    out->has_result = declared.result_count;
+    out->result = (struct parameter){.name = "retval", .entry = declared.results[0]};
     out->result_doubtful = changed || (free_hand && !producer.marks_changes &&
                                        (dwarf_hasattr(entry, DW_AT_call_all_calls) ||
                                         dwarf_hasattr(entry, DW_AT_GNU_all_call_sites)));

@@ -16,6 +16,18 @@ uint64_t entry_number(Dwarf_Die *entry, unsigned attribute, uint64_t otherwise)
                                                                                    : value;
 }
 
+bool entry_constant(Dwarf_Die *entry, int64_t *value)
+{
+    Dwarf_Attribute attribute;
+
+    if (dwarf_formsdata(dwarf_attr(entry, DW_AT_const_value, &attribute), value) != 0)
+        return false;
+    /* The forms of a fixed size have no sign, and compilers write negative numbers otherwise. */
+    if (dwarf_whatform(&attribute) != DW_FORM_sdata)
+        *value = (int64_t)entry_number(entry, DW_AT_const_value, 0);
+    return true;
+}
+
 Dwarf_Die entry_origin(Dwarf_Die entry)
 {
     Dwarf_Attribute attribute;
@@ -77,7 +89,8 @@ static char *name_within(Dwarf_Die *owner, int depth)
                                                                : "struct ";
         return mem_printf("%s%s", !name || is_c(&type) ? keyword : "", name ? name : "{...}");
     }
-    if (name || tag == DW_TAG_subroutine_type)
+    /* Go calls a generic's type parameters .param0 and so on. */
+    if ((name && *name != '.') || tag == DW_TAG_subroutine_type)
         return mem_strdup(name ? name : "function");
 
     AUTO_FREE char *inner = name_within(&type, depth + 1);

@@ -44,6 +44,8 @@ void type_members_free(struct type_members *members);
 
 /* An attribute that is a number, also where the entry only refers to one that has it. */
 uint64_t entry_number(Dwarf_Die *entry, unsigned attribute, uint64_t otherwise);
+/* The entry's own DW_AT_const_value, if that is a number. */
+bool entry_constant(Dwarf_Die *entry, int64_t *value);
 /* The entry that an inlined or out-of-line copy is a copy of, or the entry itself. */
 Dwarf_Die entry_origin(Dwarf_Die entry);
 

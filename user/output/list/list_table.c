@@ -15,6 +15,7 @@ struct table_writer {
     struct view view;
     const struct binary *binary;
     bool any_file;
+    char *unpatchable; /* why no function of the file can be patched, or NULL */
     struct grid grids[TABLE_COUNT];
 };
 
@@ -80,7 +81,12 @@ static void finish_file(struct table_writer *writer)
         drop_empty_columns(&writer->grids[i]);
         grid_write(&writer->grids[i], writer->out);
         grid_free(&writer->grids[i]);
+        if (i == CATALOG_FUNCTIONS && writer->unpatchable)
+            grid_write_note(&writer->view, writer->out, "None can be patched: %s.",
+                            writer->unpatchable);
     }
+    free(writer->unpatchable);
+    writer->unpatchable = NULL;
 }
 
 /* Takes `raw` over. */
@@ -175,7 +181,11 @@ static void add_entry(void *context, const struct binary *binary, const struct c
     } else {
         grid_add(grid, entry->site_count ? text_count(entry->function->size).text : "-");
         grid_add(grid, entry->site_count ? text_count(entry->site_count).text : "-");
-        grid_add(grid, entry->patch_known ? entry->unpatchable ?: "yes" : "-");
+        if (entry->file_unpatchable && !writer->unpatchable)
+            writer->unpatchable = text_clean(entry->unpatchable);
+        grid_add(grid, entry->file_unpatchable ? "no"
+                       : entry->patch_known    ? entry->unpatchable ?: "yes"
+                                               : "-");
         add_raw(grid, source_of(info));
         add_raw(grid, function_note(entry));
     }

@@ -2,6 +2,7 @@
  * them. table_sections.c has the other parts. */
 #include "output/table/summary.h"
 
+#include "base/map.h"
 #include "output/table/stack_sections.h"
 
 #include <ctype.h>
@@ -232,6 +233,7 @@ static void write_caveats(const struct table_sections *sections)
 {
     const struct profile *profile = sections->profile;
     const struct view *view = sections->view;
+    struct map told = {0};
     size_t noted = 0;
     bool distorted = false;
 
@@ -256,9 +258,14 @@ static void write_caveats(const struct table_sections *sections)
     else if (!profile->events && !profile->lost_events)
         grid_write_note(view, sections->out, "No events were seen.");
     vec_each (row, &profile->rows) {
-        if ((*row)->note && ++noted <= MOST_LISTED)
+        /* The rows of one scope's groups or threads share their texts. */
+        if (!(*row)->note || map_get(&told, (uintptr_t)(*row)->name, (uintptr_t)(*row)->note))
+            continue;
+        map_put(&told, (uintptr_t)(*row)->name, (uintptr_t)(*row)->note, *row);
+        if (++noted <= MOST_LISTED)
             grid_write_note(view, sections->out, "Note on %s: %s", (*row)->name, (*row)->note);
     }
+    map_free(&told);
     if (noted > MOST_LISTED)
         grid_write_note(view, sections->out, "%s more have a note; --format json gives each.",
                         text_count(noted - MOST_LISTED).text);

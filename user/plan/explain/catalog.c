@@ -218,6 +218,7 @@ static void visit_function(const struct function_listing *listing,
         entry.sites = plan.sites.items;
         entry.site_count = plan.sites.count;
         entry.patch_known = listing->unpatchable || listing->judges_patches;
+        entry.file_unpatchable = listing->unpatchable;
         if (entry.patch_known)
             entry.unpatchable = listing->unpatchable ?: why_unpatchable(listing, function);
     } else {
