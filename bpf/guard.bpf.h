@@ -150,8 +150,14 @@ static __always_inline void before_remapping(void)
 
     if (!replaced)
         return;
-    if (code.file)
+    if (code.file) {
         *replaced = code;
+    } else if (call == SYSCALL_MUNMAP && !unmaps_program && code.start <= replaced->start &&
+               code.end + settings.page_bytes > replaced->end) {
+        /* The dynamic linker had put a library's data there, and the library is going. */
+        bpf_task_storage_delete(&replacements, task);
+        return;
+    }
     if ((call == SYSCALL_MPROTECT || (maps && !(args[3] & MAP_ANONYMOUS))) && args[2] & PROT_EXEC &&
         code.start < replaced->end && replaced->start < code.end) {
         stop_for_repair(task, replaced);

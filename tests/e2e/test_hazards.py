@@ -208,3 +208,36 @@ def test_an_outsider_whose_segments_share_pages(lab, flags):
     outsider = lab.start(binary)
     tracer.stop()
     assert not patched(outsider.pid, binary) and outsider.cue() == "0"
+
+
+def test_a_library_in_the_place_of_an_unloaded_one_has_not_moved(lab):
+    """The first is mapped whole as code, and its data is then mapped over the end of that."""
+
+    def build(*flags):
+        (lab.dir / "libplugin.so").unlink(missing_ok=True)
+        return lab.build("plugin.c", "-shared", "-fPIC", *flags, name="libplugin.so")
+
+    plugin = build("-Wl,-z,noseparate-code", "-DDATA_BYTES=1000000")
+    target = lab.start(lab.build("hazards.c"))
+    tracer = lab.trace("-p", target.pid, "-f", f"{plugin}:plugin_work")
+    assert target.cue("library 3") == "3000"
+    build("-Wl,-z,separate-code", '-DCODE_BYTES="900000"')
+    assert target.cue("library 0") == "0"
+    report = tracer.stop()
+    assert report.calls() == {"plugin_work": 3} and report.codes() <= {"picked-up-late"}
+
+
+def test_a_leak_check_is_no_debugger(lab):
+    """It stops the program's threads with ptrace."""
+    binary = lab.build("hazards.c", "-fsanitize=leak")
+    report = lab.stat("-f", "hazards:work", "--", binary, "work", 5)
+    assert report.calls() == {"work": 5} and not report.codes()
+
+
+@pytest.mark.parametrize("selector", [("-f", "work"), ("-m", "*:*")])
+def test_code_that_is_discarded_loses_its_probes(lab, binary, selector):
+    target = lab.start(binary)
+    tracer = lab.trace("-p", target.pid, *selector)
+    target.cue("work 5")
+    assert target.cue("discard 70") == "70"
+    assert tracer.stop().codes() == {"probes-did-not-take"}

@@ -6,7 +6,9 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/kcmp.h>
 #include <string.h>
+#include <sys/syscall.h>
 
 static char *read_text(const char *path)
 {
@@ -107,6 +109,11 @@ static bool asks_for_shadow_stack(pid_t tid)
         if (!strncmp(variable, name, strlen(name)) && strstr(variable, "SHSTK"))
             return true;
     return false;
+}
+
+bool proc_share_memory(pid_t tid, pid_t other)
+{
+    return syscall(SYS_kcmp, tid, other, KCMP_VM, 0, 0) == 0;
 }
 
 bool proc_has_shadow_stack(pid_t tid)

@@ -25,6 +25,7 @@ char *proc_name(pid_t pid);
 bool proc_exists(pid_t pid);
 /* Whether any of its threads still runs; a zombie's do not. */
 bool proc_is_alive(pid_t pid);
+bool proc_share_memory(pid_t tid, pid_t other);
 bool proc_has_shadow_stack(pid_t tid);
 uint64_t proc_cpu_ns(pid_t pid);
 /* By a signal or a debugger; also if it is gone. */

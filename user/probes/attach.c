@@ -236,12 +236,7 @@ static void check(struct probe_set *probes, const struct planting *planting,
     if (file->warned_missing || took(planting, process) ||
         !target_read_maps(probes->target, process) || took(planting, process))
         return;
-    file->warned_missing = true;
-    event_queue_warn(
-        probes->options.queue, DIAG_PROBES_DID_NOT_TAKE,
-        "the probes of %s did not take in process %d, so its calls are missing. That happens "
-        "once an overlay file system has copied the file up; restart the process",
-        binary_path(file->binary), process->pid);
+    verify_warn_missing(probes, file, process->pid);
 }
 
 static bool maps_file(const struct target_process *process, const struct probed_file *file)

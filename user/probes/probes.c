@@ -270,8 +270,6 @@ static void end_guard(struct probe_set *probes)
     if (probes->released || !probes->files.count)
         return;
     probes->released = true;
-    probes->audited_ns = 0;
-    verify_audit(probes);
     map_each (entry, &probes->files)
         programs_guard_file(probes->options.programs,
                             ((struct probed_file *)entry->value)->file->identity, 0);
@@ -290,6 +288,10 @@ uint64_t probes_release(struct probe_set *probes)
     bool perf_only = probes->options.programs->multi_fd < 0;
     size_t closing = probes->perf_links + (perf_only ? link_closer_pending(probes->closer) : 0);
 
+    if (!probes->released && probes->files.count) {
+        probes->audited_ns = 0;
+        verify_audit(probes);
+    }
     semaphores_correct(probes);
     sites_announce_gaps(probes);
     for (struct map_entry *entry; (entry = map_next(&probes->processes, NULL));)

@@ -274,6 +274,7 @@ void semaphores_correct_outsiders(struct probe_set *probes, struct probed_file *
 void verify_before_planting(struct probe_set *probes, struct probed_file *file);
 /* Looks at a part of what has been planted, if it is time to. */
 void verify_audit(struct probe_set *probes);
+void verify_warn_missing(struct probe_set *probes, struct probed_file *file, pid_t pid);
 void verify_warn_moved(struct probe_set *probes, struct probed_file *file, pid_t pid);
 
 /* ---- patches.c ---- */

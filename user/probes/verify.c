@@ -7,6 +7,8 @@
 #include "code/compare.h"
 #include "linux/bpf/other_links.h"
 
+#include <string.h>
+
 #define AUDIT_NS NS_PER_S
 #define MOST_SITES_AUDITED 256
 /* A jump that redirects a function lies within this much of its start. */
@@ -14,6 +16,7 @@
 
 enum finding {
     FOUND_NOTHING,
+    FOUND_NO_PROBE,
     FOUND_OTHER_TRACER,
     FOUND_MOVED,
     FOUND_CHANGED,
@@ -47,6 +50,29 @@ static void warn_other_tracer(struct probe_set *probes, struct probed_file *file
     file->warned_other_tracer = true;
 }
 
+void verify_warn_missing(struct probe_set *probes, struct probed_file *file, pid_t pid)
+{
+    if (!file->warned_missing)
+        event_queue_warn(
+            probes->options.queue, DIAG_PROBES_DID_NOT_TAKE,
+            "the probes of %s are not in process %d, so its calls are missing. That "
+            "happens if it discards pages of its code, and until it is restarted once an overlay "
+            "file system has copied the file up",
+            binary_path(file->binary), pid);
+    file->warned_missing = true;
+}
+
+static bool should_trap(const struct inspection *inspection, const struct site *site)
+{
+    const struct probed_file *file = inspection->file;
+    const struct probed_process *probed =
+        map_get(&inspection->probes->processes, (uint64_t)inspection->process->pid, 0);
+
+    return site->verified && !file->changed && !file->instructions.count && probed &&
+           !probed->remapped && !probed->withheld &&
+           (file->file->exclusive || map_get(&probed->link_sets, file->index, 0));
+}
+
 /* Of the `size` bytes that lie `before` the site, or of its instruction if that is 0. */
 static enum finding compare(const struct inspection *inspection, const struct site *site,
                             uint64_t address, uint64_t before)
@@ -61,8 +87,12 @@ static enum finding compare(const struct inspection *inspection, const struct si
         return FOUND_NOTHING;
     size = before ? min_u64(min_u64(before, size), sizeof memory)
                   : code_site_bytes(arch, planned, size);
-    if (pread(inspection->memory_fd, memory, size, (off_t)(address - before)) != (ssize_t)size)
+    /* A probed long nop may have become anything but what it was. */
+    size_t wanted = size ?: 1;
+    if (pread(inspection->memory_fd, memory, wanted, (off_t)(address - before)) != (ssize_t)wanted)
         return FOUND_NOTHING;
+    if (!before && !memcmp(memory, planned, wanted) && should_trap(inspection, site))
+        return FOUND_NO_PROBE;
 
     if (inspection->editor.area)
         editor_hide_patches(&inspection->editor, address - before, memory, size);
@@ -107,7 +137,8 @@ static void inspect(const struct inspection *inspection, struct site *site)
     enum finding finding = look_at(inspection, site);
 
     if (finding == FOUND_NOTHING || (finding == FOUND_MOVED && file->warned_moved) ||
-        (finding == FOUND_OTHER_TRACER && file->warned_other_tracer))
+        (finding == FOUND_OTHER_TRACER && file->warned_other_tracer) ||
+        (finding == FOUND_NO_PROBE && file->warned_missing))
         return;
     /* Nothing tells us when a library is unloaded, and other memory takes its place. */
     if (!target_read_maps(probes->target, inspection->process) ||
@@ -115,6 +146,8 @@ static void inspect(const struct inspection *inspection, struct site *site)
         return;
     if (finding == FOUND_OTHER_TRACER) {
         warn_other_tracer(probes, file);
+    } else if (finding == FOUND_NO_PROBE) {
+        verify_warn_missing(probes, file, inspection->process->pid);
     } else if (finding == FOUND_MOVED) {
         verify_warn_moved(probes, file, inspection->process->pid);
     } else {

@@ -5,13 +5,16 @@
 #include <linux/seccomp.h>
 #include <string.h>
 
-/* These use ptrace, but set no breakpoints. */
-static bool is_debugger(pid_t tid)
+/* These use ptrace, but set no breakpoints. So does a leak checker, from within the process. One
+ * that has let go meanwhile shares no memory either. */
+static bool is_debugger(pid_t tracer, pid_t tid)
 {
-    AUTO_FREE char *name = proc_name(tid);
+    if (proc_status(tracer, "Tgid") == getpid() || proc_share_memory(tracer, tid))
+        return false;
+    AUTO_FREE char *name = proc_name(tracer);
 
-    return proc_status(tid, "Tgid") != getpid() && *name && strcmp(name, "strace") != 0 &&
-           strcmp(name, "scopetop") != 0;
+    return *name && strcmp(name, "strace") != 0 && strcmp(name, "scopetop") != 0 &&
+           proc_status(tid, "TracerPid") == tracer;
 }
 
 void hazards_check(struct target_process *process)
@@ -23,7 +26,7 @@ void hazards_check(struct target_process *process)
     for (size_t i = 0; i < threads.count && !process->watched; i++) {
         pid_t tracer = (pid_t)proc_status(threads.items[i], "TracerPid");
 
-        process->debugged = tracer > 0 && is_debugger(tracer);
+        process->debugged = tracer > 0 && is_debugger(tracer, threads.items[i]);
         process->strict = proc_status(threads.items[i], "Seccomp") == SECCOMP_MODE_STRICT;
         process->watched = tracer > 0 || process->strict;
     }
