@@ -5,9 +5,17 @@ conda_tracy := --no-deps tracy-profiler-client=0.13.1
 
 .PHONY: bench
 
-bench: $(RELEASE_DIR)/build/bench/recording $(call conda,tracy)
+bench: $(BUILD)/bench/stages $(RELEASE_DIR)/build/bench/recording $(call conda,tracy)
 bench: $(BUILD)/scopetop ## measure scopetop beside other tracers (as root, a few minutes)
 	$(Q)RELEASE_DIR=$(RELEASE_DIR) TRACY_DIR=$(CONDA_DIR)/tracy $(E2E_PYTHON) tests/bench/bench.py $(BENCH)
+
+$(BUILD)/bench/stages: $(BUILD)/obj/tests/bench/stages.o \
+		$(patsubst %.c,$(BUILD)/obj/%.o,$(call sources_in,base stream decode pair profile))
+	$(call say,LINK,$@)
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--wrap=pthread_mutex_lock,--wrap=pthread_mutex_unlock -o $@ $^ $(LIBS)
+
+-include $(BUILD)/obj/tests/bench/stages.d
 
 # The last release is a peer too. It is built with this build's flags.
 $(RELEASE_DIR)/build/bench/recording:

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from harness import SCOPETOP, new_lab
 from measure import (
-    RELEASE_BINARY,
     Effort,
     Row,
     Series,
@@ -17,7 +16,6 @@ from measure import (
     in_turns,
     memory_mb,
     missing,
-    ratio,
     section,
     workload,
 )
@@ -53,27 +51,6 @@ def run_once(cue: str, scopes: int, binary: Path = SCOPETOP) -> Run:
 
 def series(runs: list[Run], figure: Callable[[Run], float]) -> Series:
     return Series([figure(run) for run in runs], sum(run.lost for run in runs))
-
-
-def reading(work: str, cue: str, scopes: int, effort: Effort) -> Iterator[Row]:
-    """Only the scopes that arrived count, so that losing some does not look like speed."""
-    turns = [functools.partial(run_once, cue, scopes, one) for one in (SCOPETOP, RELEASE_BINARY)]
-    runs = in_turns(effort.rounds, *turns)
-    ours, last = (series(one, lambda run: run.seen / run.tracer_seconds / 1e6) for one in runs)
-    yield ours.row(f"reader, scopes a second of its CPU time: {work}", " million", least=10)
-    yield last.row("... the last release", " million")
-    yield ratio("... to the last release", ours, last)
-    offered = series(runs[0], lambda run: scopes / run.target_seconds / 1e6)
-    yield offered.row("... offered in a second of the target's CPU time", " million")
-
-
-@section
-def reader(effort: Effort) -> Iterator[Row]:
-    scopes, names = int(effort.seconds * 1e8), int(effort.seconds * 2e4)
-    yield from reading("one scope, flat out", f"scopes {scopes}", scopes, effort)
-    yield from reading("nested scopes", f"nested {scopes // 4}", scopes // 4, effort)
-    work = f"{names:,} run-time names in turn"
-    yield from reading(work, f"names {names}", names * NAME_SCOPES, effort)
 
 
 @section

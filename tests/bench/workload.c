@@ -12,8 +12,7 @@
 enum {
     MOST_NAMES = 10000,
     THREAD_SCOPES = 20000,
-    NESTED_PACE_NS = 100,
-    NAMES_A_MS = 1000, /* the reader is slower with run-time names, and has a row for that */
+    NAMES_A_MS = 10000,
 };
 
 static long add_one(long number)
@@ -63,25 +62,6 @@ static void unrolled(long count)
     }
 }
 
-/* Four scopes a round, none of them twice in a row, at a steady rate. */
-static void nested(long count)
-{
-    long start_ns = clock_ns(CLOCK_MONOTONIC);
-
-    for (long done = 0; done < count; done += 4) {
-        while (done % 1024 == 0 && clock_ns(CLOCK_MONOTONIC) - start_ns < done * NESTED_PACE_NS)
-            continue;
-        SCOPETOP_SCOPE("bench", "request");
-        {
-            SCOPETOP_SCOPE("bench", "parse");
-        }
-        {
-            SCOPETOP_SCOPE("bench", "query");
-            SCOPETOP_SCOPE("bench", "fetch");
-        }
-    }
-}
-
 /* Three scopes a round, each inside the last. */
 static void deep(long count)
 {
@@ -108,7 +88,7 @@ static void threads(long count)
     in_threads(count, scopes, THREAD_SCOPES);
 }
 
-/* A thousand scopes for each name. */
+/* A thousand scopes for each name, at a steady rate. */
 static void names(long count)
 {
     static char texts[MOST_NAMES][24];
@@ -116,9 +96,12 @@ static void names(long count)
     MUST(count <= MOST_NAMES);
     for (long i = 0; i < count; i++)
         snprintf(texts[i], sizeof texts[i], "%ld", i);
-    for (long i = 0; i < count * 1000; i++) {
-        if (i % NAMES_A_MS == 0)
-            sleep_ms(1);
+    for (long i = 0, due_ns = clock_ns(CLOCK_MONOTONIC); i < count * 1000; i++) {
+        if (i % NAMES_A_MS == 0) {
+            clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME,
+                            &(struct timespec){due_ns / 1000000000, due_ns % 1000000000}, NULL);
+            due_ns += 1000000;
+        }
         SCOPETOP_SCOPE_DYN("bench", texts[i % count]);
     }
 }
@@ -135,7 +118,6 @@ TIMED(calls)
 TIMED(deep)
 TIMED(scopes)
 TIMED(unrolled)
-TIMED(nested)
 TIMED(ticks)
 TIMED(threads)
 TIMED(names)
@@ -143,9 +125,10 @@ TIMED(names)
 int main(void)
 {
     static const struct step steps[] = {
-        {"calls", timed_calls},     {"deep", timed_deep},         {"scopes", timed_scopes},
-        {"ticks", timed_ticks},     {"unrolled", timed_unrolled}, {"nested", timed_nested},
-        {"threads", timed_threads}, {"names", timed_names},       {NULL, NULL},
+        {"calls", timed_calls},       {"deep", timed_deep},
+        {"scopes", timed_scopes},     {"ticks", timed_ticks},
+        {"unrolled", timed_unrolled}, {"threads", timed_threads},
+        {"names", timed_names},       {NULL, NULL},
     };
 
     return run_steps(steps);

@@ -24,7 +24,7 @@ static void step(struct overflow *overflow, uint64_t ms, uint32_t full, uint64_t
 
 static void a_burst_gets_a_size_once_it_is_over(void **state)
 {
-    struct overflow overflow = {16 * MB, 2};
+    struct overflow overflow = {.ring_bytes = 16 * MB, .ring_count = 2};
 
     (void)state;
     step(&overflow, 1000, 1, 20 * MB, NULL);
@@ -39,7 +39,7 @@ static void a_burst_gets_a_size_once_it_is_over(void **state)
 
 static void a_lasting_flood_gets_no_size(void **state)
 {
-    struct overflow overflow = {32 * MB, 1, .could_add_readers = true};
+    struct overflow overflow = {.ring_bytes = 32 * MB, .ring_count = 1, .could_add_readers = true};
 
     (void)state;
     for (uint64_t ms = 1000; ms < 9000; ms += 100)
@@ -49,7 +49,7 @@ static void a_lasting_flood_gets_no_size(void **state)
 
 static void nor_does_a_burst_that_no_buffer_holds(void **state)
 {
-    struct overflow overflow = {32 * MB, 1, .full_rings = 1};
+    struct overflow overflow = {.ring_bytes = 32 * MB, .ring_count = 1, .full_rings = 1};
     AUTO_FREE char *advice = overflow_step(&overflow, NS_PER_S, 1 << 30, true);
 
     (void)state;
@@ -59,7 +59,7 @@ static void nor_does_a_burst_that_no_buffer_holds(void **state)
 
 static void a_loss_with_room_in_the_rings_gets_no_advice(void **state)
 {
-    struct overflow overflow = {32 * MB, 1};
+    struct overflow overflow = {.ring_bytes = 32 * MB, .ring_count = 1};
 
     (void)state;
     step(&overflow, 1000, 0, MB, NULL);
