@@ -18,34 +18,19 @@ static struct decode_room *room_of(struct decoder *decoder, const struct decode_
     return &decoder->rooms[thread->lane ? thread->lane->index : 0];
 }
 
-static struct decode_marker *recent_marker(struct decode_room *room, uint64_t id)
-{
-    return &room->recent_markers[id >> (64 - MARKER_CACHE_BITS)];
-}
-
 void decode_add_marker(struct decoder *decoder, uint64_t marker_id, uint32_t scope, bool dynamic)
 {
-    struct decode_marker marker = {marker_id, scope, dynamic};
+    struct decode_marker marker = {scope, dynamic};
 
     if (!map_get(&decoder->markers, marker_id, 0))
         map_put(&decoder->markers, marker_id, 0, mem_copy(&marker, sizeof marker));
-    for (struct decode_room *room = decoder->rooms; room < decoder->rooms + LANE_COUNT; room++)
-        if (recent_marker(room, marker_id)->id == marker_id)
-            *recent_marker(room, marker_id) = (struct decode_marker){0};
 }
 
-/* One that was not selected has the hidden scope. */
-static inline const struct decode_marker *find_marker(const struct decoder *decoder,
-                                                      struct decode_room *room, uint64_t id)
+static const struct decode_marker *find_marker(const struct decoder *decoder, uint64_t tag)
 {
-    struct decode_marker *recent = recent_marker(room, id);
+    static const struct decode_marker unselected = {DECODE_HIDDEN_SCOPE, false};
 
-    if (unlikely(recent->id != id)) {
-        const struct decode_marker *known = map_get(&decoder->markers, id, 0);
-
-        *recent = known ? *known : (struct decode_marker){.id = id, .scope = DECODE_HIDDEN_SCOPE};
-    }
-    return recent;
+    return map_get(&decoder->markers, tag >> 16 << 16, 0) ?: &unselected;
 }
 
 static uint32_t unpack(const uint64_t *words, size_t count, struct arg *args)
@@ -133,8 +118,7 @@ static enum marker_reading read_marker(struct decoder *decoder, const struct dec
         return decode_patch(decoder, thread, tag, key, values, value_words, event, args)
                    ? MARKER_HIT
                    : MARKER_IGNORED;
-    const struct decode_marker *marker =
-        find_marker(decoder, room_of(decoder, thread), tag >> 16 << 16);
+    const struct decode_marker *marker = find_marker(decoder, tag);
 
     event->role = roles[tag & 15];
     event->scope = event->role == ROLE_END ? DECODE_END_SCOPE : marker->scope;
@@ -188,40 +172,120 @@ static void flush_hits(struct decoder *decoder, const struct decode_thread *thre
     hit_array_flush(&room_of(decoder, thread)->hits, &decoder->sink, thread->lane);
 }
 
-/* Nearly all records are the two ends of a SCOPETOP_SCOPE without arguments. Gathers those up to
- * `until_ticks` while there is room, and returns the first that it leaves. */
-static const uint64_t *gather_plain_blocks(struct decoder *decoder, struct decode_thread *thread,
-                                           const uint64_t *record, const uint64_t *end,
-                                           uint64_t until_ticks)
+static inline struct known_tag *tag_slot(struct known_tag *tags, uint64_t tag)
 {
-    _Static_assert(SCOPETOP_OP_BLOCK_END_ == SCOPETOP_OP_BLOCK_BEGIN_ + 1 &&
-                       ROLE_BLOCK_END == ROLE_BLOCK_BEGIN + 1,
-                   "");
-    const uint64_t begin_tag = SCOPETOP_HEAD_WORDS_ << 4 | SCOPETOP_OP_BLOCK_BEGIN_;
-    const struct tick_clock clock = *decoder->options.clock;
-    const struct decode_thread fixed = *thread; /* no store to a hit can change a copy */
-    const uint64_t start_ns = decoder->start_ns, window_ns = decoder->stop_ns - start_ns;
-    struct decode_room *room = room_of(decoder, thread);
-    struct event *hit = room->hits.items + room->hits.count;
-    struct event *full = hit + min_u64(EVENT_MAX_HITS - room->hits.count,
-                                       (size_t)(end - record) / SCOPETOP_HEAD_WORDS_);
-    uint64_t last_ns = thread->last_ns;
+    return &tags[tag * UINT64_C(0x9e3779b97f4a7c15) >> (64 - TAG_CACHE_BITS)];
+}
 
-    for (; hit < full; hit++, record += SCOPETOP_HEAD_WORDS_) {
-        const struct decode_marker *marker = find_marker(decoder, room, record[1] >> 16 << 16);
-        uint64_t ends = (uint16_t)record[1] - begin_tag, time_ns = ticks_to_ns(&clock, record[0]);
+/* `hit` has just been read from a record with this tag. */
+static void learn_tag(struct decode_room *room, uint64_t tag, const struct event *hit)
+{
+    bool plain = record_words(tag) == SCOPETOP_HEAD_WORDS_;
+    struct known_tag *tags = plain             ? room->plain_tags
+                             : hit->probe.name ? room->named_tags
+                                               : room->valued_tags;
 
+    if (hit->role == ROLE_BLOCK_BEGIN || (hit->role == ROLE_BLOCK_END && plain))
+        *tag_slot(tags, tag) = (struct known_tag){tag, hit_head(hit->role, hit->cost, hit->scope)};
+}
+
+struct block_run {
+    struct tick_run time;
+    uint64_t signal_stack, signal_stack_size, last_ns;
+    uint32_t tid;
+};
+
+/* False if the record is not a usual one with a tag among `tags`. */
+static ALWAYS_INLINE bool read_block(const struct block_run *run, struct known_tag *tags,
+                                     const uint64_t *record, uint64_t *last_ns, struct event *hit)
+{
+    uint64_t tag = record[1], ticks = record[0] - run->time.ticks, place = record[2];
+    const struct known_tag *known = tag_slot(tags, tag);
+
+    if (unlikely(known->tag != tag || !tag))
+        return false;
+    if (unlikely(ticks > run->time.most))
+        return false;
+    uint64_t guard = place << 16 >> 16, frame = guard - (place >> 48) * 8;
+
+    if (unlikely(place >> 48 == SCOPETOP_FAR_ ||
+                 frame - run->signal_stack < run->signal_stack_size))
+        return false;
+    *last_ns = max_u64(*last_ns, tick_run_ns(&run->time, ticks));
+    hit_start(hit, known->head, run->tid, *last_ns);
+    hit->probe.frame = frame;
+    hit->probe.key = guard;
+    return true;
+}
+
+/* Alone, so that it has the registers to itself. Returns how many of `most` it has read. */
+static NEVER_INLINE size_t read_plain_blocks(struct block_run *run, struct known_tag *tags,
+                                             const uint64_t *record, struct event *first,
+                                             size_t most)
+{
+    struct event *hit = first;
+    uint64_t last_ns = run->last_ns;
+
+    for (; hit < first + most && read_block(run, tags, record, &last_ns, hit); hit++) {
+        record += SCOPETOP_HEAD_WORDS_;
         /* Another core wrote it. */
         __builtin_prefetch(record + 128);
-        if (unlikely(ends > 1 || marker->dynamic > ends || marker->scope == DECODE_HIDDEN_SCOPE ||
-                     record[0] > until_ticks || time_ns - start_ns > window_ns))
-            break;
-        last_ns = max_u64(last_ns, time_ns);
-        hit_start(hit, fixed.tid, ROLE_BLOCK_BEGIN + ends, COST_BATCHED, marker->scope, last_ns);
-        place_block(&fixed, hit, record[2]);
     }
-    thread->last_ns = last_ns;
-    room->hits.count = (uint32_t)(hit - room->hits.items);
+    run->last_ns = last_ns;
+    return (size_t)(hit - first);
+}
+
+/* A begin with a name or arguments. Returns whether it has been added. */
+static bool add_valued_block(struct block_run *run, struct decode_room *room,
+                             const uint64_t *record, size_t size)
+{
+    struct hit_array *hits = &room->hits;
+    struct event *hit = &hits->items[hits->count];
+    struct arg *args = hits->args + hits->arg_count;
+    uint64_t last_ns = run->last_ns;
+    bool named = tag_slot(room->named_tags, record[1])->tag == record[1];
+
+    if (!read_block(run, named ? room->named_tags : room->valued_tags, record, &last_ns, hit))
+        return false;
+    uint32_t count = unpack(record + SCOPETOP_HEAD_WORDS_, size - SCOPETOP_HEAD_WORDS_, args);
+
+    if (!take_values(hit, named, args, count))
+        return false;
+    run->last_ns = last_ns;
+    hits->count++;
+    hits->arg_count += hit->probe.arg_count ? count : 0;
+    hits->has_extras = true;
+    return true;
+}
+
+/* Nearly all records are the two ends of a SCOPETOP_SCOPE, with tags that have come before. Gathers
+ * those up to `until_ticks` while there is room, and returns the first record that it leaves. */
+static const uint64_t *gather_blocks(struct decoder *decoder, struct decode_thread *thread,
+                                     const uint64_t *record, const uint64_t *end,
+                                     uint64_t until_ticks)
+{
+    struct decode_room *room = room_of(decoder, thread);
+    struct hit_array *hits = &room->hits;
+    struct block_run run = {.signal_stack = thread->signal_stack,
+                            .signal_stack_size = thread->signal_stack_size,
+                            .last_ns = thread->last_ns,
+                            .tid = thread->tid};
+
+    if (!decode_start_run(decoder, record[0], until_ticks, &run.time))
+        return record;
+    for (size_t size;; record += size) {
+        size_t count = read_plain_blocks(
+            &run, room->plain_tags, record, hits->items + hits->count,
+            min_u64(EVENT_MAX_HITS - hits->count, (size_t)(end - record) / SCOPETOP_HEAD_WORDS_));
+
+        hits->count += (uint32_t)count;
+        record += count * SCOPETOP_HEAD_WORDS_;
+        size = whole_record(record, (size_t)(end - record));
+        if (size <= SCOPETOP_HEAD_WORDS_ || hit_array_is_full(hits) ||
+            !add_valued_block(&run, room, record, size))
+            break;
+    }
+    thread->last_ns = run.last_ns;
     return record;
 }
 
@@ -247,6 +311,7 @@ static void gather_record(struct decoder *decoder, struct decode_thread *thread,
                time_ns <= decoder->stop_ns) {
         thread->last_ns = hit.time_ns;
         hit_array_add(&room->hits, &hit);
+        learn_tag(room, record[1], &hit);
     }
 }
 
@@ -256,22 +321,24 @@ static uint64_t gather_run(struct decoder *decoder, struct decode_thread *thread
                            const uint64_t *words, size_t *at, size_t count, uint64_t until_ticks)
 {
     const uint64_t *record = words + *at, *end = words + count;
+    struct decode_room *room = room_of(decoder, thread);
+    struct hit_array *hits = &room->hits;
     uint64_t gathered = 0;
 
     for (size_t size;
          (size = whole_record(record, (size_t)(end - record))) && record[0] <= until_ticks;) {
-        if (hit_array_is_full(&room_of(decoder, thread)->hits)) {
+        if (hit_array_is_full(hits)) {
             flush_hits(decoder, thread);
             lane_leave(thread->lane);
         }
-        const uint64_t *other =
-            size != SCOPETOP_HEAD_WORDS_ ? record
-            : (record[1] & 15) == PATCH_OP
-                ? decode_plain_patches(decoder, thread, &room_of(decoder, thread)->hits, record,
-                                       end, until_ticks)
-                : gather_plain_blocks(decoder, thread, record, end, until_ticks);
+        uint32_t before = hits->count;
+        const uint64_t *other = record;
 
-        gathered += other == record ? 1 : (uint64_t)(other - record) / SCOPETOP_HEAD_WORDS_;
+        if ((record[1] & 15) <= SCOPETOP_OP_BLOCK_END_)
+            other = gather_blocks(decoder, thread, record, end, until_ticks);
+        else if (size == SCOPETOP_HEAD_WORDS_ && (record[1] & 15) == PATCH_OP)
+            other = decode_plain_patches(decoder, thread, hits, record, end, until_ticks);
+        gathered += other == record ? 1 : hits->count - before;
         if (other == record)
             gather_record(decoder, thread, record, size);
         record = other == record ? record + size : other;

@@ -30,28 +30,28 @@ const uint64_t *decode_plain_patches(struct decoder *decoder, struct decode_thre
                                      const uint64_t *end, uint64_t until_ticks)
 {
     const uint16_t plain_tag = SCOPETOP_HEAD_WORDS_ << 4 | PATCH_OP;
-    const struct tick_clock clock = *decoder->options.clock;
     const struct decode_thread fixed = *thread; /* no store to a hit can change a copy */
-    const uint64_t start_ns = decoder->start_ns, window_ns = decoder->stop_ns - start_ns;
     const uint32_t lane = thread->lane ? thread->lane->index : 0;
     struct patch_ids *ids = decoder->options.patch_ids;
     struct event *hit = hits->items + hits->count;
     struct event *full =
         hit + min_u64(EVENT_MAX_HITS - hits->count, (size_t)(end - record) / SCOPETOP_HEAD_WORDS_);
     uint64_t last_ns = thread->last_ns;
+    struct tick_run run;
 
-    for (; ids && hit < full; hit++, record += SCOPETOP_HEAD_WORDS_) {
+    if (!ids || !decode_start_run(decoder, record[0], until_ticks, &run))
+        return record;
+    for (; hit < full; hit++, record += SCOPETOP_HEAD_WORDS_) {
         struct patch_meaning meaning = patch_ids_find(ids, record[1]);
-        uint64_t time_ns = ticks_to_ns(&clock, record[0]);
+        uint64_t ticks = record[0] - run.ticks;
 
         /* Another core wrote it. */
         __builtin_prefetch(record + 128);
-        if (unlikely((uint16_t)record[1] != plain_tag || !meaning.number ||
-                     record[0] > until_ticks || time_ns - start_ns > window_ns))
+        if (unlikely((uint16_t)record[1] != plain_tag || !meaning.number || ticks > run.most))
             break;
         patch_ids_count(ids, lane, meaning.number);
-        last_ns = max_u64(last_ns, time_ns);
-        hit_start(hit, fixed.tid, meaning.role, COST_BATCHED, meaning.scope, last_ns);
+        last_ns = max_u64(last_ns, tick_run_ns(&run, ticks));
+        hit_start(hit, hit_head(meaning.role, COST_BATCHED, meaning.scope), fixed.tid, last_ns);
         hit->probe.frame = decode_frame(&fixed, record[2]);
         hit->probe.key = 0;
     }

@@ -1,6 +1,7 @@
 /* What decode.c and decode_markers.c share. */
 #pragma once
 
+#include "base/macros.h"
 #include "base/map.h"
 #include "base/vec.h"
 #include "decode/decode.h"
@@ -22,17 +23,24 @@ struct decode_thread {
 };
 
 struct decode_marker {
-    uint64_t id;
     uint32_t scope;
     bool dynamic;
 };
 
-#define MARKER_CACHE_BITS 12
+/* What the records with one tag have in common. */
+struct known_tag {
+    uint64_t tag;
+    uint64_t head; /* of their hits: see hit_head() */
+};
+
+#define TAG_CACHE_BITS 12
 
 /* What a reader works in while it does not hold the lock. */
 struct decode_room {
     struct hit_array hits;
-    struct decode_marker recent_markers[1 << MARKER_CACHE_BITS];
+    /* Of selected blocks: with no values, with a run-time name, and with arguments alone. */
+    struct known_tag plain_tags[1 << TAG_CACHE_BITS], named_tags[1 << TAG_CACHE_BITS],
+        valued_tags[1 << TAG_CACHE_BITS];
 };
 
 struct decoder {
@@ -65,6 +73,17 @@ static inline uint64_t decode_frame(const struct decode_thread *thread, uint64_t
     uint64_t within = frame - thread->signal_stack;
 
     return within < thread->signal_stack_size ? within + 8 : frame;
+}
+
+/* For the records from one at `ticks` up to `until_ticks`. False unless all are inside the window.
+ */
+static inline bool decode_start_run(const struct decoder *decoder, uint64_t ticks,
+                                    uint64_t until_ticks, struct tick_run *run)
+{
+    *run = ticks_start_run(decoder->options.clock, ticks);
+    run->most = min_u64(run->most, until_ticks - ticks);
+    return run->ns >= decoder->start_ns && run->ns < decoder->stop_ns &&
+           decoder->stop_ns - run->ns > TICK_RUN_NS;
 }
 
 void decode_loss(struct decoder *decoder, const struct decode_thread *thread, uint64_t lost);

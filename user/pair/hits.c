@@ -20,6 +20,7 @@ struct nesting {
     size_t loose_count;
     uint64_t probe_ns[EVENT_MAX_HITS]; /* at each hit, from no particular start */
     bool has_functions;
+    struct map labels;              /* for labels_recall() */
     const struct reader_lane *left; /* while its lock is not held */
 };
 
@@ -58,9 +59,15 @@ static NEVER_INLINE const struct label *find_label(struct pairer *pairer, struct
         return NULL;
     if (scope->label)
         return scope->label;
-    lane_enter(nesting->left);
-    nesting->left = NULL;
-    return hit_resolve_label(pairer, scope, hit);
+    const struct label *label = labels_recall(&nesting->labels, scope, hit);
+
+    if (!label) {
+        lane_enter(nesting->left);
+        nesting->left = NULL;
+        label = hit_resolve_label(pairer, scope, hit);
+        labels_remember(&nesting->labels, scope, hit, label);
+    }
+    return label;
 }
 
 static ALWAYS_INLINE bool begin_call(struct pairer *pairer, struct nesting *nesting,
@@ -325,5 +332,14 @@ void hits_put(struct pairer *pairer, const struct event *event)
             hit_put(pairer, loose[0]->begin);
         if (loose[0] + 1 < loose[1])
             put_calls(pairer, nesting, event, loose);
+    }
+}
+
+void hits_free(struct pairer *pairer)
+{
+    for (size_t i = 0; i < LANE_COUNT; i++) {
+        if (pairer->nestings[i])
+            map_free(&pairer->nestings[i]->labels);
+        free(pairer->nestings[i]);
     }
 }

@@ -153,6 +153,63 @@ const struct label *labels_resolve(struct labels *labels, const struct scope *sc
     return identity->other;
 }
 
+/* ---- The memo. ---- */
+
+struct memo_key {
+    uint64_t source, value; /* no source if the label is not to be remembered */
+    const char *text;       /* of which the value is a hash */
+};
+
+static uint64_t hash_words(const char *text)
+{
+    size_t left = strlen(text);
+    uint64_t hash = left, word;
+
+    for (; left >= sizeof word; left -= sizeof word, text += sizeof word) {
+        memcpy(&word, text, sizeof word);
+        hash = (hash ^ hash >> 29 ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+    }
+    for (word = 0; left; left--)
+        word = word << 8 | (uint8_t)*text++;
+    return hash * UINT64_C(0xd6e8feb86659fd93) ^ word;
+}
+
+static inline struct memo_key key_of(const struct scope *scope, const struct event *event)
+{
+    const struct scope_info *info = scope->info;
+    bool dynamic = info->flags & SCOPE_DYNAMIC;
+    struct arg arg = {ARG_STRING, .text = event->probe.name};
+
+    if (dynamic == (info->group_arg != 0) || info->group_arg > event->probe.arg_count ||
+        info->flags & SCOPE_GROUP_SQL)
+        return (struct memo_key){0};
+    if (!dynamic)
+        arg = event->probe.args[info->group_arg - 1];
+    if (arg.type != ARG_STRING)
+        return (struct memo_key){(uintptr_t)scope + arg.type, arg.u, NULL};
+    if (!arg.text)
+        return (struct memo_key){0};
+    return (struct memo_key){(uintptr_t)scope + ARG_STRING, hash_words(arg.text), arg.text};
+}
+
+const struct label *labels_recall(const struct map *memo, const struct scope *scope,
+                                  const struct event *event)
+{
+    struct memo_key key = key_of(scope, event);
+    const struct label *label = map_get(memo, key.value, key.source);
+
+    return label && (!key.text || !strcmp(label->group ?: label->name, key.text)) ? label : NULL;
+}
+
+void labels_remember(struct map *memo, const struct scope *scope, const struct event *event,
+                     const struct label *label)
+{
+    struct memo_key key = key_of(scope, event);
+
+    if (key.source && label != scope->identity->other && memo->count < PAIR_MAX_LABELS)
+        map_put(memo, key.value, key.source, (void *)label);
+}
+
 void labels_free(struct labels *labels)
 {
     vec_each (scope, &labels->all) {

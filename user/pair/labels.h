@@ -51,4 +51,11 @@ static inline struct scope *labels_scope(const struct labels *labels, uint32_t i
 const struct label *labels_resolve(struct labels *labels, const struct scope *scope,
                                    const struct event *event, bool *overflowed);
 
+/* What labels_resolve() has found, kept by one reader for itself so that it needs no lock. The
+ * first returns NULL if it has not been told. */
+const struct label *labels_recall(const struct map *memo, const struct scope *scope,
+                                  const struct event *event);
+void labels_remember(struct map *memo, const struct scope *scope, const struct event *event,
+                     const struct label *label);
+
 void labels_free(struct labels *labels);

@@ -201,8 +201,7 @@ void pair_free(struct pairer *pairer)
     map_free(&pairer->async);
     vec_free(&pairer->queue);
     vec_free(&pairer->edges);
-    for (size_t i = 0; i < LANE_COUNT; i++)
-        free(pairer->nestings[i]);
+    hits_free(pairer);
     free(pairer);
 }
 

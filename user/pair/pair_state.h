@@ -10,8 +10,8 @@
  *   threads.c        threads and processes: their lives and their losses
  *   slices.c         scopes that are probed only part of the time
  *   hit.c            one probe hit, of any kind
- *   hits.c           an array of hits: the calls that are whole within it go to the observer at
- * once pair.c           the stream */
+ *   hits.c           an array of hits, and the calls that are whole within it
+ *   pair.c           the stream */
 #pragma once
 
 #include "pair/labels.h"
@@ -380,3 +380,4 @@ void hit_put(struct pairer *pairer, const struct event *event);
 
 /* hits.c */
 void hits_put(struct pairer *pairer, const struct event *event);
+void hits_free(struct pairer *pairer);

@@ -18,11 +18,25 @@ struct histogram {
 /* For histogram_add(): makes room for a bucket. */
 void histogram_cover(struct histogram *histogram, uint32_t bucket);
 
-static inline void histogram_add(struct histogram *histogram, uint64_t ns)
+static inline uint32_t histogram_bucket(uint64_t ns)
 {
     uint32_t shift =
         63 - HISTOGRAM_STEP_BITS - (uint32_t)__builtin_clzll(ns | 1U << HISTOGRAM_STEP_BITS);
-    uint32_t bucket = (shift << HISTOGRAM_STEP_BITS) + (uint32_t)(ns >> shift);
+
+    return (shift << HISTOGRAM_STEP_BITS) + (uint32_t)(ns >> shift);
+}
+
+static inline void histogram_prefetch(const struct histogram *histogram, uint64_t ns)
+{
+    uint32_t index = histogram_bucket(ns) - histogram->first_bucket;
+
+    if (index < histogram->bucket_count)
+        __builtin_prefetch(&histogram->buckets[index], 1);
+}
+
+static inline void histogram_add(struct histogram *histogram, uint64_t ns)
+{
+    uint32_t bucket = histogram_bucket(ns);
 
     if (unlikely(!histogram->count++ || ns < histogram->min_ns))
         histogram->min_ns = ns;

@@ -38,8 +38,9 @@ struct hot_function {
 
 struct row {
     EMBEDDED_SUMS;
-    uint64_t slow_floor_ns;    /* a shorter call is not among the slowest */
-    uint32_t counters_lacking; /* a bit for each that the stream of some call did not have */
+    uint64_t slow_floor_ns;       /* a shorter call is not among the slowest */
+    uint64_t slow_floor_begin_ns; /* nor is one of just that length that began later */
+    uint32_t counters_lacking;    /* a bit for each that the stream of some call did not have */
     bool cpu_unknown, counters_unknown; /* for some call */
     uint64_t open;
     uint64_t unwound_revived, untimed_revived; /* taken back out of those, when their end came */

@@ -72,7 +72,7 @@ void calls_clear_slowest(struct row *row)
         free_args(&row->slowest[--row->slowest_count]);
     free(row->slowest);
     row->slowest = NULL;
-    row->slow_floor_ns = 0;
+    row->slow_floor_ns = row->slow_floor_begin_ns = 0;
 }
 
 /* Of equals the earlier goes first, whichever reader comes to it first. */
@@ -80,6 +80,15 @@ static bool is_slower(uint64_t duration_ns, uint64_t begin_ns, const struct slow
 {
     return duration_ns > than->duration_ns ||
            (duration_ns == than->duration_ns && begin_ns < than->begin_ns);
+}
+
+/* A coarse clock gives many calls the same length. */
+static inline bool may_be_slow(const struct row *row, uint64_t duration_ns,
+                               const uint64_t *begin_ns)
+{
+    return unlikely(duration_ns >= row->slow_floor_ns) &&
+           (duration_ns > row->slow_floor_ns || !duration_ns ||
+            *begin_ns < row->slow_floor_begin_ns);
 }
 
 static NEVER_INLINE void keep_slow(struct profile_state *state, struct row *row,
@@ -113,8 +122,10 @@ static NEVER_INLINE void keep_slow(struct profile_state *state, struct row *row,
         if (call->args[i].type == ARG_STRING)
             slow->args[i].text = text_clean(call->args[i].text ? call->args[i].text : "");
     }
-    if (row->slowest_count == PROFILE_SLOWEST)
+    if (row->slowest_count == PROFILE_SLOWEST) {
         row->slow_floor_ns = row->slowest[PROFILE_SLOWEST - 1].duration_ns;
+        row->slow_floor_begin_ns = row->slowest[PROFILE_SLOWEST - 1].begin_ns;
+    }
 }
 
 /* ---- Calls, one at a time. ---- */
@@ -147,7 +158,7 @@ static void add_call(struct profile_state *state, struct row *row, const struct 
     uint32_t counters = call->counters_known ? state->stream_counter_count : 0;
     const uint32_t *places = state->counter_index;
 
-    if (call->total.wall_ns >= row->slow_floor_ns)
+    if (may_be_slow(row, call->total.wall_ns, &call->begin_ns))
         keep_slow(state, row, call);
     sums_add_duration(&row->sums, call->total.wall_ns, call->total.probe_ns);
     measures_add_call(&row->total, &call->fresh, counters, places);
@@ -202,6 +213,7 @@ void calls_end(void *context, const struct call *call)
 
 /* ---- Calls in arrays. ---- */
 
+#define MOST_CACHED_NODES 1000
 #define LEAST_FOR_A_LANE 16 /* fewer are added sooner than the lock is given up and taken again */
 
 static NEVER_INLINE void keep_slow_nested(struct profile_state *state,
@@ -227,12 +239,29 @@ static NEVER_INLINE void keep_slow_nested(struct profile_state *state,
     struct row *shared = lane ? lanes_origin_row(row) : row;
     keep_slow(state, shared, &call);
     row->slow_floor_ns = shared->slow_floor_ns;
+    row->slow_floor_begin_ns = shared->slow_floor_begin_ns;
     lane_leave(lane);
+}
+
+/* Asks for all that the calls will be added to, so that the cache misses overlap. Inline,
+ * or gcc takes it for a function that does nothing. */
+static ALWAYS_INLINE void prefetch_sums(const struct nested_calls *calls, struct row *const *rows)
+{
+    for (size_t i = 0; i < calls->count; i++) {
+        __builtin_prefetch(&((const struct node *)calls->items[i].token)->self.probe_ns, 1);
+        __builtin_prefetch(&rows[i]->calls, 1);
+        __builtin_prefetch(&rows[i]->self.probe_ns, 1);
+        __builtin_prefetch(&rows[i]->durations.max_ns, 1);
+        __builtin_prefetch(&rows[i]->counters_lacking, 1);
+    }
+    for (size_t i = 0; i < calls->count; i++)
+        histogram_prefetch(&rows[i]->durations, calls->items[i].total.wall_ns);
 }
 
 static ALWAYS_INLINE void add_all_nested(struct profile_state *state,
                                          const struct reader_lane *lane,
-                                         const struct nested_calls *calls, uint64_t owner)
+                                         const struct nested_calls *calls, uint64_t owner,
+                                         bool many)
 {
     struct row *rows[EVENT_MAX_HITS / 2], **row = rows;
     struct nested_call *const end = calls->items + calls->count;
@@ -253,6 +282,8 @@ static ALWAYS_INLINE void add_all_nested(struct profile_state *state,
         }
         call->token = (uintptr_t)node;
     }
+    if (many)
+        prefetch_sums(calls, rows);
     row = rows;
     for (const struct nested_call *call = calls->items; call < end; call++, row++) {
         struct node *node = (struct node *)call->token;
@@ -263,7 +294,7 @@ static ALWAYS_INLINE void add_all_nested(struct profile_state *state,
         measures_add_time(&node->self, total, children);
         (*row)->counters_lacking = UINT32_MAX; /* a run with counters has no such calls */
         sums_add_nested(&(*row)->sums, call);
-        if (unlikely(total.wall_ns >= (*row)->slow_floor_ns))
+        if (may_be_slow(*row, total.wall_ns, &call->begin->time_ns))
             keep_slow_nested(state, lane, *row, call, calls);
     }
 }
@@ -274,14 +305,15 @@ void calls_nested(void *context, const struct nested_calls *calls)
     const struct reader_lane *lane = calls->count >= LEAST_FOR_A_LANE ? calls->lane : NULL;
     uintptr_t *around = &calls->items->outer->token;
     struct node *top = *around ? (struct node *)*around : state->profile.root;
+    bool many = state->nodes.count > MOST_CACHED_NODES;
 
     state->profile.events += 2 * calls->count;
     *around = (uintptr_t)(lane ? lanes_node(state, lane, top) : top);
     lane_leave(lane);
     if (state->split)
-        add_all_nested(state, lane, calls, index_owner(state, calls->thread));
+        add_all_nested(state, lane, calls, index_owner(state, calls->thread), many);
     else
-        add_all_nested(state, lane, calls, 0);
+        add_all_nested(state, lane, calls, 0, many);
     lane_enter(lane);
 }
 

@@ -32,8 +32,6 @@ struct short_hit {
     uint64_t frame_step, key_step;
 };
 
-_Static_assert(offsetof(struct event, tid) == sizeof(uint64_t), "the head is one word");
-
 struct chunk_decoder {
     struct cursor records, numbers;
     struct seen_thread *thread;
@@ -244,9 +242,8 @@ static NEVER_INLINE const struct short_hit *recall(struct chunk_decoder *decoder
         return NULL;
     struct short_hit *learnt = first->head ? second : first;
 
-    hit.scope = scope->id;
     learnt->bytes = bytes;
-    memcpy(&learnt->head, &hit, sizeof learnt->head);
+    learnt->head = hit_head(hit.role, hit.cost, scope->id);
     learnt->frame_step = record[0] & FIELD_FRAME ? unzigzag(get_number(&in)) : 0;
     learnt->key_step = record[0] & FIELD_KEY ? unzigzag(get_number(&in)) : 0;
     return learnt;
@@ -283,9 +280,7 @@ static NEVER_INLINE void get_short_hits(struct chunk_decoder *decoder)
             break;
         at += decoder->shape_sizes[shape];
         number += 1 + long_step;
-        memcpy(hit, &known->head, sizeof known->head);
-        hit->tid = tid;
-        hit->time_ns = time_ns += (low & 0x7f) + (high << 7);
+        hit_start(hit, known->head, tid, time_ns += (low & 0x7f) + (high << 7));
         hit->probe.frame = frame += known->frame_step;
         hit->probe.key = key += known->key_step;
     }

@@ -6,6 +6,8 @@
 
 #include "stream/event.h"
 
+#include <string.h>
+
 #define HIT_ARRAY_ARGS (2 * EVENT_MAX_HITS)
 
 _Static_assert(EVENT_PROBE == 0, "an array's items start as hits");
@@ -24,13 +26,22 @@ static inline bool hit_is_plain(const struct event *hit)
     return !hit->flags && hit->cost != COST_SHARED && !hit->probe.goroutine && !hit->probe.counters;
 }
 
-/* For the next item of a hit_array, which then lacks only its frame and key. */
-static inline void hit_start(struct event *hit, uint32_t tid, enum role role, enum cost cost,
-                             uint32_t scope, uint64_t time_ns)
+_Static_assert(offsetof(struct event, tid) == sizeof(uint64_t), "the head is one word");
+
+/* An event's first word, which a producer can remember and store at once. */
+static inline uint64_t hit_head(enum role role, enum cost cost, uint32_t scope)
 {
-    hit->role = (uint8_t)role;
-    hit->cost = (uint8_t)cost;
-    hit->scope = scope;
+    struct event hit = {.role = (uint8_t)role, .cost = (uint8_t)cost, .scope = scope};
+    uint64_t head;
+
+    memcpy(&head, &hit, sizeof head);
+    return head;
+}
+
+/* For the next item of a hit_array, which then lacks only its frame and key. */
+static inline void hit_start(struct event *hit, uint64_t head, uint32_t tid, uint64_t time_ns)
+{
+    memcpy(hit, &head, sizeof head);
     hit->tid = tid;
     hit->time_ns = time_ns;
 }
