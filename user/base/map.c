@@ -25,6 +25,12 @@ void *map_get(const struct map *map, uint64_t a, uint64_t b)
     return map->count ? find(map, a, b)->value : NULL;
 }
 
+void map_prefetch(const struct map *map, uint64_t a, uint64_t b)
+{
+    if (map->count)
+        __builtin_prefetch(&map->entries[home(map, a, b)]);
+}
+
 static void grow(struct map *map)
 {
     struct map old = *map;

@@ -16,6 +16,8 @@ struct map {
 };
 
 void *map_get(const struct map *map, uint64_t a, uint64_t b);
+/* Starts to fetch what map_get() will look at first. */
+void map_prefetch(const struct map *map, uint64_t a, uint64_t b);
 void map_put(struct map *map, uint64_t a, uint64_t b, void *value);
 /* Returns what was removed, or NULL. */
 void *map_remove(struct map *map, uint64_t a, uint64_t b);

@@ -351,8 +351,10 @@ static uint64_t count_records(const uint64_t *words, size_t count)
 {
     uint64_t records = 0;
 
-    for (size_t at = 0, size; (size = whole_record(words + at, count - at)); at += size)
+    for (size_t at = 0, size; (size = whole_record(words + at, count - at)); at += size) {
+        __builtin_prefetch(words + at + 128);
         records++;
+    }
     return records;
 }
 

@@ -20,7 +20,12 @@ struct nesting {
     size_t loose_count;
     uint64_t probe_ns[EVENT_MAX_HITS]; /* at each hit, from no particular start */
     bool has_functions;
-    struct map labels;              /* for labels_recall() */
+
+    /* The labels that depend on their hits, from the first such hit to the array's end. */
+    struct map memo;
+    const struct event *recalled_from, *end;
+    const struct label *recalled[EVENT_MAX_HITS];
+
     const struct reader_lane *left; /* while its lock is not held */
 };
 
@@ -59,13 +64,16 @@ static NEVER_INLINE const struct label *find_label(struct pairer *pairer, struct
         return NULL;
     if (scope->label)
         return scope->label;
-    const struct label *label = labels_recall(&nesting->labels, scope, hit);
+    if (!nesting->recalled_from)
+        labels_recall(&pairer->labels, &nesting->memo, nesting->recalled_from = hit, (size_t)(nesting->end - hit), nesting->recalled);
+
+    const struct label *label = nesting->recalled[hit - nesting->recalled_from];
 
     if (!label) {
         lane_enter(nesting->left);
         nesting->left = NULL;
         label = hit_resolve_label(pairer, scope, hit);
-        labels_remember(&nesting->labels, scope, hit, label);
+        labels_remember(&nesting->memo, scope, hit, label);
     }
     return label;
 }
@@ -153,6 +161,8 @@ static NEVER_INLINE void find_calls(struct pairer *pairer, struct nesting *nesti
 
     nesting->loose_count = 0;
     nesting->has_functions = false;
+    nesting->recalled_from = NULL;
+    nesting->end = end;
     loosen(nesting, NULL, top, NULL);
     for (; hit < end; hit++) {
         /* As stack_stamp() does. */
@@ -339,7 +349,7 @@ void hits_free(struct pairer *pairer)
 {
     for (size_t i = 0; i < LANE_COUNT; i++) {
         if (pairer->nestings[i])
-            map_free(&pairer->nestings[i]->labels);
+            map_free(&pairer->nestings[i]->memo);
         free(pairer->nestings[i]);
     }
 }

@@ -192,13 +192,37 @@ static inline struct memo_key key_of(const struct scope *scope, const struct eve
     return (struct memo_key){(uintptr_t)scope + ARG_STRING, hash_words(arg.text), arg.text};
 }
 
-const struct label *labels_recall(const struct map *memo, const struct scope *scope,
-                                  const struct event *event)
+/* In three passes, so that with thousands of labels the cache misses overlap. */
+void labels_recall(const struct labels *labels, const struct map *memo, const struct event *hits,
+                   size_t count, const struct label **found)
 {
-    struct memo_key key = key_of(scope, event);
-    const struct label *label = map_get(memo, key.value, key.source);
+    struct memo_key keys[EVENT_MAX_HITS];
+    const struct label **places[EVENT_MAX_HITS];
+    size_t wanted = 0;
 
-    return label && (!key.text || !strcmp(label->group ?: label->name, key.text)) ? label : NULL;
+    for (size_t i = 0; i < count; i++) {
+        const struct scope *scope = hits[i].probe.name || hits[i].probe.arg_count ? labels_scope(labels, hits[i].scope) : NULL;
+
+        found[i] = NULL;
+        if (scope && !scope->label && (keys[wanted] = key_of(scope, &hits[i])).source) {
+            map_prefetch(memo, keys[wanted].value, keys[wanted].source);
+            places[wanted++] = &found[i];
+        }
+    }
+    for (size_t i = 0; i < wanted; i++) {
+        const struct label *label = *places[i] = map_get(memo, keys[i].value, keys[i].source);
+
+        if (label) {
+            __builtin_prefetch(label);
+            __builtin_prefetch(label + 1);
+        }
+    }
+    for (size_t i = 0; i < wanted; i++) {
+        const struct label *label = *places[i];
+
+        if (label && keys[i].text && strcmp(label->group ?: label->name, keys[i].text) != 0)
+            *places[i] = NULL;
+    }
 }
 
 void labels_remember(struct map *memo, const struct scope *scope, const struct event *event,

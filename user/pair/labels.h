@@ -51,10 +51,10 @@ static inline struct scope *labels_scope(const struct labels *labels, uint32_t i
 const struct label *labels_resolve(struct labels *labels, const struct scope *scope,
                                    const struct event *event, bool *overflowed);
 
-/* What labels_resolve() has found, kept by one reader for itself so that it needs no lock. The
- * first returns NULL if it has not been told. */
-const struct label *labels_recall(const struct map *memo, const struct scope *scope,
-                                  const struct event *event);
+/* A memo holds what labels_resolve() has found. One reader keeps it for itself, and so needs no
+ * lock. Gives each of up to EVENT_MAX_HITS its label, or NULL if the memo does not have it. */
+void labels_recall(const struct labels *labels, const struct map *memo, const struct event *hits,
+                   size_t count, const struct label **found);
 void labels_remember(struct map *memo, const struct scope *scope, const struct event *event,
                      const struct label *label);
 

@@ -26,7 +26,7 @@ static inline uint32_t histogram_bucket(uint64_t ns)
     return (shift << HISTOGRAM_STEP_BITS) + (uint32_t)(ns >> shift);
 }
 
-static inline void histogram_prefetch(const struct histogram *histogram, uint64_t ns)
+static ALWAYS_INLINE void histogram_prefetch(const struct histogram *histogram, uint64_t ns)
 {
     uint32_t index = histogram_bucket(ns) - histogram->first_bucket;
 
