@@ -185,7 +185,12 @@ static void learn_tag(struct decode_room *room, uint64_t tag, const struct event
                              : hit->probe.name ? room->named_tags
                                                : room->valued_tags;
 
-    if (hit->role == ROLE_BLOCK_BEGIN || (hit->role == ROLE_BLOCK_END && plain))
+    /* The others have 0 where a block has its place. One that is hidden may yet be selected. */
+    bool begins =
+        hit->role == ROLE_BLOCK_BEGIN || hit->role == ROLE_BEGIN || hit->role == ROLE_INSTANT;
+    bool ends = hit->role == ROLE_BLOCK_END || hit->role == ROLE_END;
+
+    if ((begins || (ends && plain)) && hit->scope != DECODE_HIDDEN_SCOPE)
         *tag_slot(tags, tag) = (struct known_tag){tag, hit_head(hit->role, hit->cost, hit->scope)};
 }
 
@@ -235,30 +240,54 @@ static NEVER_INLINE size_t read_plain_blocks(struct block_run *run, struct known
     return (size_t)(hit - first);
 }
 
-/* A begin with a name or arguments. Returns whether it has been added. */
-static bool add_valued_block(struct block_run *run, struct decode_room *room,
-                             const uint64_t *record, size_t size)
+/* A begin with a name or arguments. Returns whether `hit` now holds it. */
+static ALWAYS_INLINE bool read_valued_block(const struct block_run *run, struct decode_room *room,
+                                            const uint64_t *record, size_t size, uint64_t *last_ns,
+                                            struct event *hit)
 {
+    const uint64_t *values = record + SCOPETOP_HEAD_WORDS_;
     struct hit_array *hits = &room->hits;
-    struct event *hit = &hits->items[hits->count];
-    struct arg *args = hits->args + hits->arg_count;
-    uint64_t last_ns = run->last_ns;
     bool named = tag_slot(room->named_tags, record[1])->tag == record[1];
 
-    if (!read_block(run, named ? room->named_tags : room->valued_tags, record, &last_ns, hit))
+    if (!read_block(run, named ? room->named_tags : room->valued_tags, record, last_ns, hit))
         return false;
-    uint32_t count = unpack(record + SCOPETOP_HEAD_WORDS_, size - SCOPETOP_HEAD_WORDS_, args);
-
-    if (!take_values(hit, named, args, count))
-        return false;
-    run->last_ns = last_ns;
-    hits->count++;
-    hits->arg_count += hit->probe.arg_count ? count : 0;
     hits->has_extras = true;
-    return true;
+    if (named && values[0] == SCOPETOP_STRING_ && !((const char *)(record + size))[-1]) {
+        hit->probe.name = (const char *)&values[1];
+        return true;
+    }
+    if (hits->arg_count + MAX_VALUES > HIT_ARRAY_ARGS)
+        return false;
+    struct arg *args = hits->args + hits->arg_count;
+    uint32_t count = unpack(values, size - SCOPETOP_HEAD_WORDS_, args);
+
+    hits->arg_count += count;
+    return take_values(hit, named, args, count);
 }
 
-/* Nearly all records are the two ends of a SCOPETOP_SCOPE, with tags that have come before. Gathers
+/* Returns the first record that it leaves. */
+static NEVER_INLINE const uint64_t *read_mixed_blocks(struct block_run *run,
+                                                      struct decode_room *room,
+                                                      const uint64_t *record, const uint64_t *end)
+{
+    struct event *hit = room->hits.items + room->hits.count;
+
+    for (size_t size; hit < room->hits.items + EVENT_MAX_HITS &&
+                      (size = whole_record(record, (size_t)(end - record)));
+         hit++, record += size) {
+        uint64_t last_ns = run->last_ns;
+
+        if (size == SCOPETOP_HEAD_WORDS_
+                ? !read_block(run, room->plain_tags, record, &last_ns, hit)
+                : !read_valued_block(run, room, record, size, &last_ns, hit))
+            break;
+        run->last_ns = last_ns;
+    }
+    room->hits.count = (uint32_t)(hit - room->hits.items);
+    return record;
+}
+
+/* Nearly all records are the two ends of a scope, with tags that have come before. Gathers
  * those up to `until_ticks` while there is room, and returns the first record that it leaves. */
 static const uint64_t *gather_blocks(struct decoder *decoder, struct decode_thread *thread,
                                      const uint64_t *record, const uint64_t *end,
@@ -273,18 +302,12 @@ static const uint64_t *gather_blocks(struct decoder *decoder, struct decode_thre
 
     if (!decode_start_run(decoder, record[0], until_ticks, &run.time))
         return record;
-    for (size_t size;; record += size) {
-        size_t count = read_plain_blocks(
-            &run, room->plain_tags, record, hits->items + hits->count,
-            min_u64(EVENT_MAX_HITS - hits->count, (size_t)(end - record) / SCOPETOP_HEAD_WORDS_));
+    size_t count = read_plain_blocks(
+        &run, room->plain_tags, record, hits->items + hits->count,
+        min_u64(EVENT_MAX_HITS - hits->count, (size_t)(end - record) / SCOPETOP_HEAD_WORDS_));
 
-        hits->count += (uint32_t)count;
-        record += count * SCOPETOP_HEAD_WORDS_;
-        size = whole_record(record, (size_t)(end - record));
-        if (size <= SCOPETOP_HEAD_WORDS_ || hit_array_is_full(hits) ||
-            !add_valued_block(&run, room, record, size))
-            break;
-    }
+    hits->count += (uint32_t)count;
+    record = read_mixed_blocks(&run, room, record + count * SCOPETOP_HEAD_WORDS_, end);
     thread->last_ns = run.last_ns;
     return record;
 }
@@ -334,9 +357,9 @@ static uint64_t gather_run(struct decoder *decoder, struct decode_thread *thread
         uint32_t before = hits->count;
         const uint64_t *other = record;
 
-        if ((record[1] & 15) <= SCOPETOP_OP_BLOCK_END_)
+        if ((record[1] & 15) != PATCH_OP)
             other = gather_blocks(decoder, thread, record, end, until_ticks);
-        else if (size == SCOPETOP_HEAD_WORDS_ && (record[1] & 15) == PATCH_OP)
+        else if (size == SCOPETOP_HEAD_WORDS_)
             other = decode_plain_patches(decoder, thread, hits, record, end, until_ticks);
         gathered += other == record ? 1 : hits->count - before;
         if (other == record)

@@ -38,7 +38,7 @@ struct known_tag {
 /* What a reader works in while it does not hold the lock. */
 struct decode_room {
     struct hit_array hits;
-    /* Of selected blocks: with no values, with a run-time name, and with arguments alone. */
+    /* Of selected markers: with no values, with a run-time name, and with arguments alone. */
     struct known_tag plain_tags[1 << TAG_CACHE_BITS], named_tags[1 << TAG_CACHE_BITS],
         valued_tags[1 << TAG_CACHE_BITS];
 };

@@ -65,7 +65,8 @@ static NEVER_INLINE const struct label *find_label(struct pairer *pairer, struct
     if (scope->label)
         return scope->label;
     if (!nesting->recalled_from)
-        labels_recall(&pairer->labels, &nesting->memo, nesting->recalled_from = hit, (size_t)(nesting->end - hit), nesting->recalled);
+        labels_recall(&pairer->labels, &nesting->memo, nesting->recalled_from = hit,
+                      (size_t)(nesting->end - hit), nesting->recalled);
 
     const struct label *label = nesting->recalled[hit - nesting->recalled_from];
 

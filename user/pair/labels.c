@@ -201,7 +201,9 @@ void labels_recall(const struct labels *labels, const struct map *memo, const st
     size_t wanted = 0;
 
     for (size_t i = 0; i < count; i++) {
-        const struct scope *scope = hits[i].probe.name || hits[i].probe.arg_count ? labels_scope(labels, hits[i].scope) : NULL;
+        const struct scope *scope = hits[i].probe.name || hits[i].probe.arg_count
+                                        ? labels_scope(labels, hits[i].scope)
+                                        : NULL;
 
         found[i] = NULL;
         if (scope && !scope->label && (keys[wanted] = key_of(scope, &hits[i])).source) {

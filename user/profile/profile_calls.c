@@ -243,59 +243,87 @@ static NEVER_INLINE void keep_slow_nested(struct profile_state *state,
     lane_leave(lane);
 }
 
-/* Asks for all that the calls will be added to, so that the cache misses overlap. Inline,
- * or gcc takes it for a function that does nothing. */
-static ALWAYS_INLINE void prefetch_sums(const struct nested_calls *calls, struct row *const *rows)
+/* With thousands of nodes each step from a call to its sums misses the cache, so each is asked for
+ * some calls ahead. Inline, or gcc takes it for a function that does nothing. */
+static ALWAYS_INLINE void prefetch_sums(const struct nested_call *call,
+                                        const struct nested_call *end)
 {
-    for (size_t i = 0; i < calls->count; i++) {
-        __builtin_prefetch(&((const struct node *)calls->items[i].token)->self.probe_ns, 1);
-        __builtin_prefetch(&rows[i]->calls, 1);
-        __builtin_prefetch(&rows[i]->self.probe_ns, 1);
-        __builtin_prefetch(&rows[i]->durations.max_ns, 1);
-        __builtin_prefetch(&rows[i]->counters_lacking, 1);
+    enum {
+        STEP = 5
+    };
+
+    if (end - call > 3 * STEP) {
+        const struct node *node = (const struct node *)call[3 * STEP].token;
+
+        __builtin_prefetch(node);
+        __builtin_prefetch(&node->total.probe_ns);
+        __builtin_prefetch(&node->self.probe_ns);
     }
-    for (size_t i = 0; i < calls->count; i++)
-        histogram_prefetch(&rows[i]->durations, calls->items[i].total.wall_ns);
+    if (end - call > 2 * STEP) {
+        const struct row *row = ((const struct node *)call[2 * STEP].token)->row;
+
+        __builtin_prefetch(row);
+        __builtin_prefetch(&row->self.probe_ns);
+        __builtin_prefetch(&row->durations.buckets);
+        __builtin_prefetch(&row->counters_lacking);
+    }
+    if (end - call > STEP)
+        histogram_prefetch(&((const struct node *)call[STEP].token)->row->durations,
+                           call[STEP].total.wall_ns);
+}
+
+static ALWAYS_INLINE void add_to_row(struct profile_state *state, const struct reader_lane *lane,
+                                     struct row *row, const struct nested_call *call,
+                                     const struct nested_calls *calls)
+{
+    row->counters_lacking = UINT32_MAX; /* a run with counters has no such calls */
+    sums_add_nested(&row->sums, call);
+    if (may_be_slow(row, call->total.wall_ns, &call->begin->time_ns))
+        keep_slow_nested(state, lane, row, call, calls);
+}
+
+/* Returns the call's node. One that takes the excess is not its row's, so that is dealt with here.
+ */
+static NEVER_INLINE struct node *place_nested(struct profile_state *state,
+                                              const struct reader_lane *lane,
+                                              const struct nested_call *call,
+                                              const struct nested_calls *calls)
+{
+    struct place place =
+        find_place(state, lane, (struct node *)call->outer->token, call->label, calls->thread);
+
+    if (place.node->row != place.row) {
+        measures_add_time(&place.node->total, (struct hit_time){0}, call->children);
+        add_to_row(state, lane, place.row, call, calls);
+    }
+    return place.node;
 }
 
 static ALWAYS_INLINE void add_all_nested(struct profile_state *state,
                                          const struct reader_lane *lane,
                                          const struct nested_calls *calls, uint64_t owner,
-                                         bool many)
+                                         const struct row *other, bool many)
 {
-    struct row *rows[EVENT_MAX_HITS / 2], **row = rows;
     struct nested_call *const end = calls->items + calls->count;
 
-    for (struct nested_call *call = calls->items; call < end; call++, row++) {
-        struct node *parent = (struct node *)call->outer->token;
-        struct node *node = index_find(parent, owner | call->label->id);
+    for (struct nested_call *call = calls->items; call < end; call++) {
+        struct node *node = index_find((struct node *)call->outer->token, owner | call->label->id);
 
-        if (likely(node)) {
-            *row = (struct row *)node->row;
-        } else {
-            struct place place = find_place(state, lane, parent, call->label, calls->thread);
-
-            node = place.node;
-            *row = place.row;
-            if (node->row != *row)
-                measures_add_time(&node->total, (struct hit_time){0}, call->children);
-        }
-        call->token = (uintptr_t)node;
+        call->token = (uintptr_t)(likely(node) ? node : place_nested(state, lane, call, calls));
+        if (many && call - calls->items < 16)
+            __builtin_prefetch(node);
     }
-    if (many)
-        prefetch_sums(calls, rows);
-    row = rows;
-    for (const struct nested_call *call = calls->items; call < end; call++, row++) {
+    for (const struct nested_call *call = calls->items; call < end; call++) {
         struct node *node = (struct node *)call->token;
         const struct hit_time total = call->total, children = call->children;
 
+        if (many)
+            prefetch_sums(call, end);
         node->calls++;
         measures_add_time(&node->total, total, (struct hit_time){0});
         measures_add_time(&node->self, total, children);
-        (*row)->counters_lacking = UINT32_MAX; /* a run with counters has no such calls */
-        sums_add_nested(&(*row)->sums, call);
-        if (may_be_slow(*row, total.wall_ns, &call->begin->time_ns))
-            keep_slow_nested(state, lane, *row, call, calls);
+        if (likely(node->row != other))
+            add_to_row(state, lane, (struct row *)node->row, call, calls);
     }
 }
 
@@ -309,11 +337,14 @@ void calls_nested(void *context, const struct nested_calls *calls)
 
     state->profile.events += 2 * calls->count;
     *around = (uintptr_t)(lane ? lanes_node(state, lane, top) : top);
+    const struct row *other =
+        lane ? lanes_row(state, lane, &state->other_row.row) : &state->other_row.row;
+
     lane_leave(lane);
-    if (state->split)
-        add_all_nested(state, lane, calls, index_owner(state, calls->thread), many);
+    if (many)
+        add_all_nested(state, lane, calls, index_owner(state, calls->thread), other, true);
     else
-        add_all_nested(state, lane, calls, 0, many);
+        add_all_nested(state, lane, calls, index_owner(state, calls->thread), other, false);
     lane_enter(lane);
 }
 
