@@ -11,7 +11,7 @@
 
 #define TID 7
 #define MARKER_ID UINT64_C(0xabcdef0123450000)
-#define DYNAMIC_ID UINT64_C(0xab00000000010000) /* shares MARKER_ID's line of the cache */
+#define DYNAMIC_ID UINT64_C(0xab00000000010000)
 
 struct seen {
     struct event event;
@@ -331,6 +331,64 @@ static void the_tick_clock_follows_ntp_but_not_a_suspend(void **state)
     assert_in_range(ticks_to_ns(&clock, now.ticks + 3000), now.ns + 999, now.ns + 1001);
 }
 
+static uint64_t draw(uint64_t *seed, uint64_t bound)
+{
+    *seed = *seed * UINT64_C(6364136223846793005) + 1442695040888963407;
+    return (*seed >> 33) % bound;
+}
+
+/* Records of every kind, of which some are out of order, far apart or outside the window. */
+static void play_varied(struct rig *rig, uint64_t seed, bool forgetful)
+{
+    static const uint64_t ids[] = {MARKER_ID, MARKER_ID, DYNAMIC_ID, UINT64_C(0x77) << 40};
+    static const uint64_t places[] = {0x7000, 0x7100 | UINT64_C(4) << 48, 0x900800,
+                                      0x7000 | SCOPETOP_FAR_ << 48};
+    uint64_t ns = 10000;
+
+    rig->clock.ns_per_tick += 12345678;
+    decode_set_window(rig->decoder, 12000, 200000000);
+    for (int i = 0; i < 3000; i++) {
+        uint64_t op = draw(&seed, 4) ? 1 + draw(&seed, 2) : 1 + draw(&seed, 8);
+        uint64_t values[] = {draw(&seed, 4) ? SCOPETOP_STRING_
+                                            : SCOPETOP_STRING_ | SCOPETOP_SIGNED_ << 4,
+                             draw(&seed, 9) ? 'a' + draw(&seed, 9) : UINT64_MAX / 3, i};
+        uint64_t id = ids[draw(&seed, 4)],
+                 place = op <= SCOPETOP_OP_BLOCK_END_ ? places[draw(&seed, 4)] : 0;
+
+        ns += draw(&seed, 60) ? draw(&seed, 100) - 5 : 5000000;
+        append(rig, ns, id, op, place, values, draw(&seed, 2) ? 0 : 2 + draw(&seed, 2));
+        if (forgetful) {
+            struct decode_room *room = rig->decoder->rooms;
+
+            for (size_t at = 0; at < 1 << TAG_CACHE_BITS; at++)
+                room->plain_tags[at].tag = room->named_tags[at].tag = room->valued_tags[at].tag = 0;
+        }
+        if (forgetful || i % 600 == 599)
+            send_batch(rig, 0);
+    }
+}
+
+static void a_known_tag_gives_what_a_new_one_does(void **state)
+{
+    struct rig *quick = *state, *slow;
+
+    open_rig((void **)&slow);
+    play_varied(quick, 1, false);
+    play_varied(slow, 1, true);
+    assert_int_equal(quick->seen.count, slow->seen.count);
+    assert_true(slow->seen.count > 1000);
+    for (size_t i = 0; i < slow->seen.count; i++) {
+        const struct seen *a = &quick->seen.items[i], *b = &slow->seen.items[i];
+
+        assert_memory_equal(&a->event, &b->event, offsetof(struct event, probe.name));
+        assert_int_equal(a->event.probe.arg_count, b->event.probe.arg_count);
+        assert_string_equal(a->text, b->text);
+        if (a->args[0].type == ARG_SIGNED)
+            assert_int_equal(a->args[0].u, b->args[0].u);
+    }
+    close_rig((void **)&slow);
+}
+
 #define RIGGED(test) cmocka_unit_test_setup_teardown(test, open_rig, close_rig)
 
 int main(void)
@@ -338,6 +396,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIGGED(a_block_has_a_frame_and_a_key),
         RIGGED(a_batch_goes_as_one_array_of_what_is_in_the_window),
+        RIGGED(a_known_tag_gives_what_a_new_one_does),
         RIGGED(a_name_is_no_argument),
         RIGGED(an_unselected_begin_stays_to_take_its_end),
         RIGGED(buffers_merge_by_time),

@@ -7,6 +7,7 @@
 
 #define SCOPES 9
 #define THREADS 3
+#define GROUPED_SCOPE 3
 #define DYNAMIC_SCOPE 7
 #define HIDDEN_SCOPE 8
 
@@ -46,6 +47,9 @@ static void hit(struct program *p, enum role role, uint32_t scope, uint64_t fram
 {
     static const char *const names[] = {"x", "y", "z"};
     struct arg arg = {.type = ARG_UNSIGNED, .u = p->now_ns += draw(p, 1 << draw(p, 9))};
+    if (scope == GROUPED_SCOPE)
+        arg = draw(p, 2) ? (struct arg){ARG_SIGNED, .i = 1}
+                         : (struct arg){ARG_STRING, .text = names[draw(p, 2)]};
     struct event event = {
         .role = role,
         .cost = COST_BATCHED + draw(p, 2),
@@ -131,7 +135,9 @@ static void play(struct scene *s, uint64_t seed, enum way way)
                                               .name = names[i],
                                               .flags = i == DYNAMIC_SCOPE  ? SCOPE_DYNAMIC
                                                        : i == HIDDEN_SCOPE ? SCOPE_HIDDEN
-                                                                           : 0});
+                                                                           : 0,
+                                              .arg_count = 1,
+                                              .group_arg = i == GROUPED_SCOPE});
     scene_put(s, (struct event){.type = EVENT_COSTS, .costs = {{0, 7, 20}, {0, 9, 3}}});
     for (uint32_t i = 0; i < THREADS; i++) {
         lanes[i] = (struct reader_lane){i, &lock};
@@ -159,7 +165,8 @@ static void play(struct scene *s, uint64_t seed, enum way way)
 
 static bool same_subject(const struct row *a, const struct row *b)
 {
-    return strcmp(a->name, b->name) == 0 && a->tid == b->tid && a->pid == b->pid;
+    return strcmp(a->name, b->name) == 0 && strcmp(a->group ?: "", b->group ?: "") == 0 &&
+           a->tid == b->tid && a->pid == b->pid;
 }
 
 static void assert_same_sums(const struct sums *a, const struct sums *b)
@@ -197,7 +204,8 @@ static void assert_same_row(const struct row *a, const struct row *b)
     for (uint32_t i = 0; i < a->slowest_count; i++) {
         assert_int_equal(a->slowest[i].begin_ns, b->slowest[i].begin_ns);
         assert_int_equal(a->slowest[i].duration_ns, b->slowest[i].duration_ns);
-        assert_int_equal(a->slowest[i].args[0].u, b->slowest[i].args[0].u);
+        if (!a->group)
+            assert_int_equal(a->slowest[i].args[0].u, b->slowest[i].args[0].u);
     }
 }
 
