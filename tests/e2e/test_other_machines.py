@@ -5,6 +5,7 @@ import platform
 import re
 
 import pytest
+
 import skips
 from harness import ROOT, SCOPETOP, need, wait_until
 from procfs import is_probed, patched

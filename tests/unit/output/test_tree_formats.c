@@ -92,7 +92,11 @@ static void html_keeps_a_name_inside_its_data(void **state)
     (void)state;
     AUTO(scene_free) struct scene s = example(SPLIT_NONE);
     size_t size;
-    AUTO_FREE char *page = written(html_write, &s, &size);
+    AUTO_FREE char *page = NULL;
+    FILE *out = open_memstream(&page, &size);
+
+    html_write(out, s.profile, &(struct view){0});
+    fclose(out);
     const char *data = strchr(strstr(page, "id=\"data\""), '{'), *title;
     json_auto_t *parsed = json_loadb(data, strcspn(data, "<"), 0, NULL);
 

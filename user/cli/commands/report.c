@@ -36,7 +36,7 @@ static const struct format formats[] = {
     {.summary = summary_write_table},
     {.summary = summary_write_json},
     {.summary = summary_write_csv},
-    {.whole = html_write},
+    {.summary = html_write},
     {.timeline = &perfetto_format, .binary = true},
     {.timeline = &chrome_format},
     {.whole = folded_write},

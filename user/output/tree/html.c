@@ -1,60 +1,31 @@
-/* The page is html_page.html, .css and .js, with the profile between them as JSON. The script's
- * type definitions describe that JSON. */
+/* The page is the files of page/, with the profile among them as JSON. */
 #include "output/tree/html.h"
 
-#include "base/map.h"
 #include "output/column.h"
+#include "output/tree/html_parts.h"
+#include "profile/stacks/findings.h"
+#include "profile/stacks/tree.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 #include <math.h>
 
 #define BARS_PER_DOUBLING 4
 #define HOT_SHOWN 20
 
 static const unsigned char page_html[] = {
-#include "html_page.html.inc"
+#include "page.html.inc"
     0};
 static const unsigned char page_css[] = {
-#include "html_page.css.inc"
+#include "page.css.inc"
     0};
 static const unsigned char page_js[] = {
-#include "html_page.js.inc"
+#include "page.js.inc"
     0};
 
-struct page {
-    const struct profile *profile;
-    FILE *out;
-    VEC(struct column) columns;
-    struct map row_numbers; /* from 1 */
+struct columns {
+    struct column *items; /* a VEC */
+    size_t count, capacity;
 };
-
-/* Inside a script element, "</script" and "<!--" are still markup. */
-static int write_inert(const char *bytes, size_t size, void *out)
-{
-    for (size_t i = 0; i < size; i++) {
-        if (bytes[i] == '<')
-            fputs("\\u003c", out);
-        else
-            fputc(bytes[i], out);
-    }
-    return 0;
-}
-
-static void write_json(const struct page *page, const char *before, json_t *value)
-{
-    fputs(before, page->out);
-    json_dump_callback(value, write_inert, page->out, JSON_COMPACT | JSON_ENCODE_ANY);
-    json_decref(value);
-}
-
-static json_t *taken(char *text)
-{
-    json_t *string = json_string(text);
-
-    free(text);
-    return string;
-}
 
 /* As text, because the script's numbers do not hold 64 bits. */
 static json_t *arg_text(const struct arg *arg)
@@ -86,10 +57,12 @@ static json_t *slowest_of(const struct profile *profile, const struct row *row)
         for (uint32_t i = 0; i < slow->arg_count; i++)
             json_array_append_new(args,
                                   json_pack("[so]", slow->arg_names[i], arg_text(&slow->args[i])));
-        json_array_append_new(
-            list, json_pack("{sf sf sI sI so}", "ns", (double)slow->duration_ns, "at",
-                            (double)slow->begin_ns - (double)profile->start_ns, "pid",
-                            (json_int_t)slow->pid, "tid", (json_int_t)slow->tid, "args", args));
+        char *why = profile_stacks(profile) ? findings_explain_call(profile, row, slow) : NULL;
+        json_array_append_new(list,
+                              json_pack("{sf sf sI sI so so}", "ns", (double)slow->duration_ns,
+                                        "at", (double)slow->begin_ns - (double)profile->start_ns,
+                                        "pid", (json_int_t)slow->pid, "tid", (json_int_t)slow->tid,
+                                        "args", args, "why", page_string(why)));
     }
     return list;
 }
@@ -124,23 +97,23 @@ static json_t *hot_of(const struct row *row)
     return list;
 }
 
-static json_t *row_of(const struct page *page, const struct row *row)
+static json_t *row_of(const struct page *page, const struct columns *columns, const struct row *row)
 {
     json_t *values = json_array(), *texts = json_array();
 
-    vec_each (column, &page->columns) {
+    vec_each (column, columns) {
         struct figure figure = column_figure(column, page->profile, row);
 
         json_array_append_new(values, figure.certainty ? json_real(figure.value) : json_null());
         json_array_append_new(texts, json_string(column_format(column->unit, figure, false).text));
     }
-    return json_pack("{so so ss ss? ss? si ss? sb so so so so so}", "title",
-                     taken(profile_title(page->profile, row)), "owner", taken(profile_owner(row)),
-                     "kind", scope_kind_name(row->kind), "category", row->category, "file",
-                     row->source_file, "line", (int)row->source_line, "note", row->note,
-                     "distorted", row_is_distorted(row), "values", values, "texts", texts, "bars",
-                     bars_of(&row->durations), "slowest", slowest_of(page->profile, row), "hot",
-                     hot_of(row));
+    return json_pack(
+        "{ss sf so so ss ss? ss? si ss? sb so so so so so}", "name", row->name, "coverage",
+        row_coverage(page->profile, row), "title", page_string(profile_title(page->profile, row)),
+        "owner", page_string(profile_owner(row)), "kind", scope_kind_name(row->kind), "category",
+        row->category, "file", row->source_file, "line", (int)row->source_line, "note", row->note,
+        "distorted", row_is_distorted(row), "values", values, "texts", texts, "bars",
+        bars_of(&row->durations), "slowest", slowest_of(page->profile, row), "hot", hot_of(row));
 }
 
 static void write_children(const struct page *page, const struct node *parent)
@@ -151,9 +124,8 @@ static void write_children(const struct page *page, const struct node *parent)
         const struct measures *self = &node->self;
         bool cpu_known = row_cpu_ns(node->row).certainty != FIGURE_UNKNOWN;
 
-        fprintf(page->out, "%s[%ld,%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",", i ? "," : "",
-                (long)(intptr_t)map_get(&page->row_numbers, (uintptr_t)node->row, 0) - 1,
-                node->calls, self->wall_ns,
+        fprintf(page->out, "%s[%ld,%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",", i ? "," : "",
+                page_row_index(page, node->row), node->calls, node->total.wall_ns, self->wall_ns,
                 cpu_known ? self->wall_ns - self->runqueue_ns - self->blocked_ns : 0);
         write_children(page, node);
         fputc(']', page->out);
@@ -169,14 +141,14 @@ static json_t *point_of(const struct point_row *point)
                      arg_text(&point->last));
 }
 
-static json_t *heading_of(const struct page *page)
+static json_t *heading_of(const struct page *page, const struct columns *columns)
 {
     const struct profile *profile = page->profile;
-    json_t *columns = json_array(), *warnings = json_array(), *skipped = json_array();
+    json_t *names = json_array(), *warnings = json_array(), *skipped = json_array();
     json_t *instants = json_array(), *values = json_array();
 
-    vec_each (column, &page->columns)
-        json_array_append_new(columns, json_string(column->name));
+    vec_each (column, columns)
+        json_array_append_new(names, json_string(column->name));
     vec_each (warning, &profile->warnings)
         json_array_append_new(warnings, json_string(*warning));
     vec_each (skip, &profile->skipped)
@@ -190,35 +162,39 @@ static json_t *heading_of(const struct page *page)
                      "command", profile->run.command_line, "epochNs", (double)profile->run.epoch_ns,
                      "durationNs", (double)profile->duration_ns, "events", (double)profile->events,
                      "lost", (double)profile->lost_events, "barsPerDoubling", BARS_PER_DOUBLING,
-                     "columns", columns, "warnings", warnings, "skipped", skipped, "instants",
+                     "columns", names, "warnings", warnings, "skipped", skipped, "instants",
                      instants, "values", values);
 }
 
-void html_write(const struct profile *profile, FILE *out)
+void html_write(FILE *out, const struct profile *profile, const struct view *view)
 {
-    struct page page = {.profile = profile, .out = out};
+    struct page page = {.profile = profile, .view = view, .out = out};
+    struct columns columns = {0};
 
     for (size_t i = 0; i < COLUMN_FIXED_COUNT; i++)
-        vec_push(&page.columns, fixed_columns[i]);
+        vec_push(&columns, fixed_columns[i]);
     for (uint32_t i = 0; i < profile->run.counter_count; i++)
-        vec_push(&page.columns, column_counter(profile, i, false));
+        vec_push(&columns, column_counter(profile, i, false));
     for (uint32_t i = 0; i < PROFILE_METRIC_COUNT; i++)
         if (profile_has_metric(profile, i))
-            vec_push(&page.columns, column_metric(i));
+            vec_push(&columns, column_metric(i));
 
     fprintf(
         out,
         "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n<style>\n%s</style>\n%s",
         (const char *)page_css, (const char *)page_html);
-    write_json(&page, "<script type=\"application/json\" id=\"data\">{\"run\":", heading_of(&page));
+    page_write_json(&page, "<script type=\"application/json\" id=\"data\">{\"run\":",
+                    heading_of(&page, &columns));
     fputs(",\"rows\":[", out);
     for (size_t i = 0; i < profile->rows.count; i++) {
-        write_json(&page, i ? ",\n" : "\n", row_of(&page, profile->rows.items[i]));
+        page_write_json(&page, i ? ",\n" : "\n", row_of(&page, &columns, profile->rows.items[i]));
         map_put(&page.row_numbers, (uintptr_t)profile->rows.items[i], 0, (void *)(i + 1));
     }
     fputs("],\n\"tree\":", out);
     write_children(&page, profile->root);
+    fputs(",\n\"stacks\":", out);
+    page_write_stacks(&page);
     fprintf(out, "}</script>\n<script>\n%s</script>\n</html>\n", (const char *)page_js);
-    vec_free(&page.columns);
+    vec_free(&columns);
     map_free(&page.row_numbers);
 }

@@ -2,8 +2,8 @@
  * The caller checks the stream for write errors. */
 #pragma once
 
-#include "profile/profile.h"
+#include "output/table/summary.h"
 
 #include <stdio.h>
 
-void html_write(const struct profile *profile, FILE *out);
+void html_write(FILE *out, const struct profile *profile, const struct view *view);
