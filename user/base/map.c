@@ -2,6 +2,10 @@
 
 #include "base/mem.h"
 
+#include <stdbool.h>
+
+#define LARGE_CAPACITY (1 << 17)
+
 static size_t home(const struct map *map, uint64_t a, uint64_t b)
 {
     uint64_t hash = (a * UINT64_C(0x9e3779b97f4a7c15)) ^ b;
@@ -42,9 +46,16 @@ static void grow(struct map *map)
     free(old.entries);
 }
 
+/* In a large table, memory matters more than a few neighbours to pass. */
+static bool is_full(const struct map *map)
+{
+    return map->capacity < LARGE_CAPACITY ? 2 * map->count >= map->capacity
+                                          : 5 * map->count >= 4 * map->capacity;
+}
+
 void map_put(struct map *map, uint64_t a, uint64_t b, void *value)
 {
-    if (2 * map->count >= map->capacity)
+    if (is_full(map))
         grow(map);
     struct map_entry *entry = find(map, a, b);
     map->count += !entry->value;

@@ -213,7 +213,7 @@ static bool took(const struct planting *planting, const struct target_process *p
     size_t step = planting->sites.count / MOST_SITES_CHECKED + 1, size;
 
     for (size_t i = 0; i < planting->sites.count; i += step) {
-        const struct plan_site *site = &planting->sites.items[i]->plan;
+        const struct site_plan *site = &planting->sites.items[i]->plan;
         uint64_t address = maps_address_of(&process->maps, file->file->device, file->file->inode,
                                            site->file_offset);
         const uint8_t *original = binary_bytes(file->binary, site->vaddr, &size);

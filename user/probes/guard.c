@@ -89,7 +89,7 @@ static void restore_instructions(const struct probed_file *file, const struct ta
 
     maps_read(moved->pid, &maps, &ignored);
     vec_each (each, &file->sites) {
-        const struct plan_site *site = &(*each)->plan;
+        const struct site_plan *site = &(*each)->plan;
         uint64_t address = moved->base + site->file_offset;
         const struct mapping *mapping = maps_find_address(&maps, address);
         size_t size = 0;

@@ -22,7 +22,7 @@ static uint64_t id_of(const struct site *site)
 {
     const uint64_t facts[] = {site->file->file->inode, site->plan.file_offset, site->plan.role,
                               site->scope ? site->scope->vaddr : 0};
-    uint64_t hash = map_hash(map_hash(MAP_HASH_START, &site->plan.spec, sizeof site->plan.spec),
+    uint64_t hash = map_hash(map_hash(MAP_HASH_START, site->plan.spec, sizeof *site->plan.spec),
                              facts, sizeof facts);
 
     hash = (hash ^ hash >> 32) * UINT64_C(0x9e3779b97f4a7c15);
@@ -69,7 +69,7 @@ static void list_instructions(struct probe_set *probes, struct probed_file *file
     map_each (entry, &file->instructions)
         ((struct instruction *)entry->value)->sites.count = 0;
     vec_each (each, &file->sites) {
-        const struct plan_site *plan = &(*each)->plan;
+        const struct site_plan *plan = &(*each)->plan;
 
         if (!(*each)->active)
             continue;
@@ -111,7 +111,7 @@ static uint32_t add_entry(struct pass *pass, const struct instruction *instructi
 
     for (size_t i = 0; i < instruction->sites.count; i++)
         sites[i] = (struct trampoline_site){id_of(instruction->sites.items[i]),
-                                            &instruction->sites.items[i]->plan.spec};
+                                            instruction->sites.items[i]->plan.spec};
     return area_add(pass->editor.area, instruction->key,
                     (struct trampoline_request){
                         address, binary_bytes(pass->file->binary, instruction->vaddr, &size),

@@ -19,9 +19,19 @@ enum site_part {
     PART_INDIRECT_CALL,
 };
 
+/* A plan_site, whose spec is shared with all sites that have the same. */
+struct site_plan {
+    uint64_t vaddr, file_offset, semaphore_offset;
+    enum role role;
+    enum cost cost;
+    uint32_t flags;
+    struct code_patch patch;
+    const struct probe_spec *spec;
+};
+
 struct site {
     uint32_t id, spec_index;
-    struct plan_site plan;
+    struct site_plan plan;
     enum site_part part;
     struct traced_scope *scope; /* or NULL */
     struct probed_file *file;

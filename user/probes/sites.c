@@ -152,12 +152,13 @@ struct site *sites_add(struct probe_set *probes, struct target_file *file,
                        struct traced_scope *scope, const struct plan_site *plan,
                        enum site_part part)
 {
-    struct site new = {.plan = *plan, .part = part, .scope = scope};
+    struct site new = {.part = part, .scope = scope};
+    struct plan_site own = *plan;
 
-    use_long_nop(probes, &new.plan);
+    use_long_nop(probes, &own);
     if (!sites_is_patchable(plan))
-        new.plan.patch.form = PATCH_NONE;
-    const struct spec_row *row = intern_spec(probes, &new.plan.spec);
+        own.patch.form = PATCH_NONE;
+    const struct spec_row *row = intern_spec(probes, &own.spec);
     if (!row || probes->site_count == MAX_SITES || !(new.file = need_file(probes, file))) {
         event_queue_warn(
             probes->options.queue, DIAG_TOO_MANY_PROBES,
@@ -166,6 +167,9 @@ struct site *sites_add(struct probe_set *probes, struct target_file *file,
             MAX_SITES, MAX_SPECS, MAX_FILES - 1);
         return NULL;
     }
+    new.plan = (struct site_plan){own.vaddr, own.file_offset, own.semaphore_offset,
+                                  own.role,  own.cost,        own.flags,
+                                  own.patch, &row->spec};
     new.id = probes->site_count++;
     new.spec_index = row->index;
     new.file->miscounted |=
