@@ -4,6 +4,7 @@ deps_for_test := test $(if $(STRICT),optional)
 deps_for_test-unit := test
 deps_for_test-e2e := $(deps_for_test)
 deps_for_test-threads := test
+deps_for_test-recipes := test
 deps_for_test-viewers := viewers
 deps_for_test-install := install
 deps_for_test-vm := vm

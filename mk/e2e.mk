@@ -6,8 +6,14 @@ E2E_PYTHON = SCOPETOP_BUILD=$(abspath $(BUILD)) PYTHONPYCACHEPREFIX=$(abspath $(
 	PYTHONPATH=$(CURDIR)/tests/e2e $(PYTHON)
 PYTEST = $(E2E_PYTHON) -m pytest -c tests/e2e/pytest.ini -o cache_dir=$(abspath $(BUILD))/pytest
 
-.PHONY: test-e2e
+.PHONY: test-e2e test-recipes
 test: test-e2e
 
 test-e2e: $(BUILD)/scopetop ## run the end-to-end tests
 	$(Q)$(PYTEST) -n $(E2E_JOBS) $(E2E) tests/e2e
+
+# Debian's servers have their debug information in an archive that few machines are set up for.
+conda_redis := redis-server=8.8.0
+
+test-recipes: $(BUILD)/scopetop $(call conda,redis) ## run the recipes that need debug information
+	$(Q)REDIS_DIR=$(CONDA_DIR)/redis $(PYTEST) $(E2E) tests/e2e/slow_recipes.py

@@ -46,8 +46,8 @@ class Server:
 
 
 class Redis(Server):
-    def __init__(self, lab, wrapper=()):
-        self.binary = lab.copy(need("redis-server"))
+    def __init__(self, lab, wrapper=(), program=None, name=None):
+        self.binary = lab.copy(program or need("redis-server"), name)
         self.socket = lab.dir / "redis.sock"
         self._start(lab, "--port", 0, "--unixsocket", self.socket, "--save", "", wrapper=wrapper)
 

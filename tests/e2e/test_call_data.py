@@ -1,6 +1,7 @@
 """Parameters, fields and results by name: --by, --arg, --where, and the slowest calls."""
 
 import json
+import re
 
 import pytest
 from harness import FIXTURES, check, need
@@ -153,6 +154,26 @@ def test_a_recording_keeps_conditions_and_results(lab, binary, keep):
     lab.scopetop("record", "-o", "run", *keep, *words, "--", binary).result()
     rows = json.loads(lab.run("report", "run", "--format", "json").stdout)["scopes"]
     assert {row["group"]: row["calls"] for row in rows} == {"404": 2, "500": 1, "-1": 1}
+
+
+def test_a_report_shows_the_values_that_stat_does(lab, binary):
+    words = ("-f", "serve", "--by", "str(c->cmd->name)", "--arg", "c->load", "--where", "id <= 5")
+    words += ("-f", "depth", "-f", "forward", "--by", "retval", "--", binary, "forward")
+
+    def values(report):
+        return {
+            (row["name"], row["group"], row["note"], row["calls"]): sorted(
+                # Addresses differ from run to run.
+                str({name: re.sub("^0x.*", "0x", repr(value).strip("'")) for name, value in args})
+                for args in (call["args"].items() for call in row["slowest"])
+            )
+            for row in report["scopes"]
+        }
+
+    lab.scopetop("record", "-o", "run", *words).result()
+    live = values(lab.stat(*words))
+    assert values(json.loads(lab.run("report", "run", "--format", "json").stdout)) == live
+    assert len(live) == 6 and "'c->load': '0.5'" in str(live) and "'retval': '404'" in str(live)
 
 
 def test_the_slowest_calls_show_parameters_and_result_unasked(lab, binary):

@@ -1,50 +1,16 @@
 """Runs the commands that the README and the recipes show, on private stand-ins for their targets."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 from harness import BUILD, ROOT, SCOPETOP, check, need
-
-# `sudo` is not needed as root, and `pidof` and `docker` must name the test's own process.
-PRELUDE = """
-set -e
-exec 2>&1
-sudo() { "$@"; }
-pidof() { echo "$TARGET"; }
-docker() { echo "$TARGET"; }
-scopetop() { "$SCOPETOP" "$@"; }
-"""
-
-
-def commands(page, heading=None):
-    text = (ROOT / page).read_text()
-    if heading:
-        text = text.split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    blocks = re.findall(r"```sh\n(.*?)```", text, re.S)
-    assert blocks, f"{page} shows no command"
-    return blocks
-
-
-def run(lab, blocks, target=0, status=0, **variables):
-    """Runs them in one shell, but not for as long as they say. What is slow depends on the machine."""
-    script = re.sub(r"-d \w+", "-d 0.5s", "".join(blocks))
-    script = re.sub(r"(?m)^sudo scopetop -p .*", r"\g<0> -d 2.5s", script)
-    script = re.sub(r"--slower-than \w+", "--slower-than 10us", script)
-    variables.update(SCOPETOP=SCOPETOP, TARGET=target)
-    settings = [f"{name}={value}" for name, value in variables.items()]
-    shell = lab.spawn("env", *settings, "bash", "-c", PRELUDE + script)
-    output = shell.communicate("")[0]
-    assert shell.returncode == status, output
-    return output
-
-
-def has_calls(output, name):
-    return re.search(rf"(?m)^\W*{re.escape(name)}\S*(?: \*)?\s+[1-9][\d,]*\s", output)
+from manual import commands, has_calls, run
 
 
 @pytest.mark.rootless
 def test_every_recipe_has_a_test():
-    tests = "".join(path.read_text() for path in ROOT.glob("tests/e2e/test_*.py"))
+    tests = "".join(path.read_text() for path in ROOT.glob("tests/e2e/*.py"))
     tested = set(re.findall(r'commands\("docs/recipes.md", "(.*?)"\)', tests))
     assert set(re.findall(r"(?m)^## (.*)", (ROOT / "docs/recipes.md").read_text())) == tested
 
@@ -77,21 +43,41 @@ def test_postgresql(lab, postgres):
     blocks = commands("docs/recipes.md", "A slow PostgreSQL query")
     output = run(lab, blocks, PGDATA=postgres.data)
     assert "SELECT ? + ?" in output and has_calls(output, "postgresql:query__plan")
+    assert has_calls(output.rpartition("scopetop: tracing")[2], "postgresql:query [SELECT ? + ?;]")
+
+
+def test_errors_in_redis_and_nginx(lab, redis, nginx):
+    for_redis, for_nginx = commands("docs/recipes.md", "Errors in Redis and nginx")
+    lab.spawn(need("redis-cli"), "-s", redis.socket, "-r", -1, "-i", 0.01, "incrby", "n", "x", stdout=-3)
+    output = run(lab, [for_redis], redis.pid)
+    assert has_calls(output, "afterErrorReply [value is not an integer or out of range]")
+
+    with ThreadPoolExecutor() as pool:
+        traced = pool.submit(run, lab, [for_nginx], NGINX_PID_FILE=lab.dir / "nginx.pid")
+        while not wait([traced], 0.01).done:
+            nginx.get("/../above")
+    assert has_calls(traced.result(), "ngx_http_special_response_handler [400]")
 
 
 def test_cpp_service(lab):
     binary = lab.build(ROOT / "examples/search.cpp", name="build/examples/search")
     output = run(lab, commands("docs/recipes.md", "A C++ service"), lab.spawn(binary).pid)
     assert "Pool::" in output and has_calls(output, "search:query")
+    assert "only calls where shard == 2" in output
     assert b"wait for shard" in (lab.dir / "slow.pftrace").read_bytes()
 
 
-def test_go_in_a_container(lab, cgroup):
-    binary = lab.build_go("api.go", "-ldflags=-s -w")
+@pytest.mark.parametrize("stripped", [True, False])
+def test_go_in_a_container(lab, cgroup, stripped):
+    binary = lab.build_go("api.go", *["-ldflags=-s -w"] * stripped)
     enter = 'echo $$ > "$1/cgroup.procs" && exec "$2" --pid --mount-proc --kill-child "$3"'
     container = lab.start("sh", "-c", enter, "sh", cgroup, need("unshare"), binary)
     (inside,) = set(map(int, (cgroup / "cgroup.procs").read_text().split())) - {container.pid}
-    output = run(lab, commands("docs/recipes.md", "A Go service in a container"), inside)
+    blocks = commands("docs/recipes.md", "A Go service in a container")
+    output = run(lab, [block for block in blocks if not stripped or "--by table" not in block], inside)
+    if not stripped:
+        failed = output.split("scopetop: tracing")[2]
+        assert has_calls(failed, "main.(*Store).Load [orders]") and "stock" not in failed
     assert "orders" in output and "stock" in output
     assert has_calls(output.rpartition("scopetop: tracing")[2], "main.(*Server).Checkout")
 
