@@ -12,7 +12,7 @@ import procfs
 import pytest
 from harness import BUILD, ROOT, SCOPETOP, check, need
 
-COMMANDS = ["top", "stat", "record", "report", "diff", "serve", "list", "doctor"]
+COMMANDS = ["top", "stat", "record", "report", "diff", "serve", "list", "doctor", "unpatch"]
 ODD_NAMES = {"=1+1", 'q"b\\s,;', r"\x1b[2J\x0a\xff\xc3", "</script>"}
 rootless = pytest.mark.rootless
 

@@ -4,9 +4,8 @@
 #include <strings.h>
 
 const struct command *const commands[] = {
-    &top_command,    &stat_command,   &record_command,
-    &report_command, &diff_command,   &serve_command,
-    &list_command,   &doctor_command, NULL,
+    &top_command,   &stat_command, &record_command, &report_command,  &diff_command,
+    &serve_command, &list_command, &doctor_command, &unpatch_command, NULL,
 };
 
 const struct command program_command = {

@@ -31,7 +31,7 @@ struct command {
 };
 
 extern const struct command top_command, stat_command, record_command, report_command, diff_command,
-    serve_command, list_command, doctor_command;
+    serve_command, list_command, doctor_command, unpatch_command;
 
 /* scopetop itself, for help; it has no name and does not run. */
 extern const struct command program_command;

@@ -52,6 +52,8 @@ struct probe_status probes_status(const struct probe_set *probes)
     return (struct probe_status){.scopes = probes->scope_total,
                                  .sites = probes->site_total,
                                  .has_markers = probes->has_markers,
+                                 .patching = probes->patching.on,
+                                 .patched_scopes = probes->patching.scope_total,
                                  .has_patches = probes->patching.in_use,
                                  .detach_ns = probes->perf_links * PERF_CLOSE_NS};
 }

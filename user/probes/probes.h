@@ -52,7 +52,9 @@ bool probes_selector_matched(const struct probe_set *probes, size_t selector);
 
 struct probe_status {
     size_t scopes, sites;
-    bool has_markers, has_patches;
+    bool has_markers;
+    bool patching, has_patches;
+    size_t patched_scopes;
     uint64_t detach_ns; /* about how long closing the links would take */
 };
 
@@ -94,6 +96,12 @@ bool probes_remove(struct probe_set *probes, const char *name);
 size_t probes_drill(struct probe_set *probes, const char *name, char *const *sampled,
                     size_t sampled_count, bool *watching);
 size_t probes_end_drill(struct probe_set *probes);
+
+/* Plans every function again, for patches, as it will those that are added later. The options must
+ * have `may_patch`. Returns how many there are. */
+size_t probes_begin_patching(struct probe_set *probes);
+/* Whether that would make this scope cheaper, as far as the target goes. */
+bool probes_would_patch(struct probe_set *probes, uint32_t scope);
 
 /* Counts the entries of the functions that `-f pattern` would probe. */
 int probes_begin_trial(struct probe_set *probes, const char *pattern, struct error *err);

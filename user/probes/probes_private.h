@@ -131,8 +131,9 @@ struct known_area {
 };
 
 struct patching {
-    bool on;
-    _Atomic bool in_use; /* some gate has been opened */
+    _Atomic bool on;
+    _Atomic size_t scope_total; /* of those that are attached, and wholly patched */
+    _Atomic bool in_use;        /* some gate has been opened */
     bool warned_leftovers;
     struct patch_ids *ids;
     struct map areas; /* by inode: struct known_area */

@@ -83,6 +83,72 @@ bool probes_remove(struct probe_set *probes, const char *name)
     return found;
 }
 
+static bool is_live_function(const struct traced_scope *scope)
+{
+    return !scope->detached && scope->file && scope->info->kind == SCOPE_FUNCTION;
+}
+
+/* From the command line's selectors where they apply, for their arguments and groups. */
+static void plan_again(struct probe_set *probes, struct target_file *file,
+                       const struct selection *functions)
+{
+    struct plan_options options = scopes_plan_options(probes, file);
+    size_t old_count = probes->scopes.count;
+    AUTO(map_free) struct map old = {0};
+    AUTO(plan_free) struct plan plan = {0};
+    struct plan_matches matches = {0};
+    struct error ignored;
+
+    vec_each (scope, &probes->scopes) {
+        if (options.patch && is_live_function(*scope) && (*scope)->file == file) {
+            map_put(&old, (*scope)->vaddr, 0, *scope);
+            scopes_detach(probes, *scope);
+        }
+    }
+    if (old.count && functions->selectors.count &&
+        !plan_file(file->binary, functions, &options, &plan, &matches, &ignored))
+        scopes_adopt(probes, file, &plan, ORIGIN_USER);
+    vec_free(&matches.found);
+    for (size_t i = old_count; i < probes->scopes.count; i++)
+        if (!map_remove(&old, probes->scopes.items[i]->vaddr, 0))
+            scopes_detach(probes, probes->scopes.items[i]);
+    map_each (entry, &old)
+        add_function(probes, file, entry->a,
+                     ((struct traced_scope *)entry->value)->capped ? ORIGIN_SCOPETOP : ORIGIN_USER);
+}
+
+size_t probes_begin_patching(struct probe_set *probes)
+{
+    struct selection functions = *probes->options.selection;
+    size_t count = 0;
+
+    functions.selectors.items = NULL;
+    functions.selectors.count = functions.selectors.capacity = 0;
+    vec_each (selector, &probes->options.selection->selectors)
+        if (selector->kind == SELECT_FUNCTIONS)
+            vec_push(&functions.selectors, *selector);
+    if (!atomic_exchange(&probes->patching.on, true)) {
+        map_each (entry, &probes->files) {
+            struct probed_file *file = entry->value;
+
+            plan_again(probes, file->file, &functions);
+            file->changed = true;
+        }
+    }
+    vec_free(&functions.selectors);
+    vec_each (scope, &probes->scopes)
+        count += is_live_function(*scope);
+    return count;
+}
+
+bool probes_would_patch(struct probe_set *probes, uint32_t id)
+{
+    const struct traced_scope *scope = scopes_find(probes, id);
+
+    return !probes->patching.on && id != MARKERS_SCOPE && is_live_function(scope) &&
+           fitness_is_likely(probes, scope->file);
+}
+
 /* Under the cap, since others call it too: think of malloc. */
 static size_t add_shared(struct probe_set *probes, const char *name)
 {

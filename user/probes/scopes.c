@@ -35,6 +35,7 @@ void scopes_detach(struct probe_set *probes, struct traced_scope *scope)
         return;
     scope->detached = scope->changed = true;
     probes->scope_total--;
+    probes->patching.scope_total -= scope->told_patched;
     tell(probes, EVENT_SCOPE_DETACHED, scope->id);
     sites_refresh(probes, scope);
 }
@@ -97,9 +98,11 @@ void scopes_announce_slices(struct probe_set *probes)
 
 void scopes_set_patched(struct probe_set *probes, struct traced_scope *scope, bool patched)
 {
-    if (scope->told_patched != patched)
-        tell(probes, patched ? EVENT_SCOPE_PATCHED : EVENT_SCOPE_UNPATCHED, scope->id);
+    if (scope->told_patched == patched)
+        return;
+    tell(probes, patched ? EVENT_SCOPE_PATCHED : EVENT_SCOPE_UNPATCHED, scope->id);
     scope->told_patched = patched;
+    probes->patching.scope_total += patched ? 1 : SIZE_MAX;
 }
 
 struct plan_options scopes_plan_options(struct probe_set *probes, const struct target_file *file)

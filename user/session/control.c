@@ -97,6 +97,21 @@ static void add_chosen(struct control *control, const struct sampled_function *f
     control->select.chosen++;
 }
 
+/* What to add to a warning about cost. */
+static const char *patch_hint(const struct control *control, enum diagnostic code)
+{
+    const struct scope_counts *worst = NULL;
+
+    vec_each (scope, &control->counts.scopes)
+        if (!worst || scope->cost_ns > worst->cost_ns)
+            worst = scope;
+    return (code == DIAG_OVERHEAD_HIGH || code == DIAG_PROBED_IN_SLICES) && worst &&
+                   probes_would_patch(control->options.probes, worst->scope) &&
+                   !control->options.why_not_patch(control->options.context)
+               ? ". With --patch, a call costs a small part of this"
+               : "";
+}
+
 static void carry_out(struct control *control, const struct actions *actions)
 {
     struct probe_set *probes = control->options.probes;
@@ -126,7 +141,8 @@ static void carry_out(struct control *control, const struct actions *actions)
                                                                     action->overhead.target_ns}}});
             break;
         case ACTION_WARN:
-            event_queue_warn(queue, action->code, "%s", action->text);
+            event_queue_warn(queue, action->code, "%s%s", action->text,
+                             patch_hint(control, action->code));
             break;
         case ACTION_NOTICE:
             event_queue_notice(queue, "%s", action->text);
@@ -207,6 +223,21 @@ static void serve_remove(struct control *control, const char *name)
                        name);
 }
 
+static void serve_patch(struct control *control)
+{
+    struct event_queue *queue = control->options.queue;
+    const char *obstacle = control->options.why_not_patch(control->options.context);
+
+    if (obstacle) {
+        event_queue_notice(queue, "nothing can be patched: %s", obstacle);
+        return;
+    }
+    size_t functions = probes_begin_patching(control->options.probes);
+    attach_added(control);
+    event_queue_notice(queue, "patching is on: %zu of %zu functions are patched",
+                       probes_status(control->options.probes).patched_scopes, functions);
+}
+
 static void end_drill(struct control *control)
 {
     AUTO_FREE char *name = control->drill.name;
@@ -277,6 +308,8 @@ static void serve_requests(struct control *control)
             begin_drill(control, request);
         else if (request->kind == REQUEST_ESTIMATE)
             begin_trial(control, request->text);
+        else if (request->kind == REQUEST_PATCH)
+            serve_patch(control);
         else
             control->options.load_names = true;
     }

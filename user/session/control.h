@@ -12,6 +12,7 @@ enum request_kind {
     REQUEST_DRILL,
     REQUEST_ESTIMATE,
     REQUEST_NAMES,
+    REQUEST_PATCH,
 };
 
 struct control_request {
@@ -30,6 +31,8 @@ struct control_options {
     bool load_names;
     /* If not NULL, functions are chosen from what this gives. */
     void (*hot_functions)(void *context, struct hot_functions *hot);
+    /* NULL, or why nothing can be patched. It may take a few milliseconds. */
+    const char *(*why_not_patch)(void *context);
     void *context;
 };
 

@@ -90,11 +90,16 @@ static int load(struct session *session, struct error *err)
     return 0;
 }
 
-static const char *why_not_patch(const struct session *session)
+static const char *why_not_patch(void *context)
 {
-    return startup_why_not_patch(session->options)
-               ?: session->drains ? NULL
-                                  : "this kernel needs kprobes to drain a thread that exits";
+    const struct session *session = context;
+    const struct session_options *options = session->options;
+    bool prepared = options->patch || options->may_patch;
+
+    return startup_why_not_patch(options)
+               ?: session->drains || !prepared
+                  ? NULL
+                  : "this kernel needs kprobes to drain a thread that exits";
 }
 
 static int open_parts(struct session *session, struct event_sink sink, struct error *err)
@@ -257,6 +262,7 @@ static int arm(struct session *session, struct error *err)
                                                 .max_overhead = options->max_overhead,
                                                 .load_names = pick,
                                                 .hot_functions = pick ? sample_hot_functions : NULL,
+                                                .why_not_patch = why_not_patch,
                                                 .context = session},
                       &session->control, err);
     if (!result && session->held) {
@@ -330,14 +336,16 @@ struct session_status session_status(struct session *session)
 {
     struct probe_status probes = probes_status(session->probes);
 
-    return (struct session_status){.scopes = probes.scopes,
-                                   .sites = probes.sites,
-                                   .processes = target_process_count(session->target),
-                                   .stacks = session->stack_mode == STACKS_WHOLE,
-                                   .batched = session->batch && probes.has_markers,
-                                   .detach_ns =
-                                       session->control ? probes.detach_ns : session->detach_ns,
-                                   .command_pid = session->command_pid};
+    return (struct session_status){
+        .scopes = probes.scopes,
+        .sites = probes.sites,
+        .processes = target_process_count(session->target),
+        .stacks = session->stack_mode == STACKS_WHOLE,
+        .patching = probes.patching,
+        .can_patch = session->options->may_patch && session->drains && ARCH_HOST == ARCH_X86_64,
+        .batched = session->batch && probes.has_markers,
+        .detach_ns = session->control ? probes.detach_ns : session->detach_ns,
+        .command_pid = session->command_pid};
 }
 
 static void submit(struct session *session, enum request_kind kind, const char *text)
@@ -368,6 +376,12 @@ void session_drill(struct session *session, const char *name, const char *const 
         if (sampled[i][0] != '[')
             vec_push(&request.sampled, mem_strdup(sampled[i]));
     control_submit(session->control, request);
+}
+
+void session_patch(struct session *session)
+{
+    if (session->options->may_patch)
+        submit(session, REQUEST_PATCH, NULL);
 }
 
 void session_estimate(struct session *session, const char *pattern)

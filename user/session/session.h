@@ -82,9 +82,10 @@ void session_stop(struct session *session);
 struct session_status {
     size_t scopes, sites, processes;
     bool stacks;
-    bool batched;       /* markers */
-    uint64_t detach_ns; /* about how long session_free() will take */
-    pid_t command_pid;  /* the caller reaps it */
+    bool patching, can_patch; /* it is on; session_patch() is worth offering */
+    bool batched;             /* markers */
+    uint64_t detach_ns;       /* about how long session_free() will take */
+    pid_t command_pid;        /* the caller reaps it */
 };
 
 struct session_status session_status(struct session *session);
@@ -98,6 +99,8 @@ void session_remove(struct session *session, const char *name);
 /* Probes what the named function calls: directly, through pointers, and by its samples. */
 void session_drill(struct session *session, const char *name, const char *const *sampled,
                    size_t sampled_count);
+/* Turns patching on, for the functions that are probed and those to come. */
+void session_patch(struct session *session);
 
 /* Starts to count, for a moment, the calls of what `-f pattern` would probe. It has no notice. */
 void session_estimate(struct session *session, const char *pattern);

@@ -1,5 +1,6 @@
 #include "stacks/module.h"
 
+#include "patch/leftovers.h"
 #include "symbolize/native.h"
 #include "unwind/rules.h"
 
@@ -18,6 +19,7 @@ struct module {
     struct mapping identity;
     bool tried;
     struct binary *binary;
+    struct area *area; /* instead, if it holds trampolines */
     struct unwind_rules *rules;
     struct native_names *names;
     struct map places;
@@ -36,6 +38,10 @@ struct module *module_new(const struct mapping *mapping)
 /* Takes over `fd`. */
 static int load(struct module *module, int fd, const char *root, struct error *err)
 {
+    if (leftovers_is_area(&module->identity)) {
+        module->area = area_open(fd);
+        return 0;
+    }
     int result = binary_open(fd, module->identity.path, root, &module->binary, err);
 
     if (result)
@@ -64,6 +70,7 @@ static void unload(struct module *module)
     native_names_free(module->names);
     unwind_rules_free(module->rules);
     binary_free(module->binary);
+    area_free(module->area);
     *module = (struct module){.identity = module->identity};
 }
 
@@ -86,6 +93,8 @@ void module_refresh(struct module *module)
     const struct stat *then = module->binary ? binary_status(module->binary) : NULL;
     struct stat now;
 
+    if (module->area)
+        return;
     if (!then || fstat(binary_fd(module->binary), &now) || now.st_size != then->st_size ||
         memcmp(&now.st_mtim, &then->st_mtim, sizeof now.st_mtim) != 0)
         unload(module);
@@ -132,6 +141,13 @@ int module_open(struct module *module, const struct mapping *mapping,
 
 void module_locate(struct module *module, uint64_t file_offset, struct unwind_code *code)
 {
+    struct area_frame frame;
+
+    if (module->area && area_unwind(area_fd(module->area), file_offset, &frame)) {
+        code->is_detour = true;
+        code->pushed_bytes = frame.sp_offset;
+        code->resume = frame.address;
+    }
     if (module->binary && binary_vaddr_of(module->binary, file_offset, &code->vaddr))
         code->rules = module->rules;
 }

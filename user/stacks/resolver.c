@@ -16,6 +16,7 @@
 
 enum {
     X86_ORIGINAL_RAX = 15,
+    X86_IP = 16,
     X86_CALL_URETPROBE = 335,
     X86_CALL_UPROBE = 336,
     ARM64_ORIGINAL_X0 = 34,
@@ -74,6 +75,7 @@ static bool find_code(void *context, uint64_t address, struct unwind_code *code)
         outbox_warn(job->resolver->ids.outbox, DIAG_FILE_UNREADABLE,
                     "stacks have no names in one file: %s", err.text);
     module_locate(region->module, address - region->start + region->file_offset, code);
+    job->in_probe |= code->is_detour && address == job->capture->registers[X86_IP];
     return true;
 }
 

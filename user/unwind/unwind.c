@@ -170,6 +170,18 @@ static bool step(struct walk *walk, const struct unwind_rule *rule)
     }
 }
 
+static bool leave_detour(struct walk *walk, const struct unwind_code *code)
+{
+    uint64_t *sp = &walk->registers.values[walk->sp];
+
+    walk->returned_to = false;
+    walk->registers.pc = code->resume;
+    if (!code->resume && !unwind_read(&walk->input->stack, *sp, &walk->registers.pc))
+        return false;
+    *sp += code->resume ? code->pushed_bytes : sizeof *sp;
+    return true;
+}
+
 size_t unwind(const struct unwind_input *input, struct unwind_frame *frames, size_t most,
               bool *complete)
 {
@@ -178,7 +190,7 @@ size_t unwind(const struct unwind_input *input, struct unwind_frame *frames, siz
                         .registers = input->registers,
                         .sp = x86 ? DWARF_X86_SP : DWARF_ARM64_SP,
                         .fp = x86 ? DWARF_X86_FP : DWARF_ARM64_FP};
-    size_t count = 0;
+    size_t count = 0, detours = 0;
 
     *complete = false;
     while (count < most) {
@@ -193,6 +205,11 @@ size_t unwind(const struct unwind_input *input, struct unwind_frame *frames, siz
         /* The innermost address is certain. Any other that holds no code comes from a bad step. */
         if (!input->find(input->context, frame.address, &frame.code) && count)
             break;
+        if (frame.code.is_detour) {
+            if (detours++ == most + 2 || !leave_detour(&walk, &frame.code))
+                break;
+            continue;
+        }
         const struct unwind_rule *rule =
             frame.code.rules
                 ? unwind_rules_find(frame.code.rules, frame.code.vaddr, walk.returned_to)

@@ -28,7 +28,12 @@ struct unwind_memory {
 struct unwind_code {
     struct unwind_rules *rules; /* NULL for code that has no file */
     uint64_t vaddr;             /* in that file */
-    void *owner;                /* the finder's own */
+    /* A detour is code that a tracer has added. The thread is unwound from where it would be
+     * without it: at `resume`, or if that is 0 at the address on top of the stack. */
+    bool is_detour;
+    uint32_t pushed_bytes;
+    uint64_t resume;
+    void *owner; /* the finder's own */
 };
 
 struct unwind_frame {
