@@ -23,11 +23,10 @@ static void read_symbols(Elf *elf, uint32_t type, struct patch_facts *facts)
 
         if (!name)
             continue;
-        if (!strcmp(name, "pthread_setcanceltype"))
-            facts->process_hazard = "may cancel a thread at any instruction";
-        else if (symbol.st_shndx != SHN_UNDEF &&
-                 (!strcmp(name, "JVM_FindSignal") || !strcmp(name, "coreclr_initialize") ||
-                  !strcmp(name, "mono_jit_init")))
+        facts->cancels_anywhere |= !strcmp(name, "pthread_setcanceltype");
+        if (symbol.st_shndx != SHN_UNDEF &&
+            (!strcmp(name, "JVM_FindSignal") || !strcmp(name, "coreclr_initialize") ||
+             !strcmp(name, "mono_jit_init")))
             facts->process_hazard = own_addresses;
         facts->cancels_threads |= !strcmp(name, "pthread_cancel");
         facts->switches_stacks |= !strcmp(name, "swapcontext") || !strcmp(name, "jump_fcontext");
@@ -97,6 +96,10 @@ struct patch_facts patch_facts_read(const struct binary *binary)
         if (!facts.needed.count)
             read_symbols(binary->elf, SHT_SYMTAB, &facts);
     }
+    /* Cancelling unwinds as far as it can. Only cleanups that the unwinder runs are then missed. */
+    facts.has_cleanups = file_section(binary->elf, ".gcc_except_table", NULL);
+    if (facts.cancels_anywhere && facts.has_cleanups)
+        facts.process_hazard = "may cancel a thread at any instruction, and has destructors to run";
     if (file_section(binary->elf, ".gopclntab", NULL) ||
         file_section(binary->elf, ".go.buildinfo", NULL))
         facts.process_hazard = "is written in Go, whose runtime looks at where its threads are";

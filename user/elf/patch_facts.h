@@ -8,7 +8,8 @@ struct patch_facts {
     const char *process_hazard; /* why nothing in its process may be patched, or NULL */
     const char *own_hazard;     /* why this file may not be, or NULL */
     bool is_libc;
-    bool cancels_threads, switches_stacks;
+    bool cancels_threads, cancels_anywhere, switches_stacks;
+    bool has_cleanups; /* destructors and the like, which unwinding runs */
     bool stays_loaded; /* dlclose() leaves it mapped */
     const char *soname;
     VEC(const char *) needed;

@@ -114,7 +114,8 @@ const char *suitability_of_file(const struct loaded_files *files, const struct p
         return "it was loaded by dlopen or LD_PRELOAD, and may be unloaded at any time";
     /* glibc does so at any instruction around a system call. */
     vec_each (file, files)
-        if (facts->is_libc && file->facts->cancels_threads)
+        if ((facts->is_libc && file->facts->cancels_threads) ||
+            (facts->has_cleanups && file->facts->cancels_anywhere))
             return "the program cancels threads while they are in it";
     return facts->own_hazard;
 }

@@ -188,20 +188,22 @@ static void edit_all(struct pass *pass)
     }
 }
 
-static void try_later(struct pass *pass)
-{
-    struct file_patches *patches = pass->patches;
-
-    patches->wait_ns = min_u64(max_u64(2 * patches->wait_ns, FIRST_RETRY_NS), LAST_RETRY_NS);
-    patches->retry_ns = probes_now_ns(pass->probes) + patches->wait_ns;
-}
-
 static void note_process(struct pass *pass, const char *reason)
 {
     AUTO_FREE char *subject = mem_printf("process %d cannot be patched: it ", pass->process->pid);
 
     if (proc_is_alive(pass->process->pid))
         fitness_note(pass->probes, subject, reason);
+}
+
+static void try_later(struct pass *pass, const char *reason)
+{
+    struct file_patches *patches = pass->patches;
+
+    patches->wait_ns = min_u64(max_u64(2 * patches->wait_ns, FIRST_RETRY_NS), LAST_RETRY_NS);
+    patches->retry_ns = probes_now_ns(pass->probes) + patches->wait_ns;
+    if (patches->wait_ns == LAST_RETRY_NS)
+        note_process(pass, reason);
 }
 
 static bool has_functions(const struct probed_file *file)
@@ -212,6 +214,23 @@ static bool has_functions(const struct probed_file *file)
     return false;
 }
 
+static void note_functions(struct pass *pass)
+{
+    vec_each (each, &pass->file->sites) {
+        const struct site *site = *each;
+
+        if (site->active && site->scope && site->scope->vaddr && !site->plan.patch.form) {
+            AUTO_FREE char *subject = mem_printf(
+                "%s, and perhaps others, cannot be wholly patched: ", site->scope->info->name);
+
+            fitness_note(pass->probes, subject,
+                         "a value is read from memory, another tracer is there, or as 'scopetop "
+                         "list' says");
+            return;
+        }
+    }
+}
+
 static bool is_fit(struct pass *pass)
 {
     if (!pass->probes->patching.on || !(pass->file->patchable || has_functions(pass->file)))
@@ -219,14 +238,16 @@ static bool is_fit(struct pass *pass)
     struct fitness fitness = fitness_judge(pass->probes, pass->process, pass->file->file);
     AUTO_FREE char *subject = mem_printf("%s cannot be patched: ", binary_path(pass->file->binary));
 
-    if (fitness.of_process)
+    if (fitness.of_process) {
         note_process(pass, fitness.of_process);
-    else if (fitness.of_file)
+    } else if (fitness.of_file) {
         fitness_note(pass->probes, subject, fitness.of_file);
-    else if (fitness.unsettled && !areas_find(pass->probes, pass->process, pass->file->file))
-        try_later(pass);
-    else
+    } else if (fitness.unsettled && !areas_find(pass->probes, pass->process, pass->file->file)) {
+        try_later(pass, "has not loaded every library that it needs");
+    } else {
+        note_functions(pass);
         return pass->file->patchable;
+    }
     return false;
 }
 
@@ -239,9 +260,7 @@ static struct known_area *need_area(struct pass *pass)
         return known;
     int result = areas_install(pass->probes, pass->process, pass->file->file, &reason);
     if (result == -EAGAIN) {
-        try_later(pass);
-        if (pass->patches->wait_ns == LAST_RETRY_NS)
-            note_process(pass, "has had no thread so far that could be stopped unnoticed");
+        try_later(pass, "has had no thread so far that could be stopped unnoticed");
     } else if (result) {
         pass->patches->refused = true;
         note_process(pass, reason);

@@ -145,7 +145,8 @@ void sites_refresh(struct probe_set *probes, struct traced_scope *scope)
 
 bool sites_is_patchable(const struct plan_site *plan)
 {
-    return plan->patch.form && !plan->flags && trampoline_takes(&plan->spec);
+    return plan->patch.form && !(plan->flags & (PLAN_GUARDED | PLAN_RETURN_PROBE)) &&
+           trampoline_takes(&plan->spec);
 }
 
 struct site *sites_add(struct probe_set *probes, struct target_file *file,

@@ -8,6 +8,8 @@
 #define MARKERS_ID 0
 #define MOST_AHEAD (1U << 20) /* between two ticks; only a damaged stream has more */
 
+static const char unnamed[] = "";
+
 struct probe_gaps {
     uint32_t paused, detached; /* how many of its scopes are */
     uint64_t until_ns;         /* `unprobed_ns` is counted up to here */
@@ -76,8 +78,11 @@ static struct probe_gaps *gaps_of(const struct coverage *coverage, const char *n
 void coverage_describe(struct coverage *coverage, uint32_t scope, const char *name,
                        const char *category)
 {
-    if (scope != coverage->scopes.count)
+    if (scope - coverage->scopes.count > MOST_AHEAD)
         return;
+    /* A report's filter leaves some out. */
+    while (coverage->scopes.count < scope)
+        vec_push(&coverage->scopes, (struct covered_scope){.name = unnamed, .gone = true});
     vec_push(&coverage->scopes, (struct covered_scope){.name = name, .category = category});
     count_way(coverage, vec_last(&coverage->scopes), 1);
 }
