@@ -14,6 +14,7 @@ deps_for_lint := lint bench
 deps_for_format := lint
 deps_for_fuzz := fuzz
 deps_for_bench := bench
+deps_for_test-patched := test
 deps_for_soak := test
 deps_for_soak-upheaval := test
 deps_for_screenshot := test

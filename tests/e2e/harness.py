@@ -191,6 +191,7 @@ class Lab:
         self.dir = Path(directory)
         self.cleanup = contextlib.ExitStack()
         self.binary = SCOPETOP
+        self.always = ("--patch",) if PATCH_ALL else ()  # options of each tracer
         self._serial = 0
 
     def _fresh(self, name):
@@ -251,8 +252,8 @@ class Lab:
         `without` forces fallbacks (SCOPETOP_WITHOUT); `prefix` is a wrapper such as setpriv.
         """
         log = self._fresh("stderr")
-        if PATCH_ALL and args[0] in ("stat", "record", "serve"):
-            args = (args[0], "--patch", *args[1:])
+        if args[0] in ("stat", "record", "serve"):
+            args = (args[0], *self.always, *args[1:])
         options["env"] = _environment(without, options.get("env"))
         with open(log, "w") as stderr:
             tracer = self.spawn(*prefix, self.binary, *args, kind=Tracer, stderr=stderr, **options)

@@ -1,6 +1,7 @@
 """What /proc shows of a process, without asking scopetop."""
 
 import functools
+import zlib
 import signal
 from pathlib import Path
 
@@ -56,6 +57,16 @@ def patched(pid, binary):
                         and not _in_spare_bytes_of_a_nop(memory, original, i)
                     )
     return offsets
+
+
+def code_checksum(pid, binary):
+    """Changes when patched() does, and is quick for a large program."""
+    lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    span = next(line.split()[0] for line in lines if line.endswith(str(binary)) and " r-xp " in line)
+    start, end = (int(address, 16) for address in span.split("-"))
+    with open(f"/proc/{pid}/mem", "rb") as mem:
+        mem.seek(start)
+        return zlib.crc32(mem.read(end - start))
 
 
 def function_range(binary, name):

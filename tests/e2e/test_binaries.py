@@ -4,7 +4,7 @@ import platform
 
 import binaries
 import pytest
-from harness import check
+from harness import PATCH_ALL, check
 
 
 def functions(*patterns):
@@ -107,7 +107,8 @@ def test_folded_functions_are_one_row_that_says_so(lab, linker):
     report = lab.stat("-f", "ping", "-f", "save_user", "--", binary)
     assert report.calls() == {"ping": 103}
     assert "shares its code with save_user" in report.scope("ping")["note"]
-    assert list(report.scope("ping")["slowest"][0]["args"]) == ["peer", "retval"]
+    offered = [] if PATCH_ALL else ["peer", "retval"]
+    assert list(report.scope("ping")["slowest"][0]["args"]) == offered
 
 
 def test_cxx_names(lab):

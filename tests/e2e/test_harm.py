@@ -8,7 +8,7 @@ from collections import Counter
 from itertools import product
 
 import pytest
-from harness import BUILD, check, wait_until
+from harness import BUILD, PATCH_ALL, check, wait_until
 from procfs import patched
 
 X86 = platform.machine() == "x86_64"
@@ -124,6 +124,7 @@ def assert_exact(lab, case):
             assert entered(counts) == calls
         else:
             assert counts == +Counter(calls=calls, unwound=unwound), name
+    return report
 
 
 @pytest.mark.parametrize("build", BUILDS, ids=ids)
@@ -163,6 +164,7 @@ def stepped_exits(case):
 
 
 @pytest.mark.skipif(not X86, reason="the kernel emulates this machine's return, so no exit moves")
+@pytest.mark.skipif(PATCH_ALL, reason="a patched exit is cheap, so it does not move")
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_upper_tier(lab, program):
     case = PROGRAMS[program](lab)

@@ -1,0 +1,238 @@
+"""--patch: exact counts, and code that is left as it was found."""
+
+import json
+import platform
+import signal
+from pathlib import Path
+
+import pytest
+import sampled
+import test_harm
+from harness import wait_until
+from procfs import patched
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 is patched")
+
+BOTH = ("-f", "outer", "-f", "inner")
+MEMFD_CREATE, REBOOT = 319, 169
+
+
+@pytest.fixture
+def binary(lab):
+    return lab.build("patched.c")
+
+
+@pytest.fixture
+def target(lab, binary):
+    return lab.start(binary)
+
+
+def trace(lab, target, *args, **options):
+    return lab.trace("--patch", "-p", target.pid, *(args or BOTH), **options)
+
+
+def ways(report):
+    return {row["probe"] for row in report["scopes"]}
+
+
+def rounds(count):
+    return {"outer": count, "inner": 2 * count}
+
+
+def areas(pid):
+    """The addresses of the gates."""
+    lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    return [int(x.split("-")[0], 16) + 8 for x in lines if "scopetop-patches" in x and "rw-p" in x]
+
+
+def peek(pid, address, size=1):
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        memory.seek(address)
+        return memory.read(size)
+
+
+def has_jumps(pid, binary):
+    """A uprobe changes single bytes."""
+    offsets = patched(pid, binary)
+    return any(offset + 1 in offsets for offset in offsets)
+
+
+def kill(tracer):
+    tracer.kill()
+    tracer.wait()
+
+
+@pytest.mark.parametrize("without", ["", "uprobe_multi"])
+def test_threads_children_and_signals(lab, binary, target, without):
+    tracer = trace(lab, target, *BOTH, "--buffer", "64M", without=without)
+    assert has_jumps(target.pid, binary)
+    target.cue("calls 10000")
+    target.cue("threads 5")
+    target.cue("forks 100")
+    interrupted = int(target.cue("signals 20"))
+    child = int(target.cue("linger"))
+    assert has_jumps(child, binary)
+    report = tracer.stop()
+    assert report.calls() == rounds(10000 + 4500 + 2000 + interrupted)
+    assert ways(report) == {"patch"} and not report.codes()
+    assert not patched(target.pid, binary) and not patched(child, binary)
+    target.cue("calls 10")
+    target.finish()
+
+
+def test_a_command_across_an_exec(lab, binary):
+    tracer = lab.trace("--patch", *BOTH, "--", binary)
+    tracer.until_ready()
+    tracer.cue("exec 1000")
+    tracer.cue("calls 500")
+    pid = int(tracer.messages().split("(")[1].split(")")[0])
+    wait_until(lambda: has_jumps(pid, binary), "the new program to be patched")
+    tracer.cue("calls 500")
+    report = tracer.result()
+    assert report.calls() == rounds(2000) and ways(report) == {"patch"} and not report.codes()
+
+
+def test_a_child_that_is_left_out_is_restored(lab, binary, target):
+    tracer = trace(lab, target, *BOTH, "--no-children")
+    target.cue("forks 100")
+    child = int(target.cue("linger"))
+    wait_until(lambda: not patched(child, binary), "the child's patches to go")
+    assert has_jumps(target.pid, binary)
+    assert tracer.stop().calls() == rounds(1000)
+
+
+def test_values_and_a_recording(lab, target):
+    selectors = ("-f", "outer", "--by", "retval", "-f", "inner", "--by", "str(name)")
+    tracer = lab.scopetop("record", "--patch", "-p", target.pid, *selectors, "-o", "run.rec")
+    target.cue("calls 300")
+    recorded = tracer.stop()
+    scopes = json.loads(lab.run("report", "run.rec", "--format", "json").stdout)["scopes"]
+    rows = {row["group"]: (row["calls"], row["probe"]) for row in scopes if row["calls"]}
+    from_registers = {str(435 + 9 * i): (100, "patch") for i in range(3)}
+    assert rows == {**from_registers, "even": (300, "uprobe"), "odd": (300, "uprobe")}, recorded.stderr
+    one = json.loads(lab.run("report", "run.rec", "--scope", "outer", "--format", "json").stdout)
+    assert ways(one) == {"patch"}
+
+
+def test_stacks_pass_through_trampolines(lab, target):
+    tracer = trace(lab, target, *BOTH, "--sample", 997)
+    target.cue("spin 300")
+    stacks = sampled.running(tracer.stop())
+    in_probes = sampled.select(stacks, "[probes]")
+    assert sampled.share(stacks, "[probes]") > 0.3
+    assert sampled.share(in_probes, "main", "spin", "outer", complete=True) > 0.95
+    assert not sampled.select(stacks, "[jit]")
+
+
+def test_the_cap_slices_patches(lab, binary, target):
+    tracer = trace(lab, target, *BOTH, "--max-overhead", "5%")
+    wait_until(lambda: target.cue("spin 50") or "slices" in tracer.messages(), "slices")
+    target.cue("spin 300")
+    report = tracer.stop()
+    assert 0 < report.scope("inner")["coverage"] < 1 and ways(report) == {"patch"}
+    assert not patched(target.pid, binary)
+
+
+@pytest.mark.parametrize("cleaner", ["unpatch", "uprobes", "patches"])
+def test_after_a_kill(lab, binary, target, cleaner):
+    tracer = trace(lab, target)
+    child = int(target.cue("linger"))
+    (gate,) = areas(target.pid)
+    assert peek(target.pid, gate) == peek(child, gate) == b"\1"
+    kill(tracer)
+    wait_until(lambda: peek(target.pid, gate) == peek(child, gate) == b"\0", "the gate to close")
+    assert has_jumps(target.pid, binary)
+    target.cue("calls 1000")
+
+    if cleaner == "unpatch":
+        done = lab.run("unpatch", "-p", f"{target.pid},{child}")
+        assert done.returncode == 0 and done.stderr.count("removed") == 2, done.stderr
+        assert "no patches were left" in lab.run("unpatch", "-p", target.pid).stderr
+    else:
+        tracer = lab.trace("-p", target.pid, *BOTH, *["--patch"] * (cleaner == "patches"))
+        target.cue("calls 1000")
+        report = tracer.stop()
+        assert report.calls() == rounds(1000) and report.codes() == {"patches-left-over"}
+    assert not patched(target.pid, binary) and not patched(child, binary)
+    assert areas(target.pid) == [gate]
+
+
+def test_two_tracers_share_patches(lab, binary, target):
+    first, second = trace(lab, target), trace(lab, target)
+    other = trace(lab, target, "-f", "outer", "--by", "arg1", "-f", "spin")
+    assert "a running scopetop" in lab.run("unpatch", "-p", target.pid).stderr
+    target.cue("calls 1000")
+    assert other.stop().skipped() == {"outer": "code-differs"}
+    assert first.stop().calls() == rounds(1000)
+    target.cue("calls 1000")
+    report = second.stop()
+    assert report.calls() == rounds(2000) and ways(report) == {"patch"}
+    assert not patched(target.pid, binary)
+
+
+def test_another_tracers_uprobes_keep_their_hits(lab, binary, target):
+    first, second = lab.trace("-p", target.pid, *BOTH), trace(lab, target)
+    target.cue("calls 1000")
+    assert second.stop().calls() == first.stop().calls() == rounds(1000)
+    assert not patched(target.pid, binary)
+
+
+def test_patching_and_killing_while_it_runs(lab, binary, target):
+    target.cue("storm")
+    for how in (signal.SIGKILL, signal.SIGINT) * 2:
+        tracer = trace(lab, target)
+        wait_until(lambda: has_jumps(target.pid, binary), "the patches")
+        tracer.send_signal(how)
+        tracer.wait()
+    assert int(target.cue("calm"))
+    assert not patched(target.pid, binary)
+
+
+def test_a_wait_is_not_cut_short(lab, target):
+    target.cue("epoll")
+    tracer = trace(lab, target)
+    target.cue()
+    target.cue("calls 10")
+    assert tracer.stop().calls() == rounds(10)
+
+
+@pytest.mark.parametrize(
+    "step, args, without, reason",
+    [
+        (f"forbid {MEMFD_CREATE}", (), "", "seccomp"),
+        ("no_cycles", (), "", "cycle counter"),
+        ("calls 1", (), "code_writes", "/proc/PID/mem"),
+        ("calls 1", ("-e", "cs"), "", "counters"),
+        (f"forbid {REBOOT}", (), "", None),
+    ],
+)
+def test_what_cannot_be_patched_gets_one_note(lab, binary, target, step, args, without, reason):
+    target.cue(step)
+    tracer = trace(lab, target, *BOTH, *args, without=without)
+    target.cue("calls 1000")
+    report = tracer.stop()
+    notes = [entry["text"] for entry in report["diagnostics"] if entry["code"] == "not-patched"]
+    assert report.calls() == rounds(1000) and ways(report) == {"uprobe" if reason else "patch"}
+    assert [reason in note for note in notes] == ([True] if reason else [])
+    assert not patched(target.pid, binary)
+
+
+def test_go_keeps_its_uprobes(lab):
+    lab.always = ("--patch",)
+    run = test_harm.Run(lab, test_harm.goroutines(lab))
+    run.round()
+    report = run.stop()
+    assert report.counts("main.acrossRecover") == {"calls": 20} and ways(report) == {"uprobe"}
+    assert report.stderr.count("written in Go") == 1
+
+
+@pytest.mark.parametrize("program", ["tricks", "exceptions"])
+def test_exceptions_longjmp_and_fibers(lab, program):
+    lab.always = ("--patch",)
+    assert "patch" in ways(test_harm.assert_exact(lab, test_harm.PROGRAMS[program](lab)))
+
+
+def test_costly_uprobes_suggest_it(lab, target):
+    tracer = lab.trace("-p", target.pid, *BOTH)
+    wait_until(lambda: target.cue("calls 2000") or "overhead" in tracer.messages(), "the warning")
+    assert "With --patch" in tracer.stop().stderr
