@@ -196,6 +196,11 @@ static void decode_hit(struct decoder *decoder, struct decode_thread *thread,
                           .probe.counters = counters_size ? (const void *)(hit + 1) : NULL};
 
     decoder->totals.received++;
+    if (event.cost != COST_SHARED) {
+        if (event.time_ns > thread->last_trap_ns + COST_COLD_AFTER_NS)
+            event.cost = (uint8_t)cost_when_cold(event.cost);
+        thread->last_trap_ns = event.time_ns;
+    }
     if (hit->head.type == RECORD_MARKER) {
         decode_trapped_marker(decoder, thread, &event, hit, words, word_count);
         return;

@@ -15,7 +15,7 @@ struct batch_part {
 
 struct decode_thread {
     uint32_t tid, pid;
-    uint64_t last_ns;
+    uint64_t last_ns, last_trap_ns;
     uint64_t signal_stack, signal_stack_size;
     VEC(struct batch_part) parts;
     uint64_t part_events;

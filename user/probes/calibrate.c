@@ -3,6 +3,7 @@
 #include "probes/probes_private.h"
 
 #include "base/clock.h"
+#include "base/macros.h"
 #include "base/thread.h"
 #include "bpf/markers.h"
 #include "linux/bpf/links.h"
@@ -13,6 +14,9 @@
 
 #define ROUNDS 8
 #define HITS_PER_ROUND 12 /* all of them fit into the smallest ring */
+#define COLD_PAUSE_NS 1500000
+/* More than this was an interruption. */
+#define MOST_COLD_NS 100000
 /* The most that has been measured, in a virtual machine. */
 #define ASSUMED_EMULATED_NS 2000
 #define ASSUMED_STEPPED_NS 12000
@@ -34,9 +38,9 @@ __asm__(".text\n"
 #endif
 );
 
-static void (*const subjects[COST_COUNT])(void) = {[COST_NOP] = calibration_long_nop,
-                                                   [COST_EMULATED] = calibration_emulated,
-                                                   [COST_STEPPED] = calibration_stepped};
+static void (*const subjects[])(void) = {[COST_NOP] = calibration_long_nop,
+                                         [COST_EMULATED] = calibration_emulated,
+                                         [COST_STEPPED] = calibration_stepped};
 
 /* The fastest round is the one that nothing disturbed. */
 static uint32_t time_calls(void (*call)(void), int calls_per_round)
@@ -52,6 +56,25 @@ static uint32_t time_calls(void (*call)(void), int calls_per_round)
         best_ns = took_ns < best_ns ? took_ns : best_ns;
     }
     return (uint32_t)(best_ns / (uint64_t)calls_per_round);
+}
+
+/* The middle one of three single calls, each after a pause. */
+static uint32_t time_cold_call(void (*call)(void))
+{
+    uint64_t sum_ns = 0, least_ns = UINT64_MAX, most_ns = 0;
+
+    for (int round = 0; round < 3; round++) {
+        nanosleep(&(struct timespec){.tv_nsec = COLD_PAUSE_NS}, NULL);
+        clock_now_ns(); /* the clock's own code is cold too */
+        uint64_t start_ns = clock_now_ns();
+
+        call();
+        uint64_t took_ns = clock_now_ns() - start_ns;
+        sum_ns += took_ns;
+        least_ns = min_u64(least_ns, took_ns);
+        most_ns = max_u64(most_ns, took_ns);
+    }
+    return (uint32_t)min_u64(sum_ns - least_ns - most_ns, MOST_COLD_NS);
 }
 
 /* The cycle counter is most of what a batched marker costs. */
@@ -88,12 +111,16 @@ static void *measure(void *argument)
     AUTO_CLOSE int file_fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
     int links[COST_COUNT];
 
-    for (enum cost cost = COST_NOP; cost < COST_COUNT; cost++) {
+    for (enum cost cost = COST_NOP; cost <= COST_STEPPED; cost++) {
         links[cost] = probe_self(probes, file_fd, cost);
-        if (links[cost] >= 0)
-            probes->hit_ns[cost] = time_calls(subjects[cost], HITS_PER_ROUND);
+        if (links[cost] < 0)
+            continue;
+        probes->hit_ns[cost] = time_calls(subjects[cost], HITS_PER_ROUND);
+        if (cost_when_cold(cost) != cost)
+            probes->hit_ns[cost_when_cold(cost)] =
+                (uint32_t)max_u64(time_cold_call(subjects[cost]), probes->hit_ns[cost]);
     }
-    for (enum cost cost = COST_NOP; cost < COST_COUNT; cost++)
+    for (enum cost cost = COST_NOP; cost <= COST_STEPPED; cost++)
         if (links[cost] >= 0)
             link_closer_add(probes->closer, links[cost]);
     return NULL;
@@ -112,8 +139,8 @@ void calibrate(struct probe_set *probes)
     if (!hit_ns[COST_EMULATED] || !hit_ns[COST_STEPPED] ||
         feature_forced_off(FEATURE_CALIBRATION)) {
         hit_ns[COST_NOP] = 0;
-        hit_ns[COST_EMULATED] = ASSUMED_EMULATED_NS;
-        hit_ns[COST_STEPPED] = ASSUMED_STEPPED_NS;
+        hit_ns[COST_EMULATED] = hit_ns[COST_COLD_EMULATED] = ASSUMED_EMULATED_NS;
+        hit_ns[COST_STEPPED] = hit_ns[COST_COLD_STEPPED] = ASSUMED_STEPPED_NS;
         event_queue_warn(
             probes->options.queue, DIAG_COST_ASSUMED,
             "scopetop could not probe itself to measure what a hit costs, so overhead "
@@ -132,9 +159,10 @@ void calibrate(struct probe_set *probes)
     /* The stamp is taken about halfway through the trap, and before any step. */
     struct event event = {.type = EVENT_COSTS};
     for (enum cost cost = 0; cost < COST_COUNT; cost++) {
-        uint32_t trap_ns = cost == COST_STEPPED && hit_ns[COST_EMULATED] < hit_ns[cost]
-                               ? hit_ns[COST_EMULATED]
-                               : hit_ns[cost];
+        enum cost trap = cost == COST_STEPPED        ? COST_EMULATED
+                         : cost == COST_COLD_STEPPED ? COST_COLD_EMULATED
+                                                     : cost;
+        uint32_t trap_ns = (uint32_t)min_u64(hit_ns[trap], hit_ns[cost]);
 
         event.costs.before_ns[cost] = trap_ns / 2;
         event.costs.after_ns[cost] = hit_ns[cost] - trap_ns / 2;

@@ -67,8 +67,20 @@ enum cost {
     COST_NOP,      /* a marker's 10-byte nop, which newer kernels turn into a call */
     COST_EMULATED, /* a trap on an instruction that the kernel emulates */
     COST_STEPPED,  /* a trap, then a single step */
+    /* Those two after a pause, in which the caches have forgotten the kernel's way. */
+    COST_COLD_EMULATED,
+    COST_COLD_STEPPED,
     COST_COUNT,
 };
+
+#define COST_COLD_AFTER_NS 250000
+
+static inline enum cost cost_when_cold(enum cost cost)
+{
+    return cost == COST_EMULATED  ? COST_COLD_EMULATED
+           : cost == COST_STEPPED ? COST_COLD_STEPPED
+                                  : cost;
+}
 
 enum scope_flag {
     SCOPE_HIDDEN = 1 << 0,       /* a SCOPETOP_BEGIN that was not selected; only its end needs it */
