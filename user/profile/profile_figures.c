@@ -142,8 +142,10 @@ bool measures_are_distorted(const struct measures *measures)
 
 bool row_distorts_duration(const struct row *row, uint64_t ns)
 {
-    /* A percentile may be 1% above the call that it stands for. */
-    return row->distorted_up_to_ns && ns - ns / 100 <= row->distorted_up_to_ns;
+    /* A percentile may be 1% above the call that it stands for. A few distorted calls, such as the
+     * first, whose probes were cold, hardly move its rank. */
+    return ns - ns / 100 <= row->distorted_up_to_ns &&
+           10 * row->distorted_calls > histogram_count_up_to(&row->durations, ns);
 }
 
 bool row_is_distorted(const struct row *row)

@@ -51,6 +51,7 @@ void sums_add(struct sums *sums, const struct sums *more)
     sums->untimed += more->untimed;
     sums->unmatched_ends += more->unmatched_ends;
     sums->sum_ns += more->sum_ns;
+    sums->distorted_calls += more->distorted_calls;
     sums->distorted_up_to_ns = max_u64(sums->distorted_up_to_ns, more->distorted_up_to_ns);
     add_measures(&sums->total, &more->total);
     add_measures(&sums->self, &more->self);
@@ -96,6 +97,7 @@ void sums_catch_up(struct sums *all, const struct sums *now, struct sums *fresh)
         fresh->total = measures_since(&now->total, &all->total);
         fresh->self = measures_since(&now->self, &all->self);
         fresh->durations = histogram_since(&now->durations, &all->durations);
+        fresh->distorted_calls = growth(now->distorted_calls, all->distorted_calls);
         /* It is not known for the interval alone. */
         fresh->distorted_up_to_ns = now->distorted_up_to_ns;
     }

@@ -14,8 +14,9 @@ struct measures {
 #define SUMS_MEMBERS                                                                               \
     uint64_t calls;                                                                                \
     struct measures total, self; /* inclusive sums count a recursive scope once */                 \
-    uint64_t sum_ns; /* of every call, recursive ones too: the mean is sum_ns / calls */           \
-    uint64_t distorted_up_to_ns; /* the longest call of which the probes were over a tenth */      \
+    uint64_t sum_ns;          /* of every call, recursive ones too: the mean is sum_ns / calls */  \
+    uint64_t distorted_calls; /* those of which the probes were over a tenth */                    \
+    uint64_t distorted_up_to_ns; /* the longest of them */                                         \
     struct histogram durations;                                                                    \
     uint64_t unwound, untimed, unmatched_ends
 
@@ -40,11 +41,12 @@ static inline bool probes_distort(uint64_t wall_ns, uint64_t probe_ns)
 /* The part of adding a call that looks at its duration alone. */
 static inline void sums_add_duration(struct sums *sums, uint64_t wall_ns, uint64_t probe_ns)
 {
-    uint64_t distorted_ns = wall_ns & (0 - (uint64_t)probes_distort(wall_ns, probe_ns));
+    uint64_t distorted = probes_distort(wall_ns, probe_ns);
 
     sums->calls++;
     sums->sum_ns += wall_ns;
-    sums->distorted_up_to_ns = max_u64(sums->distorted_up_to_ns, distorted_ns);
+    sums->distorted_calls += distorted;
+    sums->distorted_up_to_ns = max_u64(sums->distorted_up_to_ns, wall_ns & (0 - distorted));
     histogram_add(&sums->durations, wall_ns);
 }
 

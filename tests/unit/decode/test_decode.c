@@ -278,6 +278,22 @@ static void a_call_is_covered_once_its_caller_has_a_site(void **state)
     assert_int_equal(decode_totals(rig->decoder).received, 4);
 }
 
+static void a_trap_after_a_pause_is_cold(void **state)
+{
+    static const struct probe_spec spec = {0};
+    static const uint64_t times_ns[] = {1000000, 1000100, 1100000, 9000000, 9000100};
+    static const enum cost costs[] = {COST_COLD_STEPPED, COST_STEPPED, COST_STEPPED,
+                                      COST_COLD_STEPPED, COST_STEPPED};
+    struct rig *rig = *state;
+
+    rig->sites[1].spec = &spec;
+    rig->sites[1].cost = COST_STEPPED;
+    for (size_t i = 0; i < 5; i++) {
+        send_hit(rig, (struct hit_record){.site = 1}, times_ns[i]);
+        assert_int_equal(event_at(rig, i)->cost, costs[i]);
+    }
+}
+
 static void a_thread_that_could_not_report_is_accounted_for(void **state)
 {
     struct rig *rig = *state;
@@ -404,6 +420,7 @@ int main(void)
         RIGGED(time_never_goes_back_and_keeps_to_the_window),
         RIGGED(operands_are_cut_and_extended),
         RIGGED(a_call_is_covered_once_its_caller_has_a_site),
+        RIGGED(a_trap_after_a_pause_is_cold),
         RIGGED(a_thread_that_could_not_report_is_accounted_for),
         RIGGED(every_record_of_a_damaged_batch_is_delivered_or_lost),
         cmocka_unit_test(the_tick_clock_follows_ntp_but_not_a_suspend),

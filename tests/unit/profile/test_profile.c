@@ -55,6 +55,29 @@ static void probe_cost_counts_each_side_of_the_stamp(void **state)
     assert_false(row_is_distorted(scene_row(&s, "f")));
 }
 
+static void a_few_cold_calls_do_not_distort_the_median(void **state)
+{
+    (void)state;
+    SCENE(s);
+    uint32_t f = scene_scope(&s, SCOPE_FUNCTION, "f");
+    struct event costs = {.type = EVENT_COSTS};
+
+    costs.costs.after_ns[COST_EMULATED] = 10;
+    costs.costs.after_ns[COST_COLD_EMULATED] = 200;
+    scene_put(&s, costs);
+    for (uint64_t i = 1; i <= 120; i++) {
+        bool cold = i > 100;
+
+        s.next.cost = cold ? COST_COLD_EMULATED : COST_EMULATED;
+        scene_call(&s, i * 10000, i * 10000 + (cold ? 1200 : 1000), f, 900);
+        if (i == 102)
+            assert_false(row_is_distorted(scene_row(&s, "f")));
+    }
+    assert_false(measures_are_distorted(&scene_row(&s, "f")->total));
+    assert_true(row_distorts_duration(scene_row(&s, "f"), 1200));
+    assert_false(row_distorts_duration(scene_row(&s, "f"), 2000));
+}
+
 static void counted_call(struct scene *s, uint32_t scope, const struct counter_reading *after)
 {
     static const struct counter_reading zero[EVENT_MAX_COUNTERS];
@@ -273,6 +296,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(waiting_is_taken_out_of_cpu_time_and_never_exceeds_it),
         cmocka_unit_test(probe_cost_counts_each_side_of_the_stamp),
+        cmocka_unit_test(a_few_cold_calls_do_not_distort_the_median),
         cmocka_unit_test(counters_are_exact_scaled_or_unknown),
         cmocka_unit_test(streams_merge_by_name),
         cmocka_unit_test(the_slowest_keep_their_own_arguments),
