@@ -103,7 +103,7 @@ def test_probe_cost_is_estimated(lab, markers):
     assert 0 < level["probe_cost_ns"] < level["total_ns"] / 100
 
 
-def test_max_overhead_detaches_only_the_costly_probe(lab):
+def test_max_overhead_slices_only_the_costly_probe(lab):
     hot = Hot(lab)
     selectors = ("-f", "hot", "-f", "cold")
     tracer = lab.trace("-p", hot.pid, *selectors, "--max-overhead", "5%", "--buffer", "128M")
