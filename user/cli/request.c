@@ -79,7 +79,8 @@ const struct option_spec measure_options[] = {
      "the hot functions inside each scope.",
      FIELD(option_rate, sample_hz)},
     {"max-overhead", 0, "PERCENT",
-     "Detach the costliest probes once they take more than that of the target's time, as in 5%.",
+     "Keep the probes under that share of the target's time, as in 5%. What costs more is probed "
+     "in slices of time, and shows its coverage.",
      FIELD(option_percent, session.max_overhead)},
     {"patch", 0, NULL,
      "Time functions through jumps written into the target's code, where that is safe: tens of "
