@@ -372,7 +372,8 @@ static void play_varied(struct rig *rig, uint64_t seed, bool forgetful)
                  place = op <= SCOPETOP_OP_BLOCK_END_ ? places[draw(&seed, 4)] : 0;
 
         ns += draw(&seed, 60) ? draw(&seed, 100) - 5 : 5000000;
-        append(rig, ns, id, op, place, values, draw(&seed, 2) ? 0 : 2 + draw(&seed, 2));
+        append(rig, ns, id, op, place, values,
+               draw(&seed, 2) ? 0 : 2 + (values[0] != SCOPETOP_STRING_ || values[1] > 0xff));
         if (forgetful) {
             struct decode_room *room = rig->decoder->rooms;
 
