@@ -176,3 +176,11 @@ def test_every_form_of_operand(lab):
     assert [row["group"] for row in rows] == [row["name"].split("=")[1] for row in rows]
     assert report.skipped() == dict.fromkeys(("form:unreadable", "form:dropped"), "unreadable-argument")
     assert lab.stat("-u", "form:unreadable", "--", binary).calls() == {"form:unreadable": 1}
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 has the long nop")
+@pytest.mark.parametrize("left", [1, 9, 10])
+def test_a_long_nop_at_the_end_of_a_page(lab, left):
+    binary = lab.build("semaphore.c", f'-DBYTES_LEFT="{left}"')
+    report = lab.stat("-u", "app:tick", "--", binary, cues=[""] * 3)
+    assert [row["count"] for row in report["instants"]] == [3]

@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#define X86_PAGE_BYTES 4096
+
 static const char nop10[] = "\x66\x2e\x0f\x1f\x84\0\0\0\0\0";
 
 static bool has_code(const struct binary *binary, uint64_t vaddr, const char *code, size_t size)
@@ -61,6 +63,7 @@ const struct usdt_notes *binary_usdt_notes(struct binary *binary)
 bool binary_has_long_nop(const struct binary *binary, const struct usdt_note *note)
 {
     return binary->arch == ARCH_X86_64 &&
+           (note->vaddr + 1) % X86_PAGE_BYTES + sizeof nop10 - 1 <= X86_PAGE_BYTES &&
            has_code(binary, note->vaddr + 1, nop10, sizeof nop10 - 1);
 }
 

@@ -11,7 +11,8 @@ const struct usdt_notes *binary_usdt_notes(struct binary *binary);
 /* Whether the note is itself at a nop of 5 or 10 bytes, which is not always safe to probe. */
 bool binary_is_on_long_nop(const struct binary *binary, const struct usdt_note *note);
 
-/* Whether a 10-byte nop follows the note's own. Newer kernels turn a probe there into a call. */
+/* Whether a 10-byte nop follows the note's own. Newer kernels turn a probe there into a call,
+ * and refuse it if the nop runs on into the next page, so such a one does not count. */
 bool binary_has_long_nop(const struct binary *binary, const struct usdt_note *note);
 
 /* Fails unless the note's semaphore is where the kernel can raise it. */
