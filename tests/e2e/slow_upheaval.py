@@ -20,6 +20,8 @@ SECONDS = float(os.environ.get("SOAK_SECONDS", "600"))
 FIRST_SEED = int(os.environ.get("SOAK_SEED", "1"))
 SELECTORS = ("-m", "*:*", "-f", "*work", "--buffer", "8M")
 OWN, PLUGIN = ("work", "mark"), ("plugin_work", "plugin mark")
+EXCUSES = {"picked-up-late", "file-rewritten"}
+NOTES = {"another-tracer", "not-patched", "patches-left-over"}
 
 # For one unit of a step: what the target adds up, the calls that it makes, and of which scopes.
 STEPS = {
@@ -38,7 +40,8 @@ class Round:
     def __init__(self, lab, seed):
         self.lab, self.chance = lab, random.Random(seed)
         linker = self.chance.choice([(), (), ("-fuse-ld=lld",)])
-        self.by_lld, self.may_keep_traps = bool(linker), False
+        self.by_lld = bool(linker)
+        self.leaves_code_if_killed = self.may_keep_code = False
         levels = ("-O2", "-O0")
         self.builds = {
             "program": [lab.build("hazards.c", o, *linker, name=f"program{o}") for o in levels],
@@ -58,8 +61,11 @@ class Round:
     def start_tracer(self, *target, **options):
         markers = self.chance.choice(["trap", "batch"])
         without = self.chance.choice(["", "", "", "uprobe_multi"])
+        patch = self.chance.choice([(), (), ("--patch",)])
         self.made, self.certain = Counter(), Counter()
-        return self.lab.trace(*SELECTORS, "--markers", markers, *target, without=without, **options)
+        self.leaves_code_if_killed = self.by_lld or bool(patch)  # see docs/safety.md
+        flags = (*SELECTORS, *patch, "--markers", markers)
+        return self.lab.trace(*flags, *target, without=without, **options)
 
     def replace_a_file(self):
         path = self.lab.dir / self.chance.choice(list(self.builds))
@@ -96,21 +102,21 @@ class Round:
 
     def check(self, report):
         """Returns what the report's counts turned out to be."""
-        assert report.codes() <= {"picked-up-late", "file-rewritten", "another-tracer"}
-        assert not report["skipped"] and not report["lost_events"]
+        assert report.codes() <= EXCUSES | NOTES, report.stderr
+        assert not report["skipped"] and not report["lost_events"], report["skipped"]
         counted = Counter()
         for row in report["scopes"]:
             counted[row["name"]] += row["calls"]
         detail = f"made {self.made}, counted {counted}\n{report.stderr}"
         assert self.certain <= counted <= self.made, detail
         for name in self.made - counted:
-            assert report.codes() & {"picked-up-late", "file-rewritten"}, f"{name}: {detail}"
+            assert report.codes() & EXCUSES, f"{name}: {detail}"
         return "exact" if counted == self.made else "flagged"
 
     def kill(self, tracer):
         self.step(self.target, meanwhile=tracer.kill)
         tracer.wait()
-        self.may_keep_traps = self.by_lld  # see docs/safety.md
+        self.may_keep_code |= self.leaves_code_if_killed
         return "killed"
 
     def trace_a_command(self):
@@ -138,7 +144,7 @@ class Round:
 
     def check_left_alone(self):
         pids = [self.pid, *([self.outsider.pid] if self.outsider else [])]
-        if not self.may_keep_traps:
+        if not self.may_keep_code:
             wait_until(lambda: not any(patched(pid, self.binary) for pid in pids), "probes to go")
         assert "\nTracerPid:\t0\n" in Path(f"/proc/{self.pid}/status").read_text()
         assert self.target.cue("work 3") == "3"

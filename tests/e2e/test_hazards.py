@@ -42,7 +42,8 @@ def test_a_library_that_is_overwritten_between_two_loads(lab):
     shutil.copyfile(rebuilt, plugin)
     assert target.cue("library 40") == "40000"
     report = tracer.stop()
-    assert report.scope("plugin_work")["calls"] == 43 or "picked-up-late" in report.codes()
+    calls = report.scope("plugin_work")["calls"]
+    assert calls == 43 or (3 <= calls < 43 and "picked-up-late" in report.codes())
 
 
 def test_a_function_that_was_patched_is_left_alone(lab, binary):
@@ -74,7 +75,7 @@ def test_code_that_moves_with_its_probes(lab, binary, markers, how):
     report = tracer.stop()
     assert report.counts("work") == {"calls": 5}
     assert 5 <= report.scope("mark")["calls"] <= 75
-    assert "code-moved" in report.codes()
+    assert report.codes() == {"code-moved"}
     assert target.cue("work 3") == "3"
 
 

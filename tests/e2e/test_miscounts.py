@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from harness import Report, need, wait_until
 from procfs import while_stopped
+from skips import unsupported
 
 MARKS = ("-m", "*:mark")
 
@@ -36,7 +37,7 @@ def test_a_vfork_child_outside_the_target(lab, binary):
 
 def test_a_child_that_shares_the_buffer_while_its_parent_runs(lab, binary):
     report = lab.stat("--markers", "batch", *MARKS, "--", binary, "clone", 10)
-    assert report.scope("mark")["calls"] <= 12
+    assert 1 <= report.scope("mark")["calls"] <= 12
     assert "events-lost" in report.codes()
 
 
@@ -89,7 +90,7 @@ def test_a_child_that_is_gone_before_it_is_seen(lab, binary, step):
 def in_overlay(lab, name):
     """A wrapper that mounts the directory `image` as a container would."""
     if "overlay" not in Path("/proc/filesystems").read_text():
-        pytest.skip("the kernel has no overlay file system")
+        unsupported("the kernel has no overlay file system")
     script = """mkdir "$0" && mount -t tmpfs none "$0" && mkdir "$0/upper" "$0/work" "$0/root" &&
         mount -t overlay none -o "lowerdir=image,upperdir=$0/upper,workdir=$0/work" "$0/root" &&
         exec "$0/root/hazards\""""
