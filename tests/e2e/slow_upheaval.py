@@ -13,15 +13,16 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+
 from harness import new_lab, wait_until
 from procfs import only_child, patched
 
 SECONDS = float(os.environ.get("SOAK_SECONDS", "600"))
 FIRST_SEED = int(os.environ.get("SOAK_SEED", "1"))
-SELECTORS = ("-m", "*:*", "-f", "*work", "--buffer", "8M")
+# One pattern for work and plugin_work, whose library comes later. "*work" would match in libc.
+SELECTORS = ("-m", "*:*", "-f", "[wp][ol][ru][kg]*", "--buffer", "8M")
 OWN, PLUGIN = ("work", "mark"), ("plugin_work", "plugin mark")
-EXCUSES = {"picked-up-late", "file-rewritten"}
-NOTES = {"another-tracer", "not-patched", "patches-left-over"}
+WARNINGS = {"picked-up-late", "another-tracer", "not-patched", "patches-left-over"}
 
 # For one unit of a step: what the target adds up, the calls that it makes, and of which scopes.
 STEPS = {
@@ -85,8 +86,10 @@ class Round:
         assert who.until_ready() == wanted, f"{name} {units}"
         if who is self.target:
             self.made.update(dict.fromkeys(scopes, calls * units))
-            if name in ("work", "thread") and not meanwhile:
-                self.certain.update(dict.fromkeys(scopes, units))
+            # Beside an outsider, each new child needs probes of its own.
+            inherits = name in ("child", "vfork", "vfork-exec") and not self.outsider
+            if name in ("work", "thread") or inherits:
+                self.certain.update(dict.fromkeys(scopes, calls * units))
 
     def act(self):
         for _ in range(self.chance.randint(1, 12)):
@@ -102,15 +105,19 @@ class Round:
 
     def check(self, report):
         """Returns what the report's counts turned out to be."""
-        assert report.codes() <= EXCUSES | NOTES, report.stderr
+        assert report.codes() <= WARNINGS, report.stderr
         assert not report["skipped"] and not report["lost_events"], report["skipped"]
         counted = Counter()
         for row in report["scopes"]:
             counted[row["name"]] += row["calls"]
         detail = f"made {self.made}, counted {counted}\n{report.stderr}"
         assert self.certain <= counted <= self.made, detail
+        late = str(
+            [one["text"] for one in report["diagnostics"] if one["code"] == "picked-up-late"]
+        )
         for name in self.made - counted:
-            assert report.codes() & EXCUSES, f"{name}: {detail}"
+            files = ["libplugin.so"] if name in PLUGIN else ["program", "hazards"]
+            assert any(f"{self.lab.dir / file} " in late for file in files), f"{name}: {detail}"
         return "exact" if counted == self.made else "flagged"
 
     def kill(self, tracer):

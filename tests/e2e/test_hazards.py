@@ -7,6 +7,7 @@ import signal
 import subprocess
 
 import pytest
+
 from harness import need, wait_until
 from procfs import is_probed, only_child, patched
 
@@ -15,7 +16,9 @@ BOTH = ("-m", "*:*", "-f", "work")
 
 @pytest.fixture
 def binary(lab):
-    mover = lab.build("move_code.c", "-shared", "-fPIC", "-Wl,-soname,libmove.so", name="libmove.so")
+    mover = lab.build(
+        "move_code.c", "-shared", "-fPIC", "-Wl,-soname,libmove.so", name="libmove.so"
+    )
     return lab.build("hazards.c", "-Wl,--no-as-needed", mover)
 
 
@@ -35,15 +38,20 @@ def test_a_program_that_is_overwritten_in_place(lab, without):
 
 def test_a_library_that_is_overwritten_between_two_loads(lab):
     plugin = lab.build("plugin.c", "-shared", "-fPIC", name="libplugin.so")
-    rebuilt = lab.build("plugin.c", "-shared", "-fPIC", "-O0", "-fcf-protection=full", name="new.so")
+    rebuilt = lab.build(
+        "plugin.c", "-shared", "-fPIC", "-O0", "-fcf-protection=full", name="new.so"
+    )
     target = lab.start(lab.build("hazards.c"))
-    tracer = lab.trace("-p", target.pid, "-f", f"{plugin}:plugin_work", "-m", "*:*", "--no-children")
+    tracer = lab.trace(
+        "-p", target.pid, "-f", f"{plugin}:plugin_work", "-m", "*:*", "--no-children"
+    )
     assert target.cue("library 3") == "3000"
     shutil.copyfile(rebuilt, plugin)
     assert target.cue("library 40") == "40000"
     report = tracer.stop()
     calls = report.scope("plugin_work")["calls"]
     assert calls == 43 or (3 <= calls < 43 and "picked-up-late" in report.codes())
+    assert "file-rewritten" not in report.codes()
 
 
 def test_a_function_that_was_patched_is_left_alone(lab, binary):

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
+
 from harness import Report, need, wait_until
 from procfs import while_stopped
 from skips import unsupported

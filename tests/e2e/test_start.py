@@ -4,6 +4,7 @@ import os
 import signal
 
 import pytest
+
 from harness import check, wait_until
 from procfs import children
 

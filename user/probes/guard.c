@@ -52,6 +52,17 @@ void guard_processes(struct probe_set *probes)
 
 /* ---- Files ---- */
 
+/* Nothing tells us when a library is unloaded, so the process's maps may be out of date. */
+static bool has_loaded(const struct target_process *process, const struct target_file *file)
+{
+    const struct mapping *code = maps_find_file(&process->maps, file->device, file->inode);
+    AUTO(maps_free) struct maps parts = {0};
+
+    if (code)
+        maps_read_parts(&process->maps, code, &parts);
+    return parts.mappings.count;
+}
+
 void guard_release_file(struct probe_set *probes, struct probed_file *file)
 {
     bool in_use = false;
@@ -64,8 +75,7 @@ void guard_release_file(struct probe_set *probes, struct probed_file *file)
 
         if (set)
             attach_release(probes, set);
-        in_use |= process && !process->exited_ns &&
-                  maps_find_file(&process->maps, file->file->device, file->file->inode);
+        in_use |= process && !process->exited_ns && has_loaded(process, file->file);
     }
     if (in_use) {
         event_queue_warn(probes->options.queue, DIAG_FILE_REWRITTEN,
