@@ -42,8 +42,11 @@ def test_redis(lab):
     tracer = recognised(lab, server.pid, "redis")
     server.cli("-r", 5, "get", "a")
     server.cli("-r", 3, "lpush", "b", "c")
-    calls = tracer.stop().calls()
-    assert (calls["getCommand"], calls["lpushCommand"]) == (5, 3)
+    server.cli("-r", 4, "echo", "d")
+    report = tracer.stop()
+    calls = report.calls()
+    assert (calls["getCommand"], calls["lpushCommand"], calls["echoCommand"]) == (5, 3, 4)
+    assert "--end-at" in report.scope("echoCommand")["note"]
 
 
 def test_nginx(lab):

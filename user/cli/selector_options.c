@@ -21,11 +21,10 @@ static int parse_condition(const struct option_spec *spec, void *field, const ch
     return selection_add_filter(field, text, err);
 }
 
-static int parse_exception(const struct option_spec *spec, void *field, const char *text,
-                           struct error *err)
+static int parse_pattern(const struct option_spec *spec, void *field, const char *text,
+                         struct error *err)
 {
-    (void)spec;
-    return selection_add_except(field, text, err);
+    return selection_add_pattern(field, spec->type->variant, text, err);
 }
 
 static int parse_no_params(const struct option_spec *spec, void *field, const char *text,
@@ -40,7 +39,8 @@ static int parse_no_params(const struct option_spec *spec, void *field, const ch
 
 static const struct option_type no_params_type = {.parse = parse_no_params},
                                 where_type = {.parse = parse_condition},
-                                except_type = {.parse = parse_exception};
+                                except_type = {parse_pattern, .variant = PATTERN_EXCEPT},
+                                end_at_type = {parse_pattern, .variant = PATTERN_END_AT};
 static const struct option_type markers_type = {parse_selector, .variant = SELECT_MARKERS},
                                 functions_type = {parse_selector, .variant = SELECT_FUNCTIONS},
                                 usdt_type = {parse_selector, .variant = SELECT_USDT},
@@ -60,6 +60,10 @@ const struct option_spec selector_options[] = {
      .type = &functions_type},
     {"except", 0, "PATTERN", "Leave the functions that match out of the preceding -f. Repeatable.",
      .type = &except_type},
+    {"end-at", 0, "GLOB",
+     "End a call of the preceding -f where it jumps to a function whose symbol matches, and put no "
+     "probes in that one. Repeatable.",
+     .type = &end_at_type},
     {"usdt", 'u', "PROVIDER:PATTERN",
      "USDT probes, paired by name: the glob matches the x of x__start and x__done. Repeatable.",
      .type = &usdt_type},

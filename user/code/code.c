@@ -5,6 +5,8 @@
 #include "code/patch/places.h"
 #include "code/special.h"
 
+#include <fnmatch.h>
+
 #define MAX_TAIL_CALLEES 32
 #define MAX_TAIL_SITES 256 /* no further callee is followed once a plan has so many */
 #define MAX_CLAIMS 8       /* searches for sites that do not compete for padding */
@@ -12,6 +14,7 @@
 
 #define NOTE_INDIRECT "ends at an indirect tail call"
 #define NOTE_IMPORTED "ends at a tail call through the PLT"
+#define NOTE_AS_ASKED "ends at a tail call that --end-at names"
 #define NOTE_UNFOLLOWED "ends at a tail call that could not be followed"
 #define NOTE_LOOP "starts with a loop, so every round of it is probed"
 
@@ -296,6 +299,18 @@ static bool follow(struct function_search *search, uint64_t vaddr)
     return false;
 }
 
+static bool is_asked_end(const struct function_search *search, uint64_t vaddr)
+{
+    const struct code_request *request = search->request;
+    const char *symbol =
+        request->ends_at_count ? search->view->symbol(search->view->context, vaddr) : NULL;
+
+    for (size_t i = 0; symbol && i < request->ends_at_count; i++)
+        if (fnmatch(request->ends_at[i], symbol, 0) == 0)
+            return true;
+    return false;
+}
+
 /* A checking variant of a routine may run on, through filler, into the routine itself. */
 static bool follow_fall(struct function_search *search, const struct code_insn *last)
 {
@@ -332,6 +347,9 @@ static const struct refusal *plan_body(struct function_search *search, struct co
             if (!follow_fall(search, &node->insn))
                 return REFUSAL(DIAG_UNDECODABLE, "runs on past its last instruction");
             node->exit = EXIT_NONE;
+        } else if (node->exit == EXIT_DIRECT && !node->deep &&
+                   is_asked_end(search, node->insn.target)) {
+            plan->note = plan->note ? plan->note : NOTE_AS_ASKED;
         } else if (node->exit == EXIT_DIRECT && follow(search, node->insn.target)) {
             node->exit = EXIT_NONE;
         } else if (node->exit == EXIT_DIRECT) {

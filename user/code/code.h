@@ -57,6 +57,8 @@ struct code_request {
     bool patch;        /* prefer instructions that can be patched */
     bool uprobe_entry; /* but not for the entry, whose operands only BPF can read */
     bool uprobe_exits;
+    char *const *ends_at; /* globs of the symbols into which a tail call is not followed */
+    size_t ends_at_count;
 };
 
 struct code_site {

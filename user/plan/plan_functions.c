@@ -279,7 +279,9 @@ const struct refusal *planner_add_function(struct planner *planner,
                                    .exact_exits = values.needs_result,
                                    .patch = planner->options->patch,
                                    .uprobe_entry = !reads_only_registers(&values.entry),
-                                   .uprobe_exits = !reads_only_registers(&values.exit)};
+                                   .uprobe_exits = !reads_only_registers(&values.exit),
+                                   .ends_at = selector ? selector->ends_at.items : NULL,
+                                   .ends_at_count = selector ? selector->ends_at.count : 0};
     struct decoded_function decoded;
     const struct refusal *reason = planner_decode(planner, function, request, &decoded);
 
@@ -351,8 +353,11 @@ void plan_functions(struct planner *planner, const struct selector *selector, ui
     planner->offers_values = !planner->only_asked_values && count <= MOST_WITH_PARAMETERS;
     /* These make each function's request its own. */
     if (!selector->args.count && !planner->options->fast_returns)
-        planner->lookahead = lookahead_start(
-            binary, &matches, (struct code_request){.patch = planner->options->patch});
+        planner->lookahead =
+            lookahead_start(binary, &matches,
+                            (struct code_request){.patch = planner->options->patch,
+                                                  .ends_at = selector->ends_at.items,
+                                                  .ends_at_count = selector->ends_at.count});
     for (size_t i = 0; i < count; i++) {
         const struct binary_function *function = matches.functions.items[i];
 

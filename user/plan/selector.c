@@ -198,15 +198,22 @@ int selection_add_filter(struct selection *selection, const char *condition, str
     return 0;
 }
 
-int selection_add_except(struct selection *selection, const char *pattern, struct error *err)
+int selection_add_pattern(struct selection *selection, enum pattern_use use, const char *pattern,
+                          struct error *err)
 {
     struct selector *selector = selection->selectors.count ? vec_last(&selection->selectors) : NULL;
+    const char *option = use == PATTERN_EXCEPT ? "--except" : "--end-at";
 
     if (!selector || selector->kind != SELECT_FUNCTIONS)
-        return error_set(err, -EINVAL, "--except applies to the -f before it; put one there");
+        return error_set(err, -EINVAL, "%s applies to the -f before it; put one there", option);
     if (strlen(pattern) > SELECTOR_MAX_TEXT || !pattern[strspn(pattern, " \t")])
-        return error_set(err, -EINVAL, "--except needs the name of a function, or a glob");
-    vec_push(&selector->exceptions, expression_trim(pattern, end_of(pattern)));
+        return error_set(err, -EINVAL, "%s needs the name of a function, or a glob", option);
+
+    char *trimmed = expression_trim(pattern, end_of(pattern));
+    if (use == PATTERN_EXCEPT)
+        vec_push(&selector->exceptions, trimmed);
+    else
+        vec_push(&selector->ends_at, trimmed);
     return 0;
 }
 
@@ -356,6 +363,9 @@ static void free_selector(struct selector *selector)
         free(*pattern);
     vec_free(&selector->filters);
     vec_free(&selector->exceptions);
+    vec_each (pattern, &selector->ends_at)
+        free(*pattern);
+    vec_free(&selector->ends_at);
     vec_free(&selector->points);
     vec_free(&selector->args);
     free(selector->text);

@@ -39,6 +39,7 @@ struct selector {
     uint32_t group_arg; /* as in struct scope_info */
     VEC(struct selector_filter) filters;
     VEC(char *) exceptions; /* patterns of functions to leave out */
+    VEC(char *) ends_at;    /* globs of symbols: a call ends where it jumps to one */
 };
 
 /* All zeroes is empty, which selects every marker. */
@@ -57,8 +58,14 @@ int selection_add_arg(struct selection *selection, const char *expression, bool 
 /* Adds a --where to the last selector. */
 int selection_add_filter(struct selection *selection, const char *condition, struct error *err);
 
-/* Adds an --except to the last selector, which must be -f. */
-int selection_add_except(struct selection *selection, const char *pattern, struct error *err);
+enum pattern_use {
+    PATTERN_EXCEPT,
+    PATTERN_END_AT,
+};
+
+/* Adds an --except or an --end-at to the last selector, which must be -f. */
+int selection_add_pattern(struct selection *selection, enum pattern_use use, const char *pattern,
+                          struct error *err);
 
 /* Whether markers are on: by -m, or because nothing else is selected. */
 bool selection_has_markers(const struct selection *selection);
