@@ -22,11 +22,11 @@ void auto_select_step(struct auto_select *select, struct hot_functions *hot,
 
     if (hot->samples < LEAST_SAMPLES) {
         if (++select->idle_steps == IDLE_STEPS)
-            vec_push(
-                actions,
-                (struct action){ACTION_NOTICE,
-                                .text = mem_strdup(
-                                    "the target is idle; functions will be chosen when it works")});
+            vec_push(actions,
+                     (struct action){
+                         ACTION_NOTICE,
+                         .text = mem_strdup(
+                             "the target hardly runs; functions will be chosen when it does")});
         return;
     }
     vec_sort(&hot->functions, compare_heat);

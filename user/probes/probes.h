@@ -84,7 +84,7 @@ void probes_finish_moves(struct probe_set *probes);
 int probes_add_pattern(struct probe_set *probes, const char *pattern, size_t *added,
                        struct error *err);
 /* Probes a function under the default cap. Returns its name, or NULL if it cannot be probed, never
- * returns, or has been probed before. */
+ * returns, belongs to the C library or a runtime, or has been probed before. */
 const char *probes_add_hot(struct probe_set *probes, uint64_t device, uint64_t inode,
                            uint64_t vaddr);
 /* Detaches every scope of this name. False if there is none. */

@@ -2,6 +2,7 @@
 #include "probes/probes_private.h"
 
 #include "base/macros.h"
+#include "elf/demangle.h"
 #include "plan/match.h"
 
 typedef size_t plan_taker(struct probe_set *probes, struct target_file *file, struct plan *plan);
@@ -55,6 +56,14 @@ static size_t add_function(struct probe_set *probes, struct target_file *file, u
                : scopes_adopt(probes, file, &plan, origin);
 }
 
+static bool is_programs_own(const struct target_file *file, const struct binary_function *function)
+{
+    AUTO_FREE char *name = name_demangle(function->symbol, false);
+
+    return frame_is_own(
+        &(struct frame_info){.function = name, .module = binary_path(file->binary)});
+}
+
 const char *probes_add_hot(struct probe_set *probes, uint64_t device, uint64_t inode,
                            uint64_t vaddr)
 {
@@ -64,7 +73,7 @@ const char *probes_add_hot(struct probe_set *probes, uint64_t device, uint64_t i
         return NULL;
     binary_load_functions(file->binary);
     const struct binary_function *function = binary_function_at(file->binary, vaddr);
-    if (!function || plan_is_thread_root(function->symbol) ||
+    if (!function || plan_is_thread_root(function->symbol) || !is_programs_own(file, function) ||
         !add_function(probes, file, vaddr, ORIGIN_SCOPETOP))
         return NULL;
     return (*vec_last(&probes->scopes))->info->name;

@@ -9,6 +9,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#define TALLIED_WAIT_GAP_NS 10000000
 #define PERF_MAP_PERIOD_NS (50 * NS_PER_MS)
 #define SLOT_BYTES 128
 #define TRAMPOLINE_WORDS 4
@@ -214,10 +215,29 @@ static void add_unplaced(struct job *job, const struct unwind_frame *frame, stru
     add_named(job, out, (struct frame_info){.function = name, .module = path});
 }
 
+/* A wait for a lock or a disk counts as one sample, but no more often than a running thread's. */
+static bool is_worth_timing(struct resolver *resolver, const struct capture *capture,
+                            const char *wait)
+{
+    static const char *const waits[] = {"futex",   "fsync",    "fdatasync", "flock",
+                                        "pread64", "pwrite64", "page-fault"};
+
+    if (capture->type != CAPTURE_WAIT)
+        return capture->type == CAPTURE_RUNNING;
+    for (size_t i = 0; i < ARRAY_LEN(waits) && capture->blocked_ns; i++) {
+        if (strcmp(wait, waits[i]) == 0 &&
+            capture->time_ns >= resolver->tallied_wait_ns + TALLIED_WAIT_GAP_NS) {
+            resolver->tallied_wait_ns = capture->time_ns;
+            return true;
+        }
+    }
+    return false;
+}
+
 static void name_user(struct job *job, struct resolved *out)
 {
     struct function_tally *tally =
-        job->capture->type == CAPTURE_RUNNING ? job->resolver->tally : NULL;
+        is_worth_timing(job->resolver, job->capture, out->wait.text) ? job->resolver->tally : NULL;
 
     if (tally)
         function_tally_begin_sample(tally);
@@ -295,10 +315,12 @@ void resolver_run(struct resolver *resolver, const struct capture *capture,
     out->depth = 0;
     out->complete = job.complete;
     out->interrupt = path.interrupt;
+    out->wait = name_wait(call, &path);
     name_user(&job, out);
-    out->wait = job.in_probe ? (struct short_text){0} : name_wait(call, &path);
-    if (job.in_probe)
+    if (job.in_probe) {
+        out->wait = (struct short_text){0};
         add_named(&job, out, (struct frame_info){.function = "[probes]", .probe_cost = true});
+    }
     out->user_depth = out->depth;
     if (!job.in_probe && !resolver->innermost_only)
         name_kernel(&job, &path, call, out);

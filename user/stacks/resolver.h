@@ -13,7 +13,8 @@ struct resolver {
     struct ids ids;
     struct spaces spaces;
     struct kernel_frames kernel;
-    struct function_tally *tally; /* is given the functions of running threads; may be NULL */
+    struct function_tally *tally; /* is given the functions that are worth timing; may be NULL */
+    uint64_t tallied_wait_ns;
     bool innermost_only;
 };
 

@@ -1,4 +1,4 @@
-/* Counts in how many samples of running threads each function was on the stack. One thread adds,
+/* Counts in how many samples each function was on the stack. One thread adds,
  * while another reads the counts. */
 #pragma once
 

@@ -41,6 +41,12 @@ struct frame_info {
     bool probe_cost;    /* it, and all inside it, is the work of our own probes */
 };
 
+/* Whether it is the program's, as against the kernel's, the C library's or a language's runtime's.
+ */
+bool frame_is_own(const struct frame_info *frame);
+/* False for code without a symbol, such as "server+0x64da0". */
+bool frame_is_named(const struct frame_info *frame);
+
 struct stack_info {
     const uint32_t *frames; /* ids, outermost first */
     uint32_t depth;

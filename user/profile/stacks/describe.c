@@ -2,35 +2,11 @@
 
 #include <string.h>
 
-static bool starts_with_any(const char *text, const char *const *starts)
-{
-    while (text && *starts && strncmp(text, *starts, strlen(*starts)) != 0)
-        starts++;
-    return text && *starts;
-}
-
 static const char *last_part(const char *path)
 {
     const char *slash = path ? strrchr(path, '/') : NULL;
 
     return slash ? slash + 1 : path;
-}
-
-bool frame_is_own(const struct frame_info *frame)
-{
-    static const char *const modules[] = {"libc.so", "libc-2",     "libpthread", "ld-linux",
-                                          "ld-musl", "libstdc++",  "libc++",     "libgcc_s",
-                                          "[vdso]",  "linux-vdso", NULL};
-    /* What is linked into the program itself has only its name to go by. */
-    static const char *const functions[] = {
-        "std::",    "<std::",   "core::", "<core::", "alloc::",   "<alloc::", "__", "pthread_",
-        "runtime.", "syscall.", "_start", "sync.",   "internal/", "runtime/", NULL};
-    static const char *const files[] = {"/usr/include/", "/rustc/",        "library/std/",
-                                        "library/core/", "library/alloc/", NULL};
-
-    return frame->kind != FRAME_KERNEL && !frame->probe_cost &&
-           !starts_with_any(last_part(frame->module), modules) &&
-           !starts_with_any(frame->function, functions) && !starts_with_any(frame->file, files);
 }
 
 uint32_t stack_user_depth(const struct call_stack *stack)
@@ -58,16 +34,26 @@ bool stack_is_probe_cost(const struct call_stack *stack)
     return false;
 }
 
-struct stack_place stack_place(const struct call_stack *stack)
+static struct stack_place own_place(const struct call_stack *stack, bool named)
 {
     struct stack_place place = {0};
 
     for (uint32_t i = stack_user_depth(stack); i-- && !place.outer;) {
         const struct frame_info *frame = stack->frames[i];
 
-        if (frame_is_own(frame) && (!place.inner || place.inner->function != frame->function))
+        if (frame_is_own(frame) && (!named || frame_is_named(frame)) &&
+            (!place.inner || place.inner->function != frame->function))
             *(place.inner ? &place.outer : &place.inner) = frame;
     }
+    return place;
+}
+
+struct stack_place stack_place(const struct call_stack *stack)
+{
+    struct stack_place place = own_place(stack, true);
+
+    if (!place.inner)
+        place = own_place(stack, false);
     if (!place.inner)
         place.inner = stack_user_frame(stack);
     if (!place.inner && stack->depth)

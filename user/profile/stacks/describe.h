@@ -1,5 +1,4 @@
-/* Short words for a stack. "Own" frames are the program's, as against those of the kernel, the C
- * library and a language's runtime. The caller frees each `char *`. */
+/* Short words for a stack. The caller frees each `char *`. */
 #pragma once
 
 #include "profile/stacks/stacks.h"
@@ -9,14 +8,13 @@
 #define STACK_INCOMPLETE "[incomplete]"
 #define STACK_UNKNOWN "[unknown]"
 
-bool frame_is_own(const struct frame_info *frame);
-
 /* How many frames are outside the kernel and our probes; and the innermost of them, or NULL. */
 uint32_t stack_user_depth(const struct call_stack *stack);
 const struct frame_info *stack_user_frame(const struct call_stack *stack);
 bool stack_is_probe_cost(const struct call_stack *stack);
 
-/* The two innermost own frames, or where there are none the innermost frame. Either may be NULL. */
+/* The two innermost own frames, named ones if there are any; or where there are none, the innermost
+ * frame. Either may be NULL. */
 struct stack_place {
     const struct frame_info *outer, *inner;
 };

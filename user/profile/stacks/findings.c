@@ -208,9 +208,14 @@ static void add_wait(struct findings *findings, const struct stack_profile *stac
         return;
 
     char *text = mem_printf("%s of active time", percent(place.time_ns, active_ns).text);
-    text = join(join(text, describe_wait(place.sum)), describe_ending(&place));
-    if (holder)
-        text = join(join(text, mem_strdup("; the lock is held by ")), describe_thread(holder));
+    text = join(text, describe_wait(place.sum));
+    if (holder) {
+        const char *function = place_function(holder->stack);
+
+        text = join(text, mem_printf(", for a lock held by %s (%u) in %s", holder->name,
+                                     holder->tid, function ? function : STACK_UNKNOWN));
+    }
+    text = join(text, describe_ending(&place));
     add(findings, FINDING_WAIT, text, place_function(place.sum->stack), place.time_ns);
 }
 
@@ -269,7 +274,7 @@ struct findings findings_of(const struct profile *profile)
     if (share_of(queued_ns, queued_ns + cpu_ns) >= STARVED_SHARE &&
         share_of(queued_ns, active_ns) >= LEAST_SHARE)
         add(&findings, FINDING_RUNQUEUE,
-            mem_printf("%s of the time in which threads were ready to run, they had none",
+            mem_printf("%s of the time in which threads were ready to run",
                        percent(queued_ns, queued_ns + cpu_ns).text),
             NULL, queued_ns);
     vec_sort(&findings, compare_findings);
