@@ -44,7 +44,7 @@ def test_sort_filter_tree_details_and_quit(lab, desk):
 
     window.type("/PAR")
     window.see_no(row("query"))
-    window.press("Enter", "t")
+    window.press("Enter", "2")
     window.see(r"^[ *]serve +40 [^\n]*\n[ *]└ parse +120 ")
     window.press("Escape")
     window.see("├ query")
@@ -72,7 +72,7 @@ def test_drill_add_remove_and_the_stat_command(lab, desk):
     window.type("aaudi")
     window.see(r"│ audit ")
     window.press("Enter")
-    window.see("probing audit")
+    window.see("predicted cost of audit.*probing audit")
     window.type("1/parse\rx")
     window.see(r"parse \(off\)")
     window.press("Escape")
@@ -92,25 +92,20 @@ def test_drill_add_remove_and_the_stat_command(lab, desk):
     assert tracer.stop().calls() == {"serve": 5, "query": 5, "audit": 5}
 
 
-def test_redis_with_only_a_pid(lab, redis):
-    lab.spawn(*redis.benchmark_command("-t", "get", "-l", "-q"), stdout=DEVNULL)
-    window = Window(lab, "-p", redis.pid, size=(140, 70))
-    window.see(r"chose \d+ ")
-    window.see(r"^ (call|processCommand|readQueryFromClient) +too hot: in +\d+% of samples")
-    # Start-up leaves such return addresses in the unused parts of live frames.
-    assert not re.search(r"_dl_|do_lookup", window.text())
+def test_a_dear_probe_shows_its_cost_and_asks_first(lab, redis):
+    lab.spawn(*redis.benchmark_command("-t", "get", "-P", 64, "-l", "-q"), stdout=DEVNULL)
+    window = Window(lab, "-p", redis.pid, "-f", "beforeSleep", size=(140, 70))
+    window.see(row("beforeSleep"))
     window.type("aprocessCommand")
-    window.see(r"│ processCommand ")
+    window.see(r"> processCommand[^\n]*\n[^\n]*\n[^\n]*│ processCommand ")
+    window.press("Enter")
+    window.see(r"processCommand would add about \d+%")
+    window.see_no(row("processCommand"))
     window.press("Enter")
     window.see(row("processCommand", r"[1-9][\d.k]*"))
+    window.click("processCommand ")
     window.press("d")
     window.see(r"[├└] call +[1-9]")
-    window.press("p")
-    window.see("PAUSED")
-    window.click(" call ")
-    window.press("p")
-    window.press("d")
-    window.see(r"[├└] getCommand +[1-9]")
     window.press("q")
     window.see_end()
     assert redis.cli("ping") == "PONG"
@@ -119,8 +114,9 @@ def test_redis_with_only_a_pid(lab, redis):
 def test_hot_functions_are_chosen_without_being_named(lab, desk):
     desk.send("spin")
     window = Window(lab, "-p", desk.pid, *QUICK)
-    window.see("chose .*query")
-    window.see(row("query", r"[1-9][\d.k]*"))
+    window.see(r"%[^\n]* query\b[^\n]* ~?[1-9][\d.k]* +~?[\d.]+[mµ]s ")
+    window.press("l")
+    window.see("chose [^\n]*query")
 
 
 def test_a_hang_shows_and_the_last_figures_stay(lab, desk):
@@ -141,7 +137,7 @@ def test_any_window_size_and_no_rows(lab, desk):
     window = watch(lab, desk, *THREE)
     desk.cue(3)
     window.resize(1, 1)
-    window.press("Enter", "t", "t", "Enter", "?", "x")
+    window.press("Enter", "t", "1", "Enter", "?", "x")
     window.resize(200, 50)
     window.see(r"TREND +RUNQ +BLOCK.*" + row("serve", 3))
     window.resize(40, 10)
@@ -263,7 +259,7 @@ def test_browsing_a_recording(lab, desk):
     recorder.stop()
     window = Window(lab, "top", path)
     window.see("whole recording.*" + row("parse", 33))
-    window.press("t", "d")
+    window.press("2", "d")
     window.see("└ parse.*This is a recording")
     window.press("q")
     window.see_end()

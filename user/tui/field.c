@@ -38,11 +38,19 @@ static void add_calls(struct fields *fields, bool rate)
         add_fixed(fields, COLUMN_CALLS, "calls that ended");
 }
 
-void fields_list(struct fields *fields, const struct profile *profile, enum window window)
+static void add_coverage(struct fields *fields)
+{
+    add(fields, FIELD_COVERAGE, "coverage", "COVER", "share of the time that it was probed");
+}
+
+void fields_list(struct fields *fields, const struct profile *profile, enum window window,
+                 bool sliced)
 {
     fields->count = 0;
     add(fields, FIELD_NAME, "name", "SCOPE", "the scope's name");
-    add_calls(fields, window == WINDOW_LAST);
+    add_calls(fields, window != WINDOW_ALL);
+    if (sliced)
+        add_coverage(fields);
     add(fields, FIELD_SHARE, "share", NULL, "share of all traced time");
     add_fixed(fields, COLUMN_TOTAL, "time, with its children");
     add_fixed(fields, COLUMN_SELF, "time, without its children");
@@ -60,7 +68,9 @@ void fields_list(struct fields *fields, const struct profile *profile, enum wind
                "share spent waiting for a CPU");
     add_column(fields, FIELD_PART, fixed_columns[COLUMN_BLOCKED], "BLOCK", "share spent asleep");
     add_column(fields, FIELD_OPEN, fixed_columns[COLUMN_OPEN], NULL, "calls under way now");
-    add_calls(fields, window != WINDOW_LAST);
+    add_calls(fields, window == WINDOW_ALL);
+    if (!sliced)
+        add_coverage(fields);
     add_fixed(fields, COLUMN_MEAN, "the mean call");
     add_fixed(fields, COLUMN_MIN, "the fastest call");
     add_fixed(fields, COLUMN_P90, "1 call in 10 is slower");
@@ -104,8 +114,8 @@ static struct figure column_of(const struct field *field, const struct model *mo
     return column_figure(&field->column, model->profile, &row);
 }
 
-struct figure field_figure(const struct field *field, const struct model *model,
-                           const struct entry *entry, enum window window)
+static struct figure counted_figure(const struct field *field, const struct model *model,
+                                    const struct entry *entry, enum window window)
 {
     const struct sums *sums = &entry->sums[window];
     struct figure figure = {0};
@@ -116,6 +126,7 @@ struct figure field_figure(const struct field *field, const struct model *model,
         return figure;
     switch (field->kind) {
     case FIELD_NAME:
+    case FIELD_COVERAGE:
         break;
     case FIELD_RATE:
     case FIELD_TREND:
@@ -134,6 +145,31 @@ struct figure field_figure(const struct field *field, const struct model *model,
         return column_of(field, model, entry, window);
     }
     return figure;
+}
+
+/* Whether twice the time would give twice the figure. */
+static bool grows_with_time(const struct field *field)
+{
+    enum column_id id = field->column.id;
+
+    if (field->kind == FIELD_COLUMN)
+        return id == COLUMN_CALLS || id == COLUMN_TOTAL || id == COLUMN_SELF ||
+               id == COLUMN_COUNTER;
+    return field->kind == FIELD_RATE || field->kind == FIELD_TREND || field->kind == FIELD_SHARE;
+}
+
+struct figure field_figure(const struct field *field, const struct model *model,
+                           const struct entry *entry, enum window window)
+{
+    struct figure figure = counted_figure(field, model, entry, window);
+    double coverage = model_coverage(model, entry, window);
+
+    if (field->kind == FIELD_COVERAGE && !entry_is_detached(entry))
+        return (struct figure){FIGURE_EXACT, coverage};
+    if (coverage == 1 || !figure.certainty || !grows_with_time(field))
+        return figure;
+    return coverage > 0 ? (struct figure){FIGURE_ESTIMATE, figure.value / coverage}
+                        : (struct figure){0};
 }
 
 struct short_text field_brief(double value)
@@ -157,6 +193,15 @@ struct short_text field_percent(double share)
     return out;
 }
 
+static struct short_text marked(struct figure figure, struct short_text plain)
+{
+    struct short_text out;
+
+    snprintf(out.text, sizeof out.text, "%s%.30s", figure.certainty == FIGURE_ESTIMATE ? "~" : "",
+             plain.text);
+    return out;
+}
+
 struct short_text field_format(const struct field *field, struct figure figure, bool tight)
 {
     struct short_text out;
@@ -164,18 +209,23 @@ struct short_text field_format(const struct field *field, struct figure figure, 
     if (figure.certainty == FIGURE_UNKNOWN)
         return (struct short_text){"-"};
     if (field->kind == FIELD_RATE || field->kind == FIELD_TREND)
-        return field_brief(figure.value);
-    if (field->kind == FIELD_SHARE)
-        return field_percent(figure.value);
+        return marked(figure, field_brief(figure.value));
+    if (field->kind == FIELD_COVERAGE ||
+        (field->kind == FIELD_SHARE && (figure.certainty == FIGURE_EXACT || figure.value < 0.0995)))
+        return marked(figure, field_percent(figure.value));
+    if (field->kind == FIELD_SHARE) {
+        snprintf(out.text, sizeof out.text, "~%.0f%%", 100 * figure.value);
+        return out;
+    }
     if (field->kind == FIELD_PART) {
         snprintf(out.text, sizeof out.text, "%.0f%%", 100 * figure.value);
         return out;
     }
-    if (field->column.unit == UNIT_COUNT && figure.value >= (tight ? 1e6 : 1e7)) {
-        snprintf(out.text, sizeof out.text, "%s%.30s",
-                 figure.certainty == FIGURE_ESTIMATE ? "~" : "", field_brief(figure.value).text);
-        return out;
-    }
+    if (field->column.unit == UNIT_COUNT &&
+        figure.value >= (figure.certainty == FIGURE_ESTIMATE ? 1e5
+                         : tight                             ? 1e6
+                                                             : 1e7))
+        return marked(figure, field_brief(figure.value));
 
     out = column_format(field->column.unit, figure, false);
     char *space = tight ? strchr(out.text, ' ') : NULL;

@@ -4,7 +4,7 @@
 #include "output/column.h"
 #include "tui/model/model.h"
 
-#define FIELD_MAX (24 + PROFILE_METRIC_COUNT + EVENT_MAX_COUNTERS)
+#define FIELD_MAX (25 + PROFILE_METRIC_COUNT + EVENT_MAX_COUNTERS)
 
 enum field_kind {
     FIELD_NAME,
@@ -12,6 +12,7 @@ enum field_kind {
     FIELD_SHARE, /* of the traced time; it has the bar */
     FIELD_TREND,
     FIELD_OPEN,
+    FIELD_COVERAGE,
     FIELD_PART,   /* its column, as a share of the total */
     FIELD_COLUMN, /* its column */
 };
@@ -29,8 +30,10 @@ struct fields {
     size_t count;
 };
 
-/* In the order shown, most useful first. The first is the name. */
-void fields_list(struct fields *fields, const struct profile *profile, enum window window);
+/* In the order shown, most useful first, which coverage is if probes are `sliced`. The first is the
+ * name. */
+void fields_list(struct fields *fields, const struct profile *profile, enum window window,
+                 bool sliced);
 /* In any case, also by the name that JSON gives it. NULL if there is none. */
 const struct field *fields_find(const struct fields *fields, const char *name);
 

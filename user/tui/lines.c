@@ -1,5 +1,8 @@
 #include "tui/lines.h"
 
+#include "tui/layout.h"
+#include "tui/views/views.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -49,7 +52,7 @@ static struct line entry_line(const struct top *top, const struct field *sort,
 static bool is_gone(const struct top *top, const struct entry *entry)
 {
     return entry_is_detached(entry) && entry->scope->probe->dismissed &&
-           (top->window == WINDOW_LAST || !sums_any(&entry->sums[WINDOW_ALL]));
+           (top->window != WINDOW_ALL || !sums_any(&entry->sums[WINDOW_ALL]));
 }
 
 static void list_scopes(struct top *top)
@@ -63,15 +66,6 @@ static void list_scopes(struct top *top)
             vec_push(&top->lines, entry_line(top, sort, entry));
     }
     sort_lines(top, top->lines.items, top->lines.count);
-
-    for (size_t i = 0; i < top->model->too_hot.count && top_is_live(top); i++) {
-        const struct too_hot *function = &top->model->too_hot.items[i];
-
-        if (!model_find_probe(top->model, function->name) && passes(top, function->name))
-            vec_push(&top->lines, (struct line){.id = (uintptr_t)function->name,
-                                                .name = function->name,
-                                                .too_hot = function});
-    }
 }
 
 static bool was_called_lately(const struct entry *entry, int intervals)
@@ -91,7 +85,7 @@ static void list_threads(struct top *top)
         char tid[16] = "";
 
         if (!entry->scope || !entry->sums[WINDOW_ALL].calls || is_gone(top, entry) ||
-            (top->window == WINDOW_LAST && !was_called_lately(entry, MODEL_HISTORY)))
+            (top->window != WINDOW_ALL && !was_called_lately(entry, MODEL_HISTORY)))
             continue;
         if (top->filter[0])
             snprintf(tid, sizeof tid, "%u", entry->tid);
@@ -108,6 +102,8 @@ static bool is_stale(const struct top *top, const struct entry *path, bool under
         return !path->sums[WINDOW_ALL].calls && !path->scope->open_count;
     if (under_gone)
         return true;
+    if (top->window == WINDOW_RECENT)
+        return !path->sums[WINDOW_RECENT].calls && !path->scope->open_count;
     return path->scope->sums[WINDOW_LAST].calls && !was_called_lately(path, RECENT_INTERVALS);
 }
 
@@ -151,18 +147,17 @@ static void list_branch(struct top *top, const struct field *sort, const struct 
             list_branch(top, sort, path, below);
         if (top->lines.count == at + 1) {
             top->lines.count -= !below.matched || is_stale(top, path, below.gone);
-        } else if (map_get(&top->folded, path->id, 0)) {
+        } else if (top_fold_of(top, path->id) == FOLD_CLOSED) {
             top->lines.count = at + 1;
             top->lines.items[at].folded = true;
         }
     }
 }
 
-static void list_tree(struct top *top)
+static void find_guides(struct top *top)
 {
     uint64_t later = 0;
 
-    list_branch(top, top_sort_field(top), &top->model->root, (struct branch){0});
     for (size_t i = top->lines.count; i--;) {
         struct line *line = &top->lines.items[i];
         uint64_t own = line->depth < 64 ? UINT64_C(1) << line->depth : 0;
@@ -170,6 +165,58 @@ static void list_tree(struct top *top)
         line->continues = later;
         later = (later & (own - 1)) | own;
     }
+}
+
+static void list_paths(struct top *top)
+{
+    list_branch(top, top_sort_field(top), &top->model->root, (struct branch){0});
+    find_guides(top);
+}
+
+static bool is_outermost(const struct top *top, const struct entry *scope)
+{
+    vec_each (path, &top->model->root.children)
+        if ((*path)->scope == scope &&
+            2 * (*path)->sums[top->window].calls > scope->sums[top->window].calls)
+            return true;
+    return false;
+}
+
+/* Functions have their figures in the tree, but statements, requests and markers deserve a table.
+ */
+static void list_strip(struct top *top)
+{
+    const struct field *sort = fields_find(&top->fields, "total");
+
+    vec_each (at, &top->model->scopes) {
+        const struct entry *entry = *at;
+
+        if ((top->preset || entry->row->kind != SCOPE_FUNCTION) && entry->has_figures &&
+            entry->sums[top->window].calls) {
+            double total = field_figure(sort, top->model, entry, top->window).value;
+
+            /* What runs inside a preset's statements says less than they do. */
+            if (top->preset && !is_outermost(top, entry))
+                total = -1 / (1 + total);
+            vec_push(
+                &top->strip,
+                (struct line){.id = entry->id, .entry = entry, .name = entry->name, .rank = total});
+        }
+    }
+    sort_lines(top, top->strip.items, top->strip.count);
+}
+
+static void list_branches(struct top *top)
+{
+    if (top->tab == TAB_TREE)
+        list_strip(top);
+    branches_list(top, layout_room_for_branches(top));
+    find_guides(top);
+}
+
+static void list_flame(struct top *top)
+{
+    flame_list(top, layout_of(top).list.height);
 }
 
 static void list_open(struct top *top)
@@ -202,14 +249,6 @@ static void list_values(struct top *top)
     sort_lines(top, top->lines.items, top->lines.count);
 }
 
-static void list_samples(struct top *top)
-{
-    vec_each (tally, &top->model->sampled)
-        if ((*tally)->counts[WINDOW_ALL])
-            add_tally(top, *tally, (double)(*tally)->counts[top->window]);
-    sort_lines(top, top->lines.items, top->lines.count);
-}
-
 static void list_log(struct top *top)
 {
     for (size_t i = top->model->messages.count; i--;) {
@@ -228,14 +267,43 @@ static void list_output(struct top *top)
             vec_push(&top->lines, (struct line){.id = i + 1, .name = top->output.items[i]});
 }
 
+static void clear(struct top *top)
+{
+    vec_each (text, &top->texts)
+        free(*text);
+    top->lines.count = top->strip.count = top->details.count = top->texts.count = 0;
+    top->resting = 0;
+    top->caption = NULL;
+}
+
 void lines_list(struct top *top)
 {
     static void (*const listers[TAB_COUNT])(struct top *) = {
-        [TAB_SCOPES] = list_scopes, [TAB_TREE] = list_tree,     [TAB_THREADS] = list_threads,
-        [TAB_OPEN] = list_open,     [TAB_VALUES] = list_values, [TAB_SAMPLES] = list_samples,
-        [TAB_LOG] = list_log,       [TAB_OUTPUT] = list_output,
+        [TAB_SCOPES] = list_scopes,
+        [TAB_PATHS] = list_paths,
+        [TAB_BY_THREAD] = list_threads,
+        [TAB_OPEN] = list_open,
+        [TAB_VALUES] = list_values,
+        [TAB_HOT] = hot_list_functions,
+        [TAB_LOG] = list_log,
+        [TAB_OUTPUT] = list_output,
+        [TAB_SLOWEST] = waits_list_slowest,
+        [TAB_TREE] = list_branches,
+        [TAB_CALLERS] = list_branches,
+        [TAB_LINES] = hot_list_lines,
+        [TAB_FLAME] = list_flame,
+        [TAB_THREADS] = waits_list_threads,
     };
 
-    top->lines.count = 0;
+    clear(top);
     listers[top->tab](top);
+}
+
+void lines_free(struct top *top)
+{
+    clear(top);
+    vec_free(&top->lines);
+    vec_free(&top->strip);
+    vec_free(&top->details);
+    vec_free(&top->texts);
 }

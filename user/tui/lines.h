@@ -4,3 +4,4 @@
 #include "tui/top.h"
 
 void lines_list(struct top *top);
+void lines_free(struct top *top);

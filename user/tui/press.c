@@ -1,29 +1,10 @@
 /* What each key does. */
-#include "base/text.h"
 #include "tui/layout.h"
+#include "tui/probing.h"
+#include "tui/views/views.h"
 
-#include <stdarg.h>
 #include <string.h>
 #include <sys/param.h>
-
-#define DRILL_SAMPLED 16
-
-__attribute__((format(printf, 2, 3))) static void hint(struct top *top, const char *format, ...)
-{
-    va_list args;
-
-    va_start(args, format);
-    vsnprintf(top->hint, sizeof top->hint, format, args);
-    va_end(args);
-}
-
-/* From now on the cursor follows its line wherever sorting takes it. */
-static void hold_selection(struct top *top)
-{
-    const struct line *line = top_selected(top);
-
-    top->cursors[top->tab].id = line ? line->id : 0;
-}
 
 static void await_line(struct top *top, const char *name)
 {
@@ -31,17 +12,50 @@ static void await_line(struct top *top, const char *name)
     top->awaited = mem_strdup(name);
 }
 
+static bool shows_branches(const struct top *top)
+{
+    return top->tab == TAB_TREE || top->tab == TAB_CALLERS;
+}
+
 static bool move_selection(struct top *top, int key)
 {
     struct list_cursor *cursor = &top->cursors[top->tab];
 
-    if (!cursor_press(cursor, key, top->lines.count, layout_of(top).list.height))
+    if (top->tab == TAB_FLAME && top->lines.count && key >= PRESS_UP && key <= PRESS_RIGHT)
+        cursor->index = flame_step(top, key);
+    else if (!cursor_press(cursor, key, top->lines.count, layout_list_rows(top)))
         return false;
     await_line(top, NULL);
-    hold_selection(top);
-    if (key == (top->tab == TAB_OUTPUT ? PRESS_END : PRESS_HOME))
+    top_hold_selection(top);
+    if (key == (top->tab == TAB_OUTPUT ? PRESS_END : PRESS_HOME) && top->tab < TAB_TREE)
         cursor->id = 0;
+    top->details.count = 0;
+    waits_describe(top);
     return true;
+}
+
+static enum tab home_tab(const struct top *top)
+{
+    return top_has_stacks(top) ? TAB_TREE : TAB_SCOPES;
+}
+
+/* The selected function is the one whose callers, lines or slowest calls are wanted. */
+static void take_subject(struct top *top, enum tab tab)
+{
+    const struct line *line = top_selected(top);
+    const struct entry *scope = line && line->entry ? line->entry->scope : NULL;
+    const char *function = line ? line->function : NULL;
+
+    if (!function && scope && scope->row->kind == SCOPE_FUNCTION)
+        function = scope->row->name;
+    vec_each (finding, &top->insight.findings)
+        if (!function && !top->subject)
+            function = finding->function;
+    if (tab == TAB_SLOWEST)
+        top->subject_scope =
+            top->cursors[top->tab].id && scope && scope->row->slowest_count ? scope : NULL;
+    else if (function && (tab == TAB_CALLERS || tab == TAB_LINES))
+        insight_set_subject(top, function);
 }
 
 /* Keeps the same scope selected, on its busiest line. */
@@ -52,7 +66,16 @@ static void show_tab(struct top *top, enum tab tab)
 
     if (tab == top->tab || (tab == TAB_OUTPUT && !top->output_path))
         return;
+    if (tab_needs_stacks(tab) && !top_has_stacks(top)) {
+        top_hint(top, top->actions ? "This view needs stacks, which are not being taken."
+                                   : "This view needs stacks; record with --stacks.");
+        return;
+    }
+    take_subject(top, tab);
     top->tab = tab;
+    top->tab_is_set = true;
+    if (top->pane == PANE_ZOOMED && tab >= TAB_SLOWEST)
+        top->pane = PANE_AUTO;
     top_refresh(top);
     vec_each (other, &top->lines) {
         const struct entry *entry = other->entry;
@@ -65,16 +88,14 @@ static void show_tab(struct top *top, enum tab tab)
         top->cursors[tab].id = best->id;
 }
 
-static void toggle_tab(struct top *top, enum tab tab)
+static void cycle_tab(struct top *top, bool forward)
 {
-    show_tab(top, top->tab == tab ? TAB_SCOPES : tab);
-}
+    struct tab_bar bar = layout_tab_bar(top);
+    size_t at = 0;
 
-static void cycle_tab(struct top *top, int step)
-{
-    int count = top->output_path ? TAB_COUNT : TAB_OUTPUT;
-
-    show_tab(top, ((int)top->tab + count + step) % count);
+    while (bar.items[at] != top->tab)
+        at++;
+    show_tab(top, bar.items[(at + (forward ? 1 : bar.count - 1)) % bar.count]);
 }
 
 static void sort_by(struct top *top, size_t index)
@@ -97,97 +118,103 @@ static void invert_sort(struct top *top)
     top->cursors[top->tab].id = 0;
 }
 
-static bool can_probe(struct top *top)
+static void set_fold(struct top *top, uint64_t id, enum fold fold)
 {
-    if (!top_is_live(top))
-        hint(top, top->actions ? "Tracing has ended, so the probes cannot change."
-                               : "This is a recording, so the probes cannot change.");
-    return top_is_live(top);
-}
-
-/* The name that the tracer knows the selected line by. NULL once the user has been told why not. */
-static const char *selected_name(struct top *top)
-{
-    const struct line *line = top_selected(top);
-
-    if (!can_probe(top))
-        return NULL;
-    if (!line || (!line->entry && !top_selects_function(top))) {
-        hint(top, "Select a scope first.");
-        return NULL;
-    }
-    hold_selection(top);
-    return line->entry ? line->entry->scope->row->name : line->name;
-}
-
-static void add_probe(struct top *top, const char *pattern)
-{
-    AUTO_FREE char *shown = text_clean(pattern);
-
-    await_line(top, shown);
-
-    top->actions->add(top->actions->context, pattern);
-    hint(top, "Probing %.200s…", shown);
+    if (fold)
+        map_put(&top->folds, id, top->tab, (void *)(uintptr_t)fold);
+    else
+        map_remove(&top->folds, id, top->tab);
 }
 
 static void drill(struct top *top)
 {
-    const char *name = selected_name(top), *sampled[DRILL_SAMPLED];
-    size_t count = 0;
-
-    if (!name)
+    if (!probing_drill(top))
         return;
-    const struct entry *entry = top_selected(top)->entry;
-    if (!entry || entry_is_detached(entry))
-        add_probe(top, name);
-
-    const struct row *row = entry ? entry->scope->row : &(struct row){0};
-    AUTO_FREE struct hot_function *hot = column_sort_hot(row->hot.items, row->hot.count);
-    for (size_t i = 0; i < row->hot.count && count < DRILL_SAMPLED; i++)
-        if (strcmp(hot[i].name, name) != 0)
-            sampled[count++] = hot[i].name;
-    top->actions->drill(top->actions->context, name, sampled, count);
-    show_tab(top, TAB_TREE);
-
-    map_remove(&top->folded, top->cursors[TAB_TREE].id, 0);
-    hint(top, "Probing what %.200s calls…", name);
+    if (top->tab != TAB_TREE)
+        show_tab(top, TAB_PATHS);
+    set_fold(top, top->cursors[top->tab].id, top->tab == TAB_TREE ? FOLD_OPEN : FOLD_AUTO);
 }
 
-static void remove_probe(struct top *top)
-{
-    const char *name = selected_name(top);
-
-    if (!name)
-        return;
-    model_dismiss(top->model, name);
-    top->actions->remove(top->actions->context, name);
-    hint(top, "Removing the probes of %.200s…", name);
-}
-
-static void fold(struct top *top, bool folded)
+/* What is closed already leads to the line above it. */
+static void fold(struct top *top)
 {
     const struct line *line = top_selected(top);
 
-    if (top->tab != TAB_TREE || !line)
+    if (line + 1 < top->lines.items + top->lines.count && line[1].depth > line->depth) {
+        set_fold(top, line->id, FOLD_CLOSED);
         return;
-    hold_selection(top);
-    if (folded)
-        map_put(&top->folded, line->id, 0, top);
-    else
-        map_remove(&top->folded, line->id, 0);
+    }
+    for (uint32_t depth = line->depth; depth && line->depth >= depth;)
+        line--;
+    top->cursors[top->tab].id = line->id;
+}
+
+/* What is open already gives each frame of its chain a line. */
+static void unfold(struct top *top)
+{
+    const struct line *line = top_selected(top);
+
+    if (top->tab == TAB_PATHS || line->folded) {
+        set_fold(top, line->id, top->tab == TAB_PATHS ? FOLD_AUTO : FOLD_OPEN);
+        return;
+    }
+    for (const struct tree_node *node = line->chain.last; node != line->chain.first->parent;
+         node = node->parent)
+        set_fold(top, node->id, FOLD_OPEN);
+}
+
+static void press_fold_key(struct top *top, int key)
+{
+    if (!top_selected(top) || (top->tab != TAB_PATHS && !shows_branches(top)))
+        return;
+    top_hold_selection(top);
+    (key == '-' ? fold : unfold)(top);
 }
 
 static void toggle_pane(struct top *top)
 {
-    if (top_selects_function(top)) {
-        if (selected_name(top))
-            add_probe(top, top_selected(top)->name);
-        return;
-    }
-    if (top->tab > TAB_OPEN)
-        return;
     top->pane = layout_of(top).pane.height ? PANE_CLOSED : PANE_OPEN;
-    hold_selection(top);
+    top_hold_selection(top);
+}
+
+static void press_enter(struct top *top)
+{
+    const struct line *line = top_selected(top);
+
+    if (line && top->tab == TAB_FLAME) {
+        top_hold_selection(top);
+        top->zoomed = line->chain.first->id;
+    } else if (top->tab == TAB_THREADS || top->tab == TAB_SLOWEST) {
+        top->pane = top->pane == PANE_ZOOMED ? PANE_AUTO : PANE_ZOOMED;
+    } else if (top_selects_function(top)) {
+        probing_add_selected(top);
+    } else if (top->tab <= TAB_OPEN || top->tab == TAB_TREE) {
+        toggle_pane(top);
+    }
+}
+
+static void press_escape(struct top *top)
+{
+    if (top->filter[0])
+        top->filter[0] = '\0';
+    else if (top->tab == TAB_FLAME && top->zoomed)
+        top->zoomed = 0;
+    else if (top->tab == TAB_SLOWEST && top->subject_scope && top->pane != PANE_ZOOMED)
+        top->subject_scope = NULL;
+    else if (top->tab >= TAB_SLOWEST && top->tab != TAB_TREE && top->pane != PANE_ZOOMED)
+        show_tab(top, home_tab(top));
+    else
+        top->pane = PANE_CLOSED;
+}
+
+static void cycle_times(struct top *top)
+{
+    enum time_set now = insight_times(top);
+
+    top->times = now == TIMES_ACTIVE    ? TIMES_RUNNING
+                 : now == TIMES_RUNNING ? TIMES_WAITING
+                 : now == TIMES_WAITING ? TIMES_WALL
+                                        : TIMES_ACTIVE;
 }
 
 static void click_line(struct top *top, size_t shown)
@@ -197,10 +224,11 @@ static void click_line(struct top *top, size_t shown)
 
     if (index >= top->lines.count)
         return;
-    if (index == cursor->index && cursor->id && !top_selects_function(top))
-        toggle_pane(top);
+    if (index == cursor->index && cursor->id &&
+        (!top_selects_function(top) || top->tab == TAB_FLAME))
+        press_enter(top);
     cursor->index = index;
-    hold_selection(top);
+    top_hold_selection(top);
 }
 
 static void open_menu(struct top *top, enum mode mode)
@@ -219,12 +247,12 @@ static void open_menu(struct top *top, enum mode mode)
 static void press_time_key(struct top *top, int key, uint64_t now_ns)
 {
     if (!top_is_live(top)) {
-        hint(top, "These are the figures of the whole run, and they are final.");
+        top_hint(top, "These are the figures of the whole run, and they are final.");
     } else if (key == 'i') {
-        top->window = top->window == WINDOW_LAST ? WINDOW_ALL : WINDOW_LAST;
+        top->since_start = !top->since_start;
     } else if (key == 'r') {
         model_reset(top->model, now_ns);
-        hint(top, "The figures start again from now.");
+        top_hint(top, "The figures start again from now.");
     } else {
         top->paused = !top->paused;
     }
@@ -259,16 +287,17 @@ static int plain_key(int key)
 
 static void press_view_key(struct top *top, int key)
 {
-    static const char tab_keys[TAB_COUNT] = {0, 't', 'T', 'o', 'v', 'f', 'l', 'O'};
+    enum tab tab = tab_of_key(key, top_has_stacks(top));
 
-    for (int tab = 0; tab < TAB_COUNT; tab++) {
-        if (key == '1' + tab)
-            show_tab(top, tab);
-        else if (key == tab_keys[tab])
-            toggle_tab(top, tab);
-    }
-    if (key == PRESS_TAB || key == PRESS_BACK_TAB)
-        cycle_tab(top, key == PRESS_TAB ? 1 : -1);
+    /* A letter that is pressed again leads back. */
+    if (tab < TAB_COUNT)
+        show_tab(top, tab == top->tab && key > '9' ? home_tab(top) : tab);
+    else if (key == PRESS_TAB || key == PRESS_BACK_TAB)
+        cycle_tab(top, key == PRESS_TAB);
+    else if (shows_branches(top) && (key == PRESS_LEFT || key == PRESS_RIGHT))
+        press_fold_key(top, key == PRESS_LEFT ? '-' : '+');
+    else if (key == 'm' && tab_needs_stacks(top->tab))
+        cycle_times(top);
     else if (key >= PRESS_LINE)
         click_line(top, (size_t)key - PRESS_LINE);
     else if (!top_shows_table(top))
@@ -296,7 +325,7 @@ static enum top_verdict browse(struct top *top, int key, uint64_t now_ns)
     case 'c':
         if (top->actions)
             return TOP_QUIT_WITH_COMMAND;
-        hint(top, "For a recording, the command is 'scopetop report FILE'.");
+        top_hint(top, "For a recording, the command is 'scopetop report FILE'.");
         break;
     case '?':
         open_menu(top, MODE_HELP);
@@ -305,31 +334,28 @@ static enum top_verdict browse(struct top *top, int key, uint64_t now_ns)
         top->mode = MODE_FILTER;
         break;
     case 'a':
-        if (can_probe(top))
+        if (probing_is_possible(top))
             open_menu(top, MODE_SEARCH);
         break;
     case 'd':
         drill(top);
         break;
     case 'x':
-        remove_probe(top);
+        probing_remove(top);
         break;
     case PRESS_ENTER:
-        toggle_pane(top);
+        press_enter(top);
         break;
     case 'z':
         top->pane = top->pane == PANE_ZOOMED ? PANE_OPEN : PANE_ZOOMED;
-        hold_selection(top);
+        top_hold_selection(top);
         break;
     case PRESS_ESCAPE:
-        if (top->filter[0])
-            top->filter[0] = '\0';
-        else
-            top->pane = PANE_CLOSED;
+        press_escape(top);
         break;
     case '-':
     case '+':
-        fold(top, key == '-');
+        press_fold_key(top, key);
         break;
     case 'i':
     case 'p':
@@ -352,9 +378,10 @@ static void press_in_filter(struct top *top, int key)
         /* In the tree, the first line may be only the way to a match. */
         top->cursors[top->tab].id = 0;
         top_refresh(top);
-        for (size_t i = top->lines.count; i-- && top->tab == TAB_TREE && top->filter[0];)
+        for (size_t i = top->lines.count;
+             i-- && (top->tab == TAB_PATHS || shows_branches(top)) && top->filter[0];)
             if (strcasestr(top->lines.items[i].name, top->filter))
-                top->cursors[TAB_TREE].id = top->lines.items[i].id;
+                top->cursors[top->tab].id = top->lines.items[i].id;
     }
 }
 
@@ -378,7 +405,7 @@ static void press_in_search(struct top *top, int key)
         top->menu = (struct list_cursor){0};
         top_search(top);
     } else if (press_in_menu(top, key, top->match_count) && top->query[0]) {
-        add_probe(top, top->match_count ? top->matches[top->menu.index] : top->query);
+        probing_add(top, top->match_count ? top->matches[top->menu.index] : top->query);
         if (!top_shows_table(top))
             show_tab(top, TAB_SCOPES);
     }
@@ -387,7 +414,7 @@ static void press_in_search(struct top *top, int key)
 static void press_in_help(struct top *top, int key)
 {
     int height = layout_of(top).menu.height;
-    size_t lines = layout_help_lines();
+    size_t lines = LAYOUT_HELP_LINES;
 
     /* The cursor's index is the first line shown. */
     if (!cursor_press(&top->menu, key, lines - MIN(lines, (size_t)height) + 1, height))
@@ -416,6 +443,8 @@ enum top_verdict top_press(struct top *top, int key, uint64_t now_ns)
         press_in_filter(top, key);
     else if (top->mode == MODE_SEARCH)
         press_in_search(top, key);
+    else if (top->mode == MODE_ASK)
+        probing_answer(top, key == PRESS_ENTER || key == 'y');
     else if (top->mode == MODE_HELP)
         press_in_help(top, key);
     else if (press_in_menu(top, key == 'q' || key == 's' ? PRESS_ESCAPE : key, top->fields.count))

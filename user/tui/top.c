@@ -3,6 +3,8 @@
 #include "base/text.h"
 #include "tui/layout.h"
 #include "tui/lines.h"
+#include "tui/probing.h"
+#include "tui/views/views.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -13,7 +15,7 @@ struct top *top_new(struct model *model, const struct top_actions *actions)
 
     top->model = model;
     top->actions = actions;
-    top->window = actions ? WINDOW_LAST : WINDOW_ALL;
+    top->since_start = !actions;
     top_resize(top, 80, 24);
     return top;
 }
@@ -38,17 +40,34 @@ void top_free(struct top *top)
     clear_matches(top);
     clear_output(top);
     free(top->awaited);
-    vec_free(&top->lines);
-    map_free(&top->folded);
+    free(top->subject);
+    lines_free(top);
+    insight_free(&top->insight);
+    probing_forget(&top->wanted);
+    map_free(&top->folds);
     model_free(top->model);
     free(top);
 }
 
+/* One interval has too few samples, and may have none of a probe's slices. */
+static enum window window_of(const struct top *top)
+{
+    if (top->since_start)
+        return WINDOW_ALL;
+    return tab_needs_stacks(top->tab) || top->tab == TAB_HOT || top->model->sliced ? WINDOW_RECENT
+                                                                                   : WINDOW_LAST;
+}
+
 void top_refresh(struct top *top)
 {
-    struct list_cursor *cursor = &top->cursors[top->tab];
+    if (!top->tab_is_set)
+        top->tab = top_has_stacks(top) ? TAB_TREE : TAB_SCOPES;
 
-    fields_list(&top->fields, top->model->profile, top->window);
+    struct list_cursor *cursor = &top->cursors[top->tab];
+    top->window = window_of(top);
+    fields_list(&top->fields, top->model->profile, top->window, top->model->sliced);
+    insight_update(top);
+    top->finding_lines = MAX(top->finding_lines, layout_findings_wanted(top));
     lines_list(top);
     vec_each (line, &top->lines) {
         if (top->awaited && line->entry && strcmp(line->name, top->awaited) == 0) {
@@ -58,18 +77,23 @@ void top_refresh(struct top *top)
         }
     }
 
-    /* Until it is moved, the cursor keeps to the top; in the command's output, to the end. */
-    size_t index = cursor->id ? cursor->index : top->tab == TAB_OUTPUT ? top->lines.count : 0;
+    /* Until it is moved, the cursor keeps to its resting place; in the command's output, to the
+     * end. */
+    size_t index = cursor->id               ? cursor->index
+                   : top->tab == TAB_OUTPUT ? top->lines.count
+                                            : top->resting;
     for (size_t i = 0; cursor->id && i < top->lines.count; i++)
         if (top->lines.items[i].id == cursor->id)
             index = i;
-    cursor_move(cursor, (long)index, top->lines.count, layout_of(top).list.height);
+    cursor_move(cursor, (long)index, top->lines.count, layout_list_rows(top));
+    waits_describe(top);
 }
 
 void top_resize(struct top *top, int width, int height)
 {
     top->width = width;
     top->height = height;
+    top->finding_lines = 0;
     top->menu.scroll = top->menu.index;
     top_refresh(top);
     if (top->mode == MODE_SORT || top->mode == MODE_SEARCH)
@@ -98,24 +122,26 @@ void top_advance(struct top *top, uint64_t now_ns)
 bool top_notice_events(struct top *top)
 {
     bool searching = top->mode == MODE_SEARCH && !top->matches_complete;
-    bool changed = top->model->changed;
+    bool predicted = probing_poll(top);
+    bool changed = model_check_stacks(top->model) || top->model->changed;
 
     if (searching)
         top_search(top);
     if (changed) {
         top->model->changed = false;
-        top->hint[0] = '\0';
+        if (!top->wanted.predicting)
+            top->hint[0] = '\0';
         top_refresh(top);
     }
-    return searching || changed;
+    return searching || changed || predicted;
 }
 
 void top_end(struct top *top, const char *ending)
 {
     top->ending = ending;
-    top->window = WINDOW_ALL;
+    top->since_start = true;
     top->paused = false;
-    if (top->mode == MODE_SEARCH)
+    if (top->mode == MODE_SEARCH || top->mode == MODE_ASK)
         top->mode = MODE_BROWSE;
     top_refresh(top);
 }

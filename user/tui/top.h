@@ -2,12 +2,15 @@
  * neither a terminal nor a session; time is passed in, on the stream's clock. */
 #pragma once
 
+#include "profile/stacks/findings.h"
 #include "tui/field.h"
 #include "tui/input.h"
 #include "tui/keys.h"
+#include "tui/tabs.h"
 #include "tui/term/screen.h"
 
 #define TOP_MAX_MATCHES 200
+#define TOP_MAX_CALLEES 16
 
 /* What the view can ask of a tracer. Each returns at once; see session/session.h. */
 struct top_actions {
@@ -16,18 +19,8 @@ struct top_actions {
     void (*remove)(void *context, const char *name);
     void (*drill)(void *context, const char *name, const char *const *sampled, size_t count);
     size_t (*search)(void *context, const char *text, char **names, size_t most, bool *complete);
-};
-
-enum tab {
-    TAB_SCOPES,
-    TAB_TREE,
-    TAB_THREADS,
-    TAB_OPEN,
-    TAB_VALUES,
-    TAB_SAMPLES,
-    TAB_LOG,
-    TAB_OUTPUT, /* only with a command */
-    TAB_COUNT,
+    void (*estimate)(void *context, const char *pattern);
+    bool (*estimated)(void *context, double *share);
 };
 
 enum mode {
@@ -36,6 +29,7 @@ enum mode {
     MODE_SEARCH,
     MODE_SORT,
     MODE_HELP,
+    MODE_ASK,
 };
 
 enum pane {
@@ -53,23 +47,80 @@ enum top_verdict {
     TOP_REPAINT,
 };
 
-/* One line of the list. What it points to lasts until the model next changes. */
+enum fold {
+    FOLD_AUTO,
+    FOLD_CLOSED,
+    FOLD_OPEN,
+};
+
+/* See views/chain.h. */
+struct chain {
+    const struct tree_node *first, *anchor, *last;
+};
+
+/* One line of the list. What it points to lasts until the lines are listed again. */
 struct line {
     uint64_t id;               /* the same from one interval to the next */
     const struct entry *entry; /* or NULL */
-    const char *name;
+    const char *name, *text;
+    const char *function; /* a sampled one that it stands for, or NULL */
     union {
         const struct open_scope *open;
         const struct tally *tally;
         const struct message *message;
-        const struct too_hot *too_hot; /* among the scopes, if there is no entry */
+        const struct watched_thread *thread;
+        struct chain chain;
+        struct {
+            const struct frame_info *frame;
+            const char *callee; /* the one that had most of its time, or NULL */
+            uint64_t callee_ns;
+        } place;
+        struct {
+            uint32_t index, tid;
+            uint64_t begin_ns;
+            const char *arguments;
+        } call;
     };
     double rank;
 
-    /* In the tree. */
+    /* Sampled. A negative share is not known. */
+    struct sampled_times times;
+    double share, self;
+    bool inlined, elsewhere; /* the entry also counts calls that came another way */
+
+    /* In a tree, or the flame graph. */
     uint32_t depth;
     uint64_t continues; /* bit N: the ancestor, or this line, at depth N has a later sibling */
     bool folded;
+    int x, width;
+};
+
+struct lines {
+    struct line *items;
+    size_t count, capacity;
+};
+
+/* A line of the pane under a thread or a slow call. */
+struct detail {
+    enum style style;
+    const char *text, *remark;
+};
+
+/* What is drawn from the stacks of one window. */
+struct insight {
+    uint64_t edition;
+    enum window window;
+    bool frames_only;
+    struct stack_tree *tree, *callers;
+    const struct tree_node *root, *callers_root; /* or NULL */
+    struct findings findings;
+};
+
+/* A probe that waits for its predicted cost, or for the user's answer. */
+struct wanted_probe {
+    char *pattern;
+    bool predicting, drill;
+    VEC(char *) callees;
 };
 
 /* The members down to `output_path` are the caller's to set. */
@@ -77,24 +128,41 @@ struct top {
     struct model *model;
     const struct top_actions *actions; /* NULL for a recording */
     enum tab tab;
-    enum window window;
+    bool tab_is_set; /* else it is the tree, once there are stacks */
+    bool since_start, capped;
+    bool bare_samples;       /* of the running function alone, which make no tree */
     const char *sort;        /* a field's name; NULL is total */
     const char *ending;      /* why the figures have stopped, or NULL */
     double progress;         /* of reading a recording */
-    bool picking;            /* the tracer chooses functions by itself */
     const char *preset;      /* what the preset in use shows, or NULL; clean */
     const char *output_path; /* of the command; clean */
 
     int width, height;
+    enum window window;
     enum mode mode;
     enum pane pane;
     bool paused, ascending;
     struct fields fields;
     size_t first_field; /* scrolled to the right by so many */
-    VEC(struct line) lines;
+    struct lines lines;
+    struct lines strip;  /* the busiest scopes, under the tree */
+    size_t resting;      /* the line that is selected until the user moves the cursor */
+    const char *caption; /* above the list, or NULL */
+    VEC(struct detail) details;
+    VEC(char *) texts; /* what those point at */
     struct list_cursor cursors[TAB_COUNT];
     struct list_cursor menu;
-    struct map folded; /* by entry id */
+    struct map folds; /* an enum fold, by a line's id and the tab */
+
+    struct insight insight;
+    enum time_set times;               /* 0 until the user chooses */
+    char *subject;                     /* the function whose callers or lines are shown */
+    const struct entry *subject_scope; /* whose slowest calls are; NULL for all */
+    uint64_t zoomed;                   /* the flame graph's root, or 0 */
+    int finding_lines; /* the most that they have needed, so that the list does not jump */
+
+    struct wanted_probe wanted;
+    char question[400];
     char filter[INPUT_MAX], query[INPUT_MAX];
     char *matches[TOP_MAX_MATCHES];
     size_t match_count;
@@ -148,7 +216,7 @@ static inline const struct field *top_sort_field(const struct top *top)
 
 static inline bool top_shows_table(const struct top *top)
 {
-    return top->tab <= TAB_THREADS;
+    return top->tab <= TAB_BY_THREAD;
 }
 
 /* Whether the selected line is a function that could be probed, rather than a scope. */
@@ -156,10 +224,31 @@ static inline bool top_selects_function(const struct top *top)
 {
     const struct line *line = top_selected(top);
 
-    return line && !line->entry && (top->tab == TAB_SCOPES || top->tab == TAB_SAMPLES);
+    return line && line->function && (!line->entry || entry_is_detached(line->entry));
 }
 
 static inline bool top_is_live(const struct top *top)
 {
     return top->actions && !top->model->stopped;
 }
+
+static inline bool top_has_stacks(const struct top *top)
+{
+    return top->model->profile->stacks && !top->bare_samples;
+}
+
+static inline enum fold top_fold_of(const struct top *top, uint64_t id)
+{
+    return (enum fold)(uintptr_t)map_get(&top->folds, id, top->tab);
+}
+
+/* From now on the cursor follows its line wherever sorting takes it. */
+static inline void top_hold_selection(struct top *top)
+{
+    const struct line *line = top_selected(top);
+
+    top->cursors[top->tab].id = line ? line->id : 0;
+}
+
+/* The answer to a key. */
+#define top_hint(top, ...) snprintf((top)->hint, sizeof(top)->hint, __VA_ARGS__)

@@ -41,12 +41,26 @@ static size_t search(void *stage, const char *text, char **names, size_t most, b
     return count;
 }
 
+static void estimate(void *stage, const char *pattern)
+{
+    note(stage, "estimate", pattern);
+}
+
+static bool estimated(void *context, double *share)
+{
+    const struct stage *stage = context;
+
+    *share = stage->cost;
+    return stage->cost >= 0;
+}
+
 struct stage *stage_new(bool replay, const struct run_info *run)
 {
     static const struct run_info usual = {.target = "shop (100)", .sample_hz = 99};
     struct stage *stage = mem_alloc(1, sizeof *stage);
 
-    stage->actions = (struct top_actions){stage, add, remove_probes, drill, search};
+    stage->actions =
+        (struct top_actions){stage, add, remove_probes, drill, search, estimate, estimated};
     stage->top = top_new(model_new(replay), replay ? NULL : &stage->actions);
     stage->now_ns = 1000 * NS_PER_S;
     stage->tid = 101;
@@ -131,10 +145,76 @@ void stage_tick(struct stage *stage)
         top_refresh(stage->top);
 }
 
+static void put_stacks(struct stage *stage, struct event event)
+{
+    struct event_sink sink = model_sink(stage->top->model);
+
+    event.time_ns = stage->now_ns;
+    event_put(&sink, &event);
+}
+
+/* Each frame is described afresh, under the next id. */
+static uint32_t describe_stack(struct stage *stage, const char *path)
+{
+    AUTO_FREE char *words = mem_strdup(path);
+    uint32_t frames[STACK_MAX_DEPTH];
+    struct stack_info stack = {frames, 0, true};
+
+    for (char *rest = words, *word; (word = strsep(&rest, " "));) {
+        char *colon = strrchr(word, '@');
+        struct frame_info frame = {.function = word + (*word == '+'), .module = "/bin/shop"};
+
+        frame.inlined = *word == '+';
+        if (colon) {
+            *colon = '\0';
+            frame.file = "shop.c";
+            frame.line = (uint32_t)strtoul(colon + 1, NULL, 10);
+        }
+        frames[stack.depth++] = ++stage->last_id;
+        put_stacks(stage, (struct event){.type = EVENT_FRAME, .frame = {stage->last_id, frame}});
+    }
+    put_stacks(stage, (struct event){.type = EVENT_STACK, .stack = {stage->last_id, stack}});
+    return stage->last_id;
+}
+
+void stage_sample(struct stage *stage, const char *path, const char *wait, uint64_t ns)
+{
+    struct thread_sample sample = {.pid = 100,
+                                   .tid = stage->tid,
+                                   .thread_name = "alpha",
+                                   .length_ns = wait ? ns : 0,
+                                   .weight_ns = ns,
+                                   .state = wait ? THREAD_BLOCKED : THREAD_CPU,
+                                   .wait = wait};
+
+    put_stacks(stage, (struct event){.type = EVENT_STACK_TICK});
+    sample.stack = describe_stack(stage, path);
+    sample.end_ns = stage->now_ns += ns;
+    stage_put(stage, (struct event){.type = EVENT_STACK_TAKEN});
+    stage_put(stage, (struct event){.type = EVENT_TICK});
+    put_stacks(stage, (struct event){.type = EVENT_STACK_SAMPLE, .sample = &sample});
+    put_stacks(stage, (struct event){.type = EVENT_STACK_TICK});
+}
+
+void stage_deadlock(struct stage *stage, const char *of_alpha, const char *of_beta)
+{
+    const struct thread_report threads[] = {
+        {100, 101, "alpha", THREAD_BLOCKED, "futex", NS_PER_S, describe_stack(stage, of_alpha),
+         102},
+        {100, 102, "beta", THREAD_BLOCKED, "futex", NS_PER_S, describe_stack(stage, of_beta), 101},
+    };
+
+    put_stacks(stage, (struct event){.type = EVENT_STACK_TICK});
+    put_stacks(stage, (struct event){.type = EVENT_THREAD_LIST, .threads = {threads, 2}});
+}
+
 enum top_verdict stage_press(struct stage *stage, int key)
 {
     top_notice_events(stage->top);
-    return top_press(stage->top, key, stage->now_ns);
+
+    enum top_verdict verdict = top_press(stage->top, key, stage->now_ns);
+    top_notice_events(stage->top);
+    return verdict;
 }
 
 void stage_type(struct stage *stage, const char *keys)

@@ -17,6 +17,8 @@ struct stage {
     uint32_t scope_count, tid;
     char asked[256]; /* the last action, as "drill NAME SAMPLED..." */
     char *text;
+    double cost; /* that is predicted for any probe; negative until it is known */
+    uint32_t last_id;
 };
 
 /* 80x24, with threads 101 "alpha" and 102 "beta"; calls come from 101. `run` may be NULL. */
@@ -33,6 +35,10 @@ void stage_enter(struct stage *stage, uint32_t scope, uint32_t depth);
 /* After `ns` more. */
 void stage_leave(struct stage *stage, uint32_t scope, uint32_t depth, uint64_t ns);
 void stage_calls(struct stage *stage, uint32_t scope, uint32_t depth, int count, uint64_t each_ns);
+/* `ns` more in that stack, running unless `wait` is given. In "main +hash@12", hash is inlined and
+ * at line 12. */
+void stage_sample(struct stage *stage, const char *path, const char *wait, uint64_t ns);
+void stage_deadlock(struct stage *stage, const char *of_alpha, const char *of_beta);
 /* Goes on to the next whole second, and ends the interval. */
 void stage_tick(struct stage *stage);
 

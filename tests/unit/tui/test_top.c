@@ -232,7 +232,7 @@ static void test_drill_add_and_remove(void **state)
     stage_leave(stage, SERVE, 0, 1000);
     stage_type(stage, "d");
     assert_string_equal(stage->asked, "drill serve hash copy");
-    assert_int_equal(stage->top->tab, TAB_TREE);
+    assert_int_equal(stage->top->tab, TAB_PATHS);
     stage_put(stage, (struct event){.type = EVENT_NOTICE, .text = "probing 2 more"});
     assert_shows(stage, "probing 2 more");
 
@@ -253,29 +253,6 @@ static void test_drill_add_and_remove(void **state)
     stage_tick(stage);
     stage_type(stage, "6j\n");
     assert_string_equal(stage->asked, "add hash");
-}
-
-static void test_a_function_too_hot_to_choose_can_be_asked_for(void **state)
-{
-    STAGE(stage);
-
-    (void)state;
-    open_shop(stage);
-    stage_put(stage, (struct event){.type = EVENT_SKIPPED,
-                                    .code = DIAG_TOO_HOT,
-                                    .skipped = {"hash", "too hot: +40%"}});
-    stage_put(stage,
-              (struct event){.type = EVENT_SKIPPED, .skipped = {"odd", "cannot be decoded"}});
-    assert_string_equal(stage_names(stage), "serve query parse idle hash");
-    assert_string_equal(stage_line(stage, "hash"), "hash too hot: +40%");
-    stage_type(stage, "G\n");
-    assert_string_equal(stage->asked, "add hash");
-
-    stage_calls(stage, stage_function(stage, "hash"), 0, 1, 10);
-    serve_requests(stage);
-    stage_tick(stage);
-    assert_string_equal(stage_names(stage), "serve query parse hash idle");
-    assert_string_equal(top_selected(stage->top)->name, "hash");
 }
 
 static void test_details(void **state)
@@ -413,12 +390,12 @@ static void test_plain_text(void **state)
     (void)state;
     stage_put(stage, (struct event){.type = EVENT_NOTICE, .text = "told before"});
     stage_put(stage, (struct event){.type = EVENT_SKIPPED,
-                                    .code = DIAG_TOO_HOT,
-                                    .skipped = {"tiny", "too hot"}});
+                                    .code = DIAG_NO_SIZE,
+                                    .skipped = {"tiny", "no size"}});
     open_shop(stage);
     top_print(stage->top, 0, true, 1, out);
     fclose(out);
-    assert_non_null(strstr(text, "\nskipped: tiny: too hot\n"));
+    assert_non_null(strstr(text, "\nskipped: tiny: no size\n"));
     assert_non_null(strstr(text, "100 us"));
     assert_null(strstr(text, "told before"));
     assert_null(strstr(text, "idle"));
@@ -459,22 +436,23 @@ static void check_cells(const struct screen *screen)
 
 static void test_any_keys_at_any_size_with_any_names(void **state)
 {
-    static const char typed[] = "12345678\n\n\n\t\033\033\033 /?adisxzrtjjjkG<>I-+\x7f\xff";
+    static const char typed[] =
+        "12345678\n\n\n\t\033\033\033 /?adisxzrtttbnfTwmyjjjkG<>I-+\x7f\xff";
     static const char *const names[] = {"\033[2J\a",
                                         "\xff\xe2\x82",
                                         "a\nb\xe2\x80\xae",
                                         "",
                                         "処理を実行する長い名前の関数処理を実行する長い名前",
                                         "e\xcc\x81"};
+    static const char *const paths[] = {"main serve@3 query@9", "main serve@4 +parse@1 \033[2J",
+                                        "main a a a a a a a a a a a a a a b<c<(d> [x]",
+                                        "thread 処理を実行する長い名前 operator<<"};
     STAGE(stage);
     uint64_t seed = 5;
 
     (void)state;
     open_shop(stage);
     stage->top->output_path = "log";
-    stage_put(stage, (struct event){.type = EVENT_SKIPPED,
-                                    .code = DIAG_TOO_HOT,
-                                    .skipped = {"hash", "too hot"}});
     top_set_output(stage->top, "a\tb\r\n\033[1m\0\nlast", 15);
     for (size_t i = 0; i < ARRAY_LEN(names); i++) {
         stage_function(stage, names[i]);
@@ -495,6 +473,12 @@ static void test_any_keys_at_any_size_with_any_names(void **state)
             for (uint32_t i = 0; i < depth; i++)
                 stage_enter(stage, (depth / 20 + i) % stage->scope_count, i);
             stage_put(stage, (struct event){.type = EVENT_SAMPLE, .text = names[depth % 6]});
+            if (step > 1000)
+                stage_sample(stage, paths[depth % ARRAY_LEN(paths)], depth % 3 ? NULL : "futex",
+                             depth * NS_PER_MS);
+            if (step > 2000)
+                stage_deadlock(stage, paths[depth % ARRAY_LEN(paths)], paths[0]);
+            stage->cost = depth % 2;
             for (uint32_t i = depth; i-- > depth % 2;)
                 stage_leave(stage, (depth / 20 + i) % stage->scope_count, i, depth);
             stage_tick(stage);
@@ -544,7 +528,6 @@ int main(void)
         cmocka_unit_test(test_threads),
         cmocka_unit_test(test_threads_that_come_and_go_still_add_up),
         cmocka_unit_test(test_drill_add_and_remove),
-        cmocka_unit_test(test_a_function_too_hot_to_choose_can_be_asked_for),
         cmocka_unit_test(test_details),
         cmocka_unit_test(test_a_hang_is_visible_and_stays_at_the_end),
         cmocka_unit_test(test_values_losses_and_overhead),

@@ -63,6 +63,16 @@ static bool is_named(const struct profile *profile, const struct path_step *step
     return strcmp(step->name, name) == 0 || (title && strcmp(title, name) == 0);
 }
 
+static void drop_bare_scopes(struct stack_path *path)
+{
+    size_t kept = 0;
+
+    vec_each (step, path)
+        if (step->frame || !step->scope)
+            path->items[kept++] = *step;
+    path->count = kept;
+}
+
 static struct tree_node *place_sum(struct stack_tree *tree, const struct profile *profile,
                                    const struct stack_sum *sum)
 {
@@ -70,6 +80,8 @@ static struct tree_node *place_sum(struct stack_tree *tree, const struct profile
     struct tree_node *node = &tree->root;
 
     stack_path_of(sum, tree->shape.kernel, path);
+    if (tree->shape.frames_only)
+        drop_bare_scopes(path);
     if (tree->shape.callers_of) {
         size_t count = path->count;
 

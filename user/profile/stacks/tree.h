@@ -36,8 +36,9 @@ char *path_step_title(const struct profile *profile, const struct path_step *ste
 
 /* All zeroes is the usual tree. */
 struct tree_shape {
-    bool kernel;    /* with the kernel's frames */
-    bool by_thread; /* the first level is describe_owner() */
+    bool kernel;      /* with the kernel's frames */
+    bool frames_only; /* a scope that is no frame takes no time, as suits one probed in slices */
+    bool by_thread;   /* the first level is describe_owner() */
     const char
         *callers_of; /* if not NULL, the root's one child is this, and children are callers */
 };

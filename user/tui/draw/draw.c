@@ -39,9 +39,9 @@ static void draw_title(const struct top *top, struct pen pen, bool plain)
     pen_put_right(&pen, STYLE_STRONG, text);
     if (top->window == WINDOW_ALL)
         snprintf(text, sizeof text, "  %s", top->actions ? "since the start" : "whole recording");
-    else if (model->window_ns[WINDOW_LAST])
+    else if (model->window_ns[top->window])
         snprintf(text, sizeof text, "  last %s",
-                 round_interval(model->window_ns[WINDOW_LAST]).text);
+                 round_interval(model->window_ns[top->window]).text);
     else
         snprintf(text, sizeof text, "  starting");
     int end = pen.end;
@@ -125,25 +125,38 @@ void draw_header(const struct top *top, struct screen *screen, struct box box, b
     draw_gauges(top, box_pen(screen, box, 1), plain);
 }
 
+static int tab_width(enum tab tab)
+{
+    return (int)strlen(tab_infos[tab].name) + 3;
+}
+
 static void draw_tabs(const struct top *top, struct pen pen)
 {
-    static const char *const names[TAB_COUNT] = {"Scopes", "Tree",    "Threads", "Open",
-                                                 "Values", "Samples", "Log",     "Output"};
+    struct tab_bar bar = layout_tab_bar(top);
+    int kept = tab_width(top->tab), width = 0;
     char place[64];
 
-    for (int tab = 0; tab < (top->output_path ? TAB_COUNT : TAB_OUTPUT); tab++) {
-        struct pen part = pen_take(&pen, (int)strlen(names[tab]) + 4);
-        bool active = tab == (int)top->tab;
+    for (size_t i = 0; i < bar.count; i++)
+        width += tab_width(bar.items[i]) + 1;
 
+    bool roomy = width <= pen_room(&pen);
+    for (size_t i = 0; i < bar.count; i++) {
+        enum tab tab = bar.items[i];
+        bool active = tab == top->tab;
+
+        kept = active ? 0 : kept;
+        if (!active && tab_width(tab) + kept > pen_room(&pen))
+            continue;
+        struct pen part = pen_take(&pen, tab_width(tab) + roomy);
         pen_clear(part, active ? STYLE_ACTIVE : STYLE_PLAIN);
-        pen_on_click(part, '1' + tab);
-        pen_printf(&part, active ? STYLE_ACTIVE : STYLE_DIM, " %d ", tab + 1);
-        pen_put(&part, active ? STYLE_ACTIVE : STYLE_PLAIN, names[tab]);
+        pen_on_click(part, active ? PRESS_NONE : tab_infos[tab].key);
+        pen_printf(&part, active ? STYLE_ACTIVE : STYLE_DIM, " %c ", tab_infos[tab].key);
+        pen_put(&part, active ? STYLE_ACTIVE : STYLE_PLAIN, tab_infos[tab].name);
     }
-    snprintf(place, sizeof place, "%zu/%zu ", top->cursors[top->tab].index + 1,
+    snprintf(place, sizeof place, " %zu/%zu ", top->cursors[top->tab].index + 1,
              top->tab == TAB_OPEN && !top->filter[0] ? (size_t)top->model->open_count
                                                      : top->lines.count);
-    if (top->lines.count)
+    if ((int)top->lines.count > layout_list_rows(top))
         pen_put_right(&pen, STYLE_DIM, place);
 }
 
@@ -153,14 +166,23 @@ static const char *why_no_scope(const struct top *top)
 
     if (!top_is_live(top))
         return model->stopped ? "No scope was seen." : "Reading the recording…";
-    if (!model->probes.count && top->picking)
-        return "Sampling, to choose the functions to probe. An idle target has no hot functions: "
-               "put it under load, or press a to add one by name.";
     if (!model->window_ns[WINDOW_ALL])
         return "Gathering the first figures…";
-    return top->tab == TAB_SCOPES ? "Nothing is probed. Press a to add a function by name, or 6 to "
-                                    "choose from the samples."
-                                  : "No call has been seen lately.";
+    return model->probes.count ? "No call has been seen lately."
+                               : "Nothing is probed yet. Press a to add a function by name.";
+}
+
+static const char *why_no_sample(const struct top *top)
+{
+    if (!top_has_stacks(top) && !top->model->profile->run.sample_hz)
+        return "No samples were taken; --stacks turns them on.";
+    if (!top->model->sampling.now.span_ns && !top->model->stopped)
+        return "Gathering the first samples…";
+    if ((top->tab == TAB_CALLERS || top->tab == TAB_LINES) && !top->subject)
+        return "Select a function in the tree first.";
+    return top->tab == TAB_HOT       ? "The target has not been running."
+           : top->tab == TAB_THREADS ? "No thread has been seen."
+                                     : "No time of this kind was sampled; m shows other kinds.";
 }
 
 static const char *why_empty(const struct top *top)
@@ -173,46 +195,84 @@ static const char *why_empty(const struct top *top)
     case TAB_VALUES:
         return "No value or instant has been seen. They come from SCOPETOP_VALUE, SCOPETOP_INSTANT "
                "and USDT probes that have no partner.";
-    case TAB_SAMPLES:
-        return top->model->profile->run.sample_hz
-                   ? "No sample yet: the target has not been running."
-                   : "Sampling is off; --sample 99 turns it on.";
+    case TAB_SLOWEST:
+        return top_is_live(top) ? "No call has been timed yet. Select a function in the tree and "
+                                  "press Enter to time its calls."
+                                : "No call was timed.";
     case TAB_LOG:
         return "There is no message.";
     case TAB_OUTPUT:
         return "The command has written nothing.";
     default:
-        return why_no_scope(top);
+        return top_shows_table(top) ? why_no_scope(top) : why_no_sample(top);
     }
 }
 
-static void draw_list(const struct top *top, struct screen *screen, const struct layout *layout)
+static void draw_rows(const struct top *top, struct screen *screen, const struct layout *layout)
 {
     const struct list_cursor *cursor = &top->cursors[top->tab];
     struct box box = layout->list;
+    struct pen headings = box_pen(screen, layout->headings, 0);
+    bool branches = top->tab == TAB_TREE || top->tab == TAB_CALLERS;
+    int rows = layout_list_rows(top), height = layout_row_height(top);
     /* A message or the pane may have taken lines since the cursor last moved. */
     struct list_cursor shown = *cursor;
     struct table table = {0};
 
-    cursor_move(&shown, (long)cursor->index, top->lines.count, box.height);
+    cursor_move(&shown, (long)cursor->index, top->lines.count, rows);
+
+    size_t count = MIN((size_t)rows, top->lines.count - shown.scroll);
     if (top_shows_table(top)) {
-        table = table_fit(top, screen, shown.scroll, (size_t)box.height, false);
-        draw_table_headings(top, &table, box_pen(screen, layout->headings, 0));
+        table =
+            table_fit(top, screen, count ? top->lines.items + shown.scroll : NULL, count, false);
+        draw_table_headings(top, &table, headings);
+    } else if (branches) {
+        draw_branch_headings(top, headings, false);
     } else {
-        draw_list_headings(top->tab, box_pen(screen, layout->headings, 0));
+        draw_list_headings(top->tab, headings);
     }
-    for (int y = 0; y < box.height && shown.scroll + (size_t)y < top->lines.count; y++) {
-        size_t index = shown.scroll + (size_t)y;
+    for (size_t index = shown.scroll; index < shown.scroll + count; index++) {
+        const struct line *line = &top->lines.items[index];
+        int y = (int)(index - shown.scroll) * height;
         struct pen pen = box_pen(screen, box, y);
 
         if (top_shows_table(top))
-            draw_table_line(top, &table, &top->lines.items[index], pen);
+            draw_table_line(top, &table, line, pen);
+        else if (branches)
+            draw_branch(top, line, pen, false);
+        else if (top->tab == TAB_SLOWEST)
+            draw_slow_call(top, line, screen,
+                           (struct box){0, box.y + y, box.width, MIN(height, box.height - y)});
         else
-            draw_list_line(top, top->tab, &top->lines.items[index], pen);
+            draw_list_line(top, top->tab, line, pen);
         pen_on_click(pen, PRESS_LINE + (int)(index - cursor->scroll));
         if (index == cursor->index)
             pen_select(pen);
     }
+}
+
+static void draw_strip(const struct top *top, struct screen *screen, struct box box)
+{
+    size_t count = MIN(top->strip.count, (size_t)box.height - 1);
+    struct table table = table_fit(top, screen, top->strip.items, count, false);
+
+    draw_table_headings(top, &table, box_pen(screen, box, 0));
+    for (size_t i = 0; i < count; i++)
+        draw_table_line(top, &table, &top->strip.items[i], box_pen(screen, box, (int)i + 1));
+    for (int y = 0; y < box.height; y++)
+        pen_on_click(box_pen(screen, box, y), tab_infos[TAB_SCOPES].key);
+}
+
+static void draw_list(const struct top *top, struct screen *screen, const struct layout *layout)
+{
+    struct box box = layout->list;
+    struct pen caption = box_pen(screen, layout->caption, 0);
+
+    pen_take(&caption, 1);
+    draw_fitted_name(&caption, STYLE_STRONG, top->caption ? top->caption : "");
+    (top->tab == TAB_FLAME ? draw_flame : draw_rows)(top, screen, layout);
+    if (layout->strip.height)
+        draw_strip(top, screen, layout->strip);
     if (!top->lines.count)
         screen_wrap(
             screen,
@@ -234,7 +294,7 @@ static void draw_status(const struct top *top, struct screen *screen, const stru
             layout->news[layout->news_count - (size_t)(layout->status.height - y)];
         pen_on_click(pen, '1' + TAB_LOG);
         if (screen_measure(screen, message->text) + 9 > pen_room(&pen))
-            pen_put_right(&pen, STYLE_DIM, " 7 Log ");
+            pen_put_right(&pen, STYLE_DIM, " l Log ");
         draw_message(message, &pen);
     }
 }
@@ -262,16 +322,24 @@ void draw_buttons(struct pen pen, const struct button *buttons, size_t count)
 
 static void draw_footer(const struct top *top, struct pen pen)
 {
-    bool live = top_is_live(top), scopes = top->tab <= TAB_OPEN;
-    bool function = top_selects_function(top);
+    const struct line *line = top_selected(top);
+    bool live = top_is_live(top), function = top_selects_function(top);
+    bool scopes = top->tab <= TAB_OPEN || (top->tab == TAB_TREE && line && line->entry);
+    bool zooms = top->tab == TAB_FLAME || top->tab == TAB_THREADS || top->tab == TAB_SLOWEST;
     const struct button browsing[] = {
-        {"Enter ", function ? "Probe" : "Details", PRESS_ENTER, function ? live : scopes},
-        {"d ", "Drill", 'd', live && (scopes || function)},
+        {"Enter ",
+         zooms      ? "Zoom"
+         : function ? "Probe"
+                    : "Details",
+         PRESS_ENTER, zooms || (function ? live : scopes)},
+        {"Esc ", "Back", PRESS_ESCAPE, top->tab >= TAB_SLOWEST && top->tab != TAB_TREE},
+        {"+ ", "Open", '+', top->tab == TAB_TREE || top->tab == TAB_CALLERS},
+        {"d ", "Drill", 'd', live && !zooms && (scopes || function)},
         {"a ", "Add", 'a', live},
         {"x ", "Remove", 'x', live && scopes},
         {"/ ", "Filter", '/', true},
         {"s ", "Sort", 's', top_shows_table(top)},
-        {"i ", top->window == WINDOW_LAST ? "Totals" : "Recent", 'i', live},
+        {"i ", !top->since_start ? "Totals" : "Recent", 'i', live},
         {"p ", top->paused ? "Resume" : "Pause", 'p', live},
         {"r ", "Reset", 'r', live},
         {"? ", "Help", '?', true},
@@ -279,11 +347,16 @@ static void draw_footer(const struct top *top, struct pen pen)
     };
     const struct button choosing[] = {
         {"Enter ",
-         top->mode == MODE_SEARCH ? "Probe"
-         : top->mode == MODE_SORT ? "Sort"
-                                  : "Keep",
+         top->mode == MODE_ASK      ? "Yes"
+         : top->mode == MODE_SEARCH ? "Probe"
+         : top->mode == MODE_SORT   ? "Sort"
+                                    : "Keep",
          PRESS_ENTER, top->mode != MODE_HELP},
-        {"Esc ", top->mode == MODE_FILTER ? "Clear" : "Close", PRESS_ESCAPE, true},
+        {"Esc ",
+         top->mode == MODE_FILTER ? "Clear"
+         : top->mode == MODE_ASK  ? "No"
+                                  : "Close",
+         PRESS_ESCAPE, true},
     };
 
     if (top->mode == MODE_BROWSE) {
@@ -303,6 +376,7 @@ void top_draw(const struct top *top, struct screen *screen)
     struct layout layout = layout_of(top);
 
     draw_header(top, screen, layout.header, false);
+    draw_findings(top, screen, layout.findings);
     draw_tabs(top, box_pen(screen, layout.tabs, 0));
     draw_list(top, screen, &layout);
     if (layout.pane.height)

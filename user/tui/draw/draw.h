@@ -7,6 +7,7 @@
 struct table {
     int thread_width, name_width, bar_width;
     bool tight, more; /* no space before units; columns are left out on the right */
+    bool sliced;      /* sums may be estimates */
     bool plain;       /* no bars or sparklines, and no marks for the keys */
     struct {
         const struct field *field;
@@ -26,16 +27,37 @@ struct button {
 void draw_buttons(struct pen pen, const struct button *buttons, size_t count);
 void draw_header(const struct top *top, struct screen *screen, struct box box, bool plain);
 
-/* draw_table.c. The widths suit the `count` lines from `first`. */
-struct table table_fit(const struct top *top, const struct screen *screen, size_t first,
+/* draw_table.c. The widths suit those lines. */
+struct table table_fit(const struct top *top, const struct screen *screen, const struct line *lines,
                        size_t count, bool plain);
 void draw_table_headings(const struct top *top, const struct table *table, struct pen pen);
 void draw_table_line(const struct top *top, const struct table *table, const struct line *line,
                      struct pen pen);
 
+/* Of a line in a tree. */
+void draw_guides(const struct line *line, struct pen *pen);
+
+/* draw_names.c */
+/* A name that is too long loses its template and function arguments, or all but its group; then its
+ * middle. */
+void draw_fitted_name(struct pen *pen, enum style style, const char *name);
+/* The anchor, with as many of the other frames as fit. `upward` is for callers. */
+void draw_chain(struct pen *pen, const struct chain *chain, enum style style, enum style others,
+                bool upward);
+
+/* draw_stacks.c */
+void draw_findings(const struct top *top, struct screen *screen, struct box box);
+void draw_branch_headings(const struct top *top, struct pen pen, bool plain);
+void draw_branch(const struct top *top, const struct line *line, struct pen pen, bool plain);
+void draw_flame(const struct top *top, struct screen *screen, const struct layout *layout);
+void draw_sampled_bar(struct pen pen, const struct line *line);
+
 /* draw_lists.c: the tabs that are not the table. */
 void draw_list_headings(enum tab tab, struct pen pen);
 void draw_list_line(const struct top *top, enum tab tab, const struct line *line, struct pen pen);
+/* It takes all the lines of `box`. */
+void draw_slow_call(const struct top *top, const struct line *line, struct screen *screen,
+                    struct box box);
 void draw_message(const struct message *message, struct pen *pen);
 
 /* draw_pane.c */

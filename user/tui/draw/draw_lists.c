@@ -1,7 +1,8 @@
-/* The tabs that are simple lists: open calls, values, samples, the log and the command's output. */
+/* The tabs that are simple lists. */
 #include "tui/draw/draw.h"
 
 #include "base/clock.h"
+#include "profile/stacks/describe.h"
 
 #include <sys/param.h>
 
@@ -26,10 +27,21 @@ static const struct list_column list_columns[TAB_COUNT][MAX_CELLS] = {
                     {"LAST", 13, false},
                     {"MIN", 13, false},
                     {"MAX", 13, false}},
-    [TAB_SAMPLES] = {{"SAMPLES", 10, false},
-                     {"SHARE", 7, false},
-                     {"", 17, true},
-                     {"FUNCTION THAT WAS RUNNING", REST, true}},
+    [TAB_HOT] = {{"SELF", 7, false},
+                 {"", 12, true},
+                 {"TOTAL", 7, false},
+                 {"FUNCTION, BY ITS SHARE OF RUNNING TIME", REST, true}},
+    [TAB_LINES] = {{"SHARE", 6, false},
+                   {"", 7, false},
+                   {"SELF", 6, false},
+                   {"LINE", 22, true},
+                   {"CODE", REST, true}},
+    [TAB_THREADS] = {{"TID", 8, false},
+                     {"THREAD", 15, true},
+                     {"CPU", 6, false},
+                     {"STATE", 19, true},
+                     {"WHERE", REST, true}},
+    [TAB_SLOWEST] = {{"TIME", 9, false}, {"CALL, AND WHERE ITS TIME WENT", REST, true}},
     [TAB_LOG] = {{"TIME", 8, false}, {"MESSAGE", REST, true}},
     [TAB_OUTPUT] = {{"THE COMMAND'S LATEST OUTPUT", REST, true}},
 };
@@ -72,7 +84,7 @@ static void draw_open(const struct top *top, const struct open_scope *open, stru
                   text_duration((double)age_ns).text);
     pen_put_right(&cells[1], STYLE_DIM, tid.text);
     pen_put(&cells[2], STYLE_LABEL, open->thread_name);
-    pen_put_name(&cells[3], STYLE_PLAIN, open->scope->name);
+    draw_fitted_name(&cells[3], STYLE_PLAIN, open->scope->name);
     pen_put(&cells[4], STYLE_PLAIN, open->arguments);
 }
 
@@ -100,19 +112,73 @@ static void draw_point(const struct top *top, const struct tally *tally, struct 
     draw_value(&cells[5], STYLE_PLAIN, tally->max);
 }
 
-static void draw_sampled(const struct top *top, const struct tally *tally, struct pen *cells)
+static void draw_percent(struct pen *cell, enum style style, double share)
 {
-    uint64_t count = tally->counts[top->window];
-    double share = (double)count / (double)MAX(top->model->samples[top->window], 1);
-    const struct probe *probe = model_find_probe(top->model, tally->name);
-    enum style style = count ? STYLE_PLAIN : STYLE_DIM;
+    pen_put_right(cell, share > 0 ? style : STYLE_DIM, share < 0 ? "-" : field_percent(share).text);
+}
 
-    pen_put_right(&cells[0], style, text_count(count).text);
-    pen_put_right(&cells[1], count ? STYLE_STRONG : STYLE_DIM, field_percent(share).text);
-    draw_bar(cells[2], STYLE_GOOD, share);
-    pen_put_name(&cells[3], style, tally->name);
+static void draw_hot_function(const struct top *top, const struct line *line, struct pen *cells)
+{
+    const struct probe *probe = model_find_probe(top->model, line->name);
+
+    draw_percent(&cells[0], STYLE_STRONG, line->self);
+    draw_bar(cells[1], STYLE_GOOD, line->self);
+    draw_percent(&cells[2], STYLE_PLAIN, line->share);
+    draw_fitted_name(&cells[3], STYLE_PLAIN, line->name);
     if (probe && probe->attached)
         pen_put(&cells[3], STYLE_DIM, " (probed)");
+}
+
+static void draw_source_line(const struct line *line, struct pen *cells)
+{
+    AUTO_FREE char *source = describe_source(line->place.frame);
+
+    draw_percent(&cells[0], STYLE_STRONG, line->share);
+    cells[1].x--;
+    draw_sampled_bar(cells[1], line);
+    draw_percent(&cells[2], STYLE_PLAIN, line->self);
+    pen_put_name(&cells[3], STYLE_LABEL, source);
+    pen_put(&cells[4], STYLE_PLAIN, line->name);
+}
+
+static void draw_thread(const struct line *line, struct pen *cells)
+{
+    const struct thread_view *view = &line->thread->view;
+    enum style style = view->deadlocked                 ? STYLE_BAD
+                       : view->state == THREAD_CPU      ? STYLE_GOOD
+                       : view->state == THREAD_RUNQUEUE ? STYLE_WARN
+                                                        : STYLE_BLOCKED;
+
+    pen_put_right(&cells[0], STYLE_DIM, field_id(view->tid).text);
+    pen_put(&cells[1], STYLE_LABEL, line->name);
+    draw_percent(&cells[2], STYLE_STRONG, line->share);
+    pen_put(&cells[3], style,
+            view->deadlocked ? "deadlock" : describe_state(view->state, view->wait));
+    if (view->waited_ns)
+        pen_put_right(&cells[3], STYLE_DIM, text_duration((double)view->waited_ns).text);
+    draw_fitted_name(&cells[4], STYLE_PLAIN, line->text);
+}
+
+void draw_slow_call(const struct top *top, const struct line *line, struct screen *screen,
+                    struct box box)
+{
+    uint64_t start_ns = top->model->profile->start_ns;
+    AUTO_FREE char *origin =
+        mem_printf("  tid %u at %s", line->call.tid,
+                   draw_clock(MAX(line->call.begin_ns, start_ns) - start_ns).text);
+    struct pen cells[MAX_CELLS];
+
+    split(TAB_SLOWEST, box_pen(screen, box, 0), cells);
+
+    struct box why = {cells[1].x, box.y + 1, pen_room(&cells[1]), box.height - 1};
+    pen_put_right(&cells[0], STYLE_STRONG, text_duration(line->rank).text);
+    pen_put_right(&cells[1], STYLE_DIM, origin);
+    /* The arguments have the group in full. */
+    draw_fitted_name(&cells[1], STYLE_LABEL,
+                     *line->call.arguments ? line->entry->row->name : line->name);
+    pen_take(&cells[1], 1);
+    pen_put(&cells[1], STYLE_PLAIN, line->call.arguments);
+    screen_wrap(screen, why, STYLE_PLAIN, line->text);
 }
 
 void draw_message(const struct message *message, struct pen *pen)
@@ -133,8 +199,12 @@ void draw_list_line(const struct top *top, enum tab tab, const struct line *line
         draw_open(top, line->open, cells);
     } else if (tab == TAB_VALUES) {
         draw_point(top, line->tally, cells);
-    } else if (tab == TAB_SAMPLES) {
-        draw_sampled(top, line->tally, cells);
+    } else if (tab == TAB_HOT) {
+        draw_hot_function(top, line, cells);
+    } else if (tab == TAB_LINES) {
+        draw_source_line(line, cells);
+    } else if (tab == TAB_THREADS) {
+        draw_thread(line, cells);
     } else if (tab == TAB_LOG) {
         pen_put_right(&cells[0], STYLE_DIM,
                       draw_clock(MAX(line->message->time_ns, start_ns) - start_ns).text);

@@ -10,32 +10,36 @@
 static const struct help_item {
     const char *key, *meaning;
 } help_keys[][2] = {
-    {{NULL, "Find the slow part"}, {NULL, "Look"}},
-    {{"Enter", "details; z for full size"}, {"1-8 Tab", "switch view; t is the tree"}},
-    {{"d", "drill: probe what it calls"}, {"/", "filter; Esc clears it"}},
-    {{"a", "search all functions, add one"}, {"s < >", "sort; I turns it round"}},
-    {{"x", "remove its probes"}, {"← →", "more columns"}},
-    {{"c", "quit, print the stat command"}, {"- +", "fold and unfold the tree"}},
-    {{NULL, "Time"}, {NULL, "Also"}},
-    {{"i", "last interval or since start"}, {"↑ ↓ j k", "select; or use the mouse"}},
-    {{"p Space", "pause; tracing goes on"}, {"Ctrl-L", "repaint"}},
-    {{"r", "reset the figures"}, {"q", "quit; the target runs on"}},
+    {{NULL, "Look"}, {NULL, "Measure"}},
+    {{"t", "the tree of sampled calls"}, {"Enter", "probe it, or details"}},
+    {{"b n", "its callers; its source lines"}, {"d", "probe what it calls"}},
+    {{"f", "flame graph; Enter zooms"}, {"a", "search, and probe one"}},
+    {{"T w", "threads; the slowest calls"}, {"x", "remove its probes"}},
+    {{"1 2 3", "scopes: flat, nested, by thread"}, {"c", "quit, print as stat"}},
+    {{"6 o v", "hot functions; open calls; values"}, {NULL, "Time"}},
+    {{"l O", "the log; the command's output"}, {"i", "recent, or since start"}},
+    {{"m", "running, waiting or idle time"}, {"p Space", "pause; tracing goes on"}},
+    {{"← → - +", "fold and unfold; more columns"}, {"r", "reset the figures"}},
+    {{"/", "filter; Esc clears it"}, {NULL, "Also"}},
+    {{"s < > I", "sort the scopes; turn it round"}, {"↑ ↓ j k", "select; or the mouse"}},
+    {{"z", "details at full size"}, {"q", "quit; the target runs on"}},
 };
 
 static const struct help_item help_terms[] = {
     {NULL, "Reading the table"},
-    {"SHARE", "of all the time in scopes: "},
-    {"TOTAL", "time in calls that ended; SELF leaves out child scopes"},
+    {"SHARE", "of all the time: "},
+    {"SELF", "without what it calls; TOTAL is with"},
+    {"a › b", "a only passes its time on to b; ▸ has more below it"},
     {"P50 P99", "half of the calls are faster than P50; 1 in 100 is slower than P99"},
+    {"all:", "these figures include its calls from other places"},
+    {"COVER", "a hot function is probed in slices, for this share of the time"},
+    {"- ~", "not measured; scaled up from slices or a multiplexed counter"},
     {"*", "the probes are over a tenth of this scope's time"},
-    {"- ~", "not measured; an estimate from a multiplexed counter"},
-    {"(open)", "a call has run for over a second: see view 4"},
+    {"(open)", "a call has run for over a second: o lists them"},
+    {"", "(recursive): TOTAL counts a call inside another once"},
 };
 
-size_t layout_help_lines(void)
-{
-    return ARRAY_LEN(help_keys) + 1 + ARRAY_LEN(help_terms);
-}
+_Static_assert(ARRAY_LEN(help_keys) + 1 + ARRAY_LEN(help_terms) == LAYOUT_HELP_LINES, "its box");
 
 static void draw_help_item(const struct help_item *item, struct pen *pen)
 {
@@ -54,7 +58,7 @@ static void draw_help(const struct top *top, struct screen *screen, struct box b
         struct pen pen = box_pen(screen, box, y);
 
         if (index < ARRAY_LEN(help_keys)) {
-            struct pen left = pen_take(&pen, box.width / 2 + 2);
+            struct pen left = pen_take(&pen, box.width / 2 + 5);
 
             draw_help_item(&help_keys[index][0], &left);
             draw_help_item(&help_keys[index][1], &pen);
@@ -158,12 +162,15 @@ void draw_menu(const struct top *top, struct screen *screen, struct box box)
         draw_frame(screen, (struct box){box.x, box.y - 2, box.width, box.height + 2},
                    "Add a function", end < top->match_count);
         draw_search(top, screen, box);
+    } else if (top->mode == MODE_ASK) {
+        draw_frame(screen, box, "Are you sure?", false);
+        screen_wrap(screen, box, STYLE_PLAIN, top->question);
     } else if (top->mode == MODE_SORT) {
         draw_frame(screen, box, "Sort by", end < top->fields.count);
         draw_choices(top, screen, box, top->fields.count);
     } else {
         draw_frame(screen, box, "Help: scopetop " SCOPETOP_VERSION,
-                   top->menu.index + (size_t)box.height < layout_help_lines());
+                   top->menu.index + (size_t)box.height < LAYOUT_HELP_LINES);
         draw_help(top, screen, box);
     }
 }

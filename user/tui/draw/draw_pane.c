@@ -1,4 +1,4 @@
-/* The details of the selected scope, or all of the selected message. */
+/* The details of the selected scope, thread or slow call, or all of the selected message. */
 #include "tui/draw/draw.h"
 
 #include "output/table/table_sections.h"
@@ -78,6 +78,7 @@ static int draw_facts(const struct subject *subject, struct screen *screen, stru
     const struct row *row = &subject->row;
     const struct measures *total = &row->total;
     struct figure cpu = row_cpu_ns(row);
+    double coverage = model_coverage(subject->top->model, subject->scope, subject->top->window);
     struct flow flow = {box, 0, box_pen(screen, box, 0)};
 
     add_fact(&flow, "calls", STYLE_STRONG, text_count(row->calls).text);
@@ -89,6 +90,10 @@ static int draw_facts(const struct subject *subject, struct screen *screen, stru
     if (total->wall_ns && profile->costs_known)
         add_part(&flow, "probes", row_is_distorted(row) ? STYLE_WARN : STYLE_PLAIN, total->probe_ns,
                  total);
+    if (coverage < 1)
+        add_fact(&flow, "probed in slices, for", STYLE_WARN, field_percent(coverage).text);
+    if (row->kind != SCOPE_ASYNC && row->sum_ns > total->wall_ns)
+        add_fact(&flow, "recursive:", STYLE_PLAIN, "the total counts a call inside another once");
     add_count(&flow, "unwound", row->unwound);
     add_count(&flow, "untimed", row->untimed);
     add_count(&flow, "unmatched ends", row->unmatched_ends);
@@ -189,7 +194,7 @@ static void draw_relative(const struct subject *subject, const struct relative *
     if (pen_room(&pen) >
         screen_measure(pen.screen, relative->scope->name) + (int)strlen(calls.text))
         pen_put_right(&pen, STYLE_DIM, calls.text);
-    pen_put_name(&pen, STYLE_PLAIN, relative->scope->name);
+    draw_fitted_name(&pen, STYLE_PLAIN, relative->scope->name);
 }
 
 static void draw_relatives(const struct subject *subject, struct screen *screen, struct box box)
@@ -249,7 +254,7 @@ static void draw_hot(const struct subject *subject, struct screen *screen, struc
                     field_percent((double)hot[y].samples / (double)samples).text);
         pen_take(&pen, 1);
         pen_put_right(&pen, STYLE_DIM, count);
-        pen_put_name(&pen, STYLE_PLAIN, hot[y].name);
+        draw_fitted_name(&pen, STYLE_PLAIN, hot[y].name);
     }
     if (!samples)
         say(screen, box,
@@ -306,26 +311,44 @@ static void draw_trends(const struct subject *subject, const struct entry *entry
     }
 }
 
+static void draw_stack(const struct top *top, struct screen *screen, struct box box)
+{
+    struct pen rule = box_pen(screen, box, 0);
+
+    pen_on_click(rule, 'z');
+    if (top->details.count >= (size_t)box.height)
+        pen_put_right(&rule, STYLE_DIM, top->pane == PANE_ZOOMED ? " cut ─" : " Enter for more ─");
+    pen_repeat(&rule, STYLE_DIM, L'─', pen_room(&rule));
+    for (int y = 1; y < box.height && (size_t)y <= top->details.count; y++) {
+        const struct detail *detail = &top->details.items[y - 1];
+        struct pen pen = box_pen(screen, box, y);
+
+        pen_take(&pen, 1);
+        pen_put_right(&pen, STYLE_DIM, " ");
+        if (screen_measure(screen, detail->remark) < pen_room(&pen) / 2)
+            pen_put_right(&pen, STYLE_DIM, detail->remark);
+        pen_put_right(&pen, STYLE_DIM, " ");
+        draw_fitted_name(&pen, detail->style, detail->text);
+    }
+}
+
 void draw_pane(const struct top *top, struct screen *screen, struct box box)
 {
     const struct line *line = top_selected(top);
     struct box inside = {box.x + 1, box.y + 1, box.width - 2, box.height - 1};
     struct pen rule = box_pen(screen, box, 0);
 
+    if (top->tab == TAB_THREADS || top->tab == TAB_SLOWEST) {
+        draw_stack(top, screen, box);
+        return;
+    }
     if (!line->entry) {
         pen_repeat(&rule, STYLE_DIM, L'─', box.width);
-        AUTO_FREE char *text =
-            top->tab == TAB_LOG
-                ? mem_strdup(line->name)
-                : mem_printf(
-                      "%s is %s. Enter probes it all the same, and d also probes what it calls.",
-                      line->name, line->too_hot->reason);
-
-        screen_wrap(screen, inside, STYLE_PLAIN, text);
+        screen_wrap(screen, inside, STYLE_PLAIN, line->name);
         return;
     }
 
-    const struct entry *entry = top->tab == TAB_THREADS ? line->entry : line->entry->scope;
+    const struct entry *entry = top->tab == TAB_BY_THREAD ? line->entry : line->entry->scope;
     struct subject subject = {.top = top, .scope = entry->scope, .sums = &entry->sums[top->window]};
     sums_as_row(subject.sums, subject.scope->row, &subject.row);
     draw_rule(&subject, entry, rule);

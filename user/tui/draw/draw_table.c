@@ -20,14 +20,14 @@ static int column_width(const struct table *table, const struct field *field)
 {
     int heading = (int)strlen(field->heading) + 1, width = 7;
 
-    if (field->kind == FIELD_SHARE)
+    if (field->kind == FIELD_SHARE || field->kind == FIELD_COVERAGE)
         width = 5;
     else if (field->kind == FIELD_PART || field->kind == FIELD_OPEN)
         width = 4;
     else if (field->kind == FIELD_TREND)
         width = TREND_WIDTH + 1;
     else if (field->kind == FIELD_COLUMN && field->column.unit == UNIT_NS)
-        width = table->tight ? 6 : 7;
+        width = (table->tight ? 6 : 7) + (table->sliced && field->column.id <= COLUMN_SELF);
     else if (field->kind == FIELD_COLUMN && field->column.unit == UNIT_COUNT)
         width = (table->tight ? 7 : 9) + (field->column.id == COLUMN_COUNTER);
     return MAX(width + (table->tight ? 1 : 2), heading);
@@ -35,7 +35,16 @@ static int column_width(const struct table *table, const struct field *field)
 
 static int indent_of(const struct top *top, const struct line *line)
 {
-    return top->tab == TAB_TREE ? INDENT * (int)line->depth : 0;
+    return top->tab == TAB_PATHS ? INDENT * (int)line->depth : 0;
+}
+
+/* Its total counts a call inside another once, and so is less than calls times mean. */
+static bool is_recursive(const struct entry *entry, enum window window)
+{
+    const struct sums *sums = &entry->sums[window];
+
+    return !entry->node && entry->scope->row->kind != SCOPE_ASYNC &&
+           sums->sum_ns - sums->sum_ns / 100 > sums->total.wall_ns;
 }
 
 static struct short_text remark_on(const struct top *top, const struct line *line)
@@ -43,24 +52,24 @@ static struct short_text remark_on(const struct top *top, const struct line *lin
     const struct entry *entry = line->entry;
     struct short_text out = {""};
 
-    if (!entry)
-        return out;
     if (line->folded)
         snprintf(out.text, sizeof out.text, " ▸");
     else if (entry_is_detached(entry))
         snprintf(out.text, sizeof out.text, " (off)");
-    else if (top->tab != TAB_THREADS && entry->scope->oldest_open_ns >= LONG_OPEN_NS)
+    else if (top->tab != TAB_BY_THREAD && entry->scope->oldest_open_ns >= LONG_OPEN_NS)
         snprintf(out.text, sizeof out.text, " (open)");
+    else if (is_recursive(entry, top->window))
+        snprintf(out.text, sizeof out.text, " (recursive)");
     return out;
 }
 
-static int longest_name(const struct top *top, const struct screen *screen, size_t first,
-                        size_t count)
+static int longest_name(const struct top *top, const struct screen *screen,
+                        const struct line *lines, size_t count)
 {
     int longest = 0;
 
-    for (size_t i = first; i < MIN(first + count, top->lines.count); i++) {
-        const struct line *line = &top->lines.items[i];
+    for (size_t i = 0; i < count; i++) {
+        const struct line *line = &lines[i];
 
         longest = MAX(longest, indent_of(top, line) + screen_measure(screen, line->name) +
                                    screen_measure(screen, remark_on(top, line).text));
@@ -72,29 +81,40 @@ static bool is_in_plain_text(const struct top *top, const struct field *field)
 {
     enum column_id id = field->column.id;
 
-    if (field->kind == FIELD_TREND)
-        return false;
+    if (field->kind == FIELD_TREND || field->kind == FIELD_COVERAGE)
+        return field->kind == FIELD_COVERAGE && top->model->sliced;
     return field == top_sort_field(top) || field->kind != FIELD_COLUMN ||
            (id != COLUMN_MEAN && id != COLUMN_MIN && id != COLUMN_P90 && id != COLUMN_P999);
 }
 
-struct table table_fit(const struct top *top, const struct screen *screen, size_t first,
+/* Under the tree, a narrow window has room only for those that the tree has too. */
+static bool is_in_narrow_strip(const struct field *field)
+{
+    enum column_id id = field->column.id;
+
+    return field->kind != FIELD_COLUMN || (id != COLUMN_TOTAL && id != COLUMN_SELF);
+}
+
+struct table table_fit(const struct top *top, const struct screen *screen, const struct line *lines,
                        size_t count, bool plain)
 {
     const struct field *sort = top_sort_field(top), *end = top->fields.items + top->fields.count;
-    int width = screen->width, longest = longest_name(top, screen, first, count);
-    struct table table = {.tight = width < ROOMY_WIDTH, .plain = plain};
+    int width = screen->width, longest = longest_name(top, screen, lines, count);
+    bool narrow_strip = top->tab == TAB_TREE && width < ROOMY_WIDTH && !plain;
+    struct table table = {
+        .tight = width < ROOMY_WIDTH, .plain = plain, .sliced = top->model->sliced};
 
-    table.thread_width = top->tab != TAB_THREADS ? 0 : TID_WIDTH + (table.tight ? 12 : 17);
-    table.bar_width = plain ? 0 : table.tight ? 6 : 11;
+    table.thread_width = top->tab != TAB_BY_THREAD ? 0 : TID_WIDTH + (table.tight ? 12 : 17);
+    table.bar_width = plain || narrow_strip ? 0 : table.tight ? 6 : 11;
     /* In steps, so that one new name seldom moves the columns. */
     table.name_width =
-        MIN_NAME +
-        roundup(MAX(MIN(longest, width * (table.tight ? 3 : 4) / 10) - MIN_NAME, 0), NAME_STEP);
+        MIN_NAME + roundup(MAX(MIN(longest, width * 45 / 100) - MIN_NAME, 0), NAME_STEP);
 
     /* Unless the user has scrolled, room is kept for the column that the lines are sorted by. */
     int room = width - 2 - table.thread_width - table.name_width;
-    int kept = sort->kind != FIELD_NAME && !top->first_field ? column_width(&table, sort) : 0;
+    int kept = sort->kind != FIELD_NAME && !top->first_field && !narrow_strip
+                   ? column_width(&table, sort)
+                   : 0;
     for (const struct field *field = top->fields.items + 1 + top->first_field; field < end;
          field++) {
         int own = column_width(&table, field),
@@ -102,7 +122,8 @@ struct table table_fit(const struct top *top, const struct screen *screen, size_
         bool promised = field == sort && kept;
 
         kept = promised ? 0 : kept;
-        if (plain && !is_in_plain_text(top, field))
+        if ((plain && !is_in_plain_text(top, field)) ||
+            (narrow_strip && !is_in_narrow_strip(field)))
             continue;
         table.more |= own + bar + kept > room;
         if (table.more && !promised)
@@ -113,7 +134,7 @@ struct table table_fit(const struct top *top, const struct screen *screen, size_
     }
 
     int for_name = room < 0 ? room : MIN(room, MAX(longest - table.name_width, 0));
-    int for_bar = plain ? 0 : MIN(room - for_name, MAX_BAR - table.bar_width);
+    int for_bar = !table.bar_width ? 0 : MIN(room - for_name, MAX_BAR - table.bar_width);
     table.bar_width += for_bar;
     table.name_width = MAX(table.name_width + (plain ? for_name : room - for_bar), MIN(width, 8));
     return table;
@@ -157,14 +178,14 @@ void draw_table_headings(const struct top *top, const struct table *table, struc
         if (table->columns[i].field->kind == FIELD_SHARE)
             pen_take(&pen, table->bar_width);
     }
-    if (table->more && !table->plain && pen_room(&whole) > 8) {
+    if (table->more && !table->plain && top->tab != TAB_TREE && pen_room(&whole) > 8) {
         whole.x = whole.end - 1;
         pen_on_click(whole, PRESS_RIGHT);
         pen_repeat(&whole, STYLE_HEADING, L'›', 1);
     }
 }
 
-static void draw_guides(const struct line *line, struct pen *pen)
+void draw_guides(const struct line *line, struct pen *pen)
 {
     /* A deep path gives up its outer guides to keep room for the name. */
     uint32_t shown = MIN(line->depth, (uint32_t)MAX(pen_room(pen) / 2 / INDENT, 1));
@@ -190,7 +211,7 @@ static void draw_name(const struct top *top, const struct line *line, enum style
     draw_guides(line, &pen);
     if (pen_room(&pen) > 2 * kept)
         pen.end -= kept;
-    pen_put_name(&pen, style, line->name);
+    draw_fitted_name(&pen, style, line->name);
     pen.end = end;
     pen_put(&pen, entry_is_detached(line->entry) ? STYLE_DIM : STYLE_WARN, remark.text);
 }
@@ -210,24 +231,9 @@ static enum style figure_style(const struct field *field, struct figure figure)
     return field->kind == FIELD_SHARE ? STYLE_STRONG : STYLE_PLAIN;
 }
 
-static void draw_too_hot(const struct table *table, const struct too_hot *function, struct pen pen)
-{
-    pen_take(&pen, 1);
-
-    struct pen name = pen_take(&pen, table->name_width);
-    pen_put_name(&name, STYLE_LABEL, function->name);
-    pen_take(&pen, 1);
-    pen_put(&pen, STYLE_DIM, function->reason);
-}
-
 void draw_table_line(const struct top *top, const struct table *table, const struct line *line,
                      struct pen pen)
 {
-    if (!line->entry) {
-        draw_too_hot(table, line->too_hot, pen);
-        return;
-    }
-
     const struct entry *entry = line->entry;
     const struct sums *sums = &entry->sums[top->window];
     struct pen edge = pen_take(&pen, !table->plain), thread = pen_take(&pen, table->thread_width);

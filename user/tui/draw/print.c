@@ -24,19 +24,29 @@ static void print_messages(const struct top *top, uint64_t told, FILE *out)
             fprintf(out, "%s: %s\n", kinds[message->kind], message->text);
 }
 
-static void print_table(const struct top *top, struct screen *screen, FILE *out)
+static void print_tree(const struct top *top, struct screen *screen, FILE *out)
 {
-    struct table table = table_fit(top, screen, 0, top->lines.count, true);
+    draw_branch_headings(top, screen_pen(screen, 0), true);
+    emit(screen, out);
+    vec_each (line, &top->lines) {
+        draw_branch(top, line, screen_pen(screen, 0), true);
+        emit(screen, out);
+    }
+}
+
+static void print_table(const struct top *top, const struct lines *lines, struct screen *screen,
+                        FILE *out)
+{
+    struct table table = table_fit(top, screen, lines->items, lines->count, true);
     bool distorted = false;
 
     draw_table_headings(top, &table, screen_pen(screen, 0));
     emit(screen, out);
-    vec_each (line, &top->lines) {
+    vec_each (line, lines) {
         const struct entry *entry = line->entry;
         struct row row;
 
-        if (!entry ||
-            (top->tab != TAB_TREE && !sums_any(&entry->sums[top->window]) && !entry->open_count))
+        if (top->tab != TAB_PATHS && !sums_any(&entry->sums[top->window]) && !entry->open_count)
             continue;
         sums_as_row(&entry->sums[top->window], entry->scope->row, &row);
         distorted |= row_is_distorted(&row);
@@ -68,9 +78,15 @@ void top_print(const struct top *top, int width, bool ascii, uint64_t told, FILE
     draw_header(top, &screen, (struct box){0, 0, screen.width, 2}, true);
     emit(&screen, out);
     print_messages(top, told, out);
+    vec_each (finding, &top->insight.findings)
+        fprintf(out, "%s: %s\n", finding->heading, finding->text);
 
+    screen_resize(&screen, width ? width : LIST_WIDTH, 1);
+    if (top->tab == TAB_TREE)
+        print_tree(top, &screen, out);
     screen_resize(&screen, width ? width : UNLIMITED_WIDTH, 1);
-    print_table(top, &screen, out);
+    if (top_shows_table(top) || top->strip.count)
+        print_table(top, top_shows_table(top) ? &top->lines : &top->strip, &screen, out);
 
     screen_resize(&screen, width ? width : LIST_WIDTH, 1);
     for (size_t i = 0; i < model->open.count && i < MAX_OPEN_LINES; i++)

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#define EPOCH_NS (10 * NS_PER_S)
 #define FIRST_REPLAY_STEP_NS (100 * NS_PER_MS)
 
 static void model_say(struct model *model, enum message_kind kind, const char *raw)
@@ -20,10 +21,21 @@ static void model_say(struct model *model, enum message_kind kind, const char *r
     model->changed = true;
 }
 
-static void warn_once(struct model *model, const char *raw)
+static void warn_once(struct model *model, enum diagnostic code, const char *raw)
 {
-    if (diagnostic_set_add(&model->warned, raw))
+    if (!diagnostic_set_add(&model->warned, raw))
+        return;
+    /* Each figure that it bears on says so itself. */
+    if (code == DIAG_PROBED_IN_SLICES)
+        model_say(model, MESSAGE_NOTICE,
+                  "hot scopes are probed part of the time (COVER); ~ is scaled up from that");
+    else
         model_say(model, MESSAGE_WARNING, raw);
+}
+
+void model_note(struct model *model, const char *text)
+{
+    model_say(model, MESSAGE_NOTICE, text);
 }
 
 static void note_skipped(struct model *model, const struct event *event)
@@ -31,15 +43,6 @@ static void note_skipped(struct model *model, const struct event *event)
     AUTO_FREE char *text = mem_printf("%s: %s", event->skipped.name, event->skipped.reason);
 
     model_say(model, MESSAGE_SKIPPED, text);
-    if (model->replay_step_ns || event->code != DIAG_TOO_HOT)
-        return;
-
-    AUTO_FREE char *name = text_clean(event->skipped.name);
-    vec_each (function, &model->too_hot)
-        if (strcmp(function->name, name) == 0)
-            return;
-    vec_push(&model->too_hot,
-             (struct too_hot){mem_strdup(name), text_clean(event->skipped.reason)});
 }
 
 static uintptr_t on_begin(void *context, const struct call *call, uintptr_t parent_token)
@@ -79,10 +82,9 @@ static void on_point(void *context, const struct call *call)
 static void on_sample(void *context, const struct label *label, const struct thread_info *thread,
                       const char *function)
 {
-    struct model *model = context;
+    const struct model *model = context;
 
     model->inner.sample(model->inner.context, label, thread, function);
-    tallies_add_sample(model, function ? function : "");
 }
 
 static void on_other(void *context, const struct event *event, const struct thread_info *thread)
@@ -91,7 +93,7 @@ static void on_other(void *context, const struct event *event, const struct thre
 
     model->inner.other(model->inner.context, event, thread);
     if (event->type == EVENT_WARNING)
-        warn_once(model, event->text);
+        warn_once(model, event->code, event->text);
 }
 
 static void follow_tick(struct model *model, uint64_t time_ns)
@@ -134,9 +136,17 @@ static void put(void *context, const struct event *event)
     case EVENT_SCOPE_DETACHED:
         probes_detach(model, event->scope);
         break;
+    case EVENT_SCOPE_PAUSED:
+    case EVENT_SCOPE_RESUMED:
+        probes_note_edge(model, event->scope, event->type == EVENT_SCOPE_PAUSED, event->time_ns);
+        break;
     case EVENT_LOSS:
         model->lost_uncounted |= !event->lost;
-        warn_once(model, "events were lost, so counts are too low");
+        warn_once(model, DIAG_EVENTS_LOST, "events were lost, so counts are too low");
+        break;
+    case EVENT_OVERHEAD:
+        model->metered_probe_ns += event->overhead.probe_ns;
+        model->metered_target_ns += event->overhead.target_ns;
         break;
     case EVENT_SKIPPED:
         note_skipped(model, event);
@@ -181,11 +191,7 @@ void model_free(struct model *model)
     vec_each (probe, &model->probes)
         free((*probe)->name);
     vec_free(&model->probes);
-    vec_each (function, &model->too_hot) {
-        free(function->name);
-        free(function->reason);
-    }
-    vec_free(&model->too_hot);
+    sampling_clear(model);
     vec_free(&model->probe_of_scope);
     map_free_values(&model->probe_of_name);
     vec_each (message, &model->messages)
@@ -196,10 +202,15 @@ void model_free(struct model *model)
     free(model);
 }
 
-static void count_up(uint64_t counts[WINDOW_COUNT], uint64_t now)
+/* Slices come in bursts, so their cost is judged over a longer time. */
+static void advance_overhead(struct model *model, bool new_epoch)
 {
-    counts[WINDOW_LAST] = now - counts[WINDOW_ALL];
-    counts[WINDOW_ALL] = now;
+    count_up(model->probe_ns, model->metered_probe_ns, new_epoch);
+    count_up(model->target_ns, model->metered_target_ns, new_epoch);
+    model->overhead =
+        model->sliced && model->target_ns[WINDOW_RECENT]
+            ? (double)model->probe_ns[WINDOW_RECENT] / (double)model->target_ns[WINDOW_RECENT]
+            : model->profile->overhead;
 }
 
 void model_advance(struct model *model, uint64_t now_ns)
@@ -208,18 +219,24 @@ void model_advance(struct model *model, uint64_t now_ns)
 
     profile_settle(model->profile);
     model->now_ns = MAX(model->now_ns, now_ns);
-    count_up(model->window_ns, model->now_ns - model->start_ns);
-    count_up(model->events, profile->events);
-    count_up(model->lost, profile->lost_events);
-    model->overhead = profile->overhead;
-    entries_advance(model);
-    tallies_advance(model);
+    uint64_t since_start_ns = model->now_ns - model->start_ns;
+    uint64_t interval_ns = since_start_ns - model->window_ns[WINDOW_ALL];
+    bool new_epoch = model->window_ns[WINDOW_EPOCH] + interval_ns >= EPOCH_NS;
+
+    count_up(model->window_ns, since_start_ns, new_epoch);
+    count_up(model->events, profile->events, new_epoch);
+    count_up(model->lost, profile->lost_events, new_epoch);
+    probes_advance(model, new_epoch);
+    advance_overhead(model, new_epoch);
+    entries_advance(model, new_epoch);
+    tallies_advance(model, new_epoch);
+    sampling_advance(model, new_epoch);
     if (!model->stopped)
         open_take(model);
     /* The profile's own limits. Its note on losses changes each time, and has its like above. */
     for (size_t i = 0; i < profile->warnings.count; i++)
         if (profile->warning_codes.items[i] != DIAG_EVENTS_LOST)
-            warn_once(model, profile->warnings.items[i]);
+            warn_once(model, profile->warning_codes.items[i], profile->warnings.items[i]);
 }
 
 void model_reset(struct model *model, uint64_t now_ns)
@@ -227,10 +244,12 @@ void model_reset(struct model *model, uint64_t now_ns)
     profile_reset(model->profile);
     entries_reset(model);
     tallies_reset(model);
+    probes_reset(model, now_ns);
+    sampling_clear(model);
     model->start_ns = model->now_ns = now_ns;
     model->history_count = 0;
     model->lost_uncounted = false;
     for (int window = 0; window < WINDOW_COUNT; window++)
         model->window_ns[window] = model->traced_ns[window] = model->events[window] =
-            model->lost[window] = model->samples[window] = 0;
+            model->lost[window] = 0;
 }

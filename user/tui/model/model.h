@@ -6,17 +6,19 @@
 #pragma once
 
 #include "base/map.h"
-#include "profile/profile.h"
+#include "profile/stacks/tree.h"
+#include "profile/stacks/window.h"
 
 #define MODEL_HISTORY 32
 #define MODEL_MAX_THREAD_ENTRIES 8192 /* then those that are idle go to one entry a scope */
 #define MODEL_MAX_OPEN 1000           /* the oldest */
-#define MODEL_MAX_SAMPLED 10000
-#define MODEL_MAX_MESSAGES 2000 /* the newest */
+#define MODEL_MAX_MESSAGES 2000       /* the newest */
 
 enum window {
     WINDOW_LAST,
     WINDOW_ALL,
+    WINDOW_RECENT, /* the last epoch and this one: 10 to 20 s, for what is sampled or sliced */
+    WINDOW_EPOCH,
     WINDOW_COUNT,
 };
 
@@ -33,6 +35,11 @@ struct probe {
     uint32_t attached; /* 0 once they have all been removed */
     bool dismissed;    /* by the user; one that the tracer removed stays in view */
     uint64_t since_ns;
+
+    /* The time between its slices. */
+    uint64_t paused_ns[WINDOW_COUNT];
+    uint64_t paused_since_ns, paused_before_ns;
+    uint32_t paused; /* how many of its scopes are */
 };
 
 /* A scope, a path of the tree that ends in it, or its calls on one thread. */
@@ -68,17 +75,12 @@ struct open_scope {
     char *thread_name, *arguments;
 };
 
-/* Something that is only counted: an instant, a value, or a function's samples. */
+/* Something that is only counted: an instant or a value. */
 struct tally {
     char *name;
-    uint64_t counts[WINDOW_COUNT], pending;
+    uint64_t counts[WINDOW_COUNT];
     bool is_value;
     char *last, *min, *max;
-};
-
-/* A function that the tracer found hot, but would not probe unasked. */
-struct too_hot {
-    char *name, *reason;
 };
 
 enum message_kind {
@@ -93,6 +95,23 @@ struct message {
     char *text;
 };
 
+struct probed_scope {
+    struct probe *probe; /* NULL once it is detached */
+    bool paused;
+};
+
+struct watched_thread {
+    struct thread_view view; /* without its `holder` */
+    const char *holder_name; /* or NULL */
+    struct sampled_times times;
+};
+
+struct sampling {
+    uint64_t edition; /* changes whenever the rest does */
+    struct stack_mark now, newer, older, saved;
+    VEC(struct watched_thread) threads;
+};
+
 struct model {
     struct profile *profile;
     struct pairer *pairer;
@@ -102,27 +121,32 @@ struct model {
     uint64_t start_ns, now_ns, tick_ns; /* the start or reset; the last advance; the last tick */
     uint64_t window_ns[WINDOW_COUNT];
     uint64_t traced_ns[WINDOW_COUNT]; /* what a share is a share of */
-    uint64_t events[WINDOW_COUNT], lost[WINDOW_COUNT], samples[WINDOW_COUNT];
+    uint64_t events[WINDOW_COUNT], lost[WINDOW_COUNT];
     bool lost_uncounted;
     double overhead;
+    uint64_t metered_probe_ns, metered_target_ns; /* as of the last event */
+    uint64_t probe_ns[WINDOW_COUNT], target_ns[WINDOW_COUNT];
     bool started, stopped;
     uint64_t replay_step_ns; /* if not 0, the stream's ticks advance the model */
     uint32_t history_count;
 
     VEC(struct entry *) scopes, paths, threads;
     struct entry root;
+    struct sampling sampling;
+    bool sliced;                 /* some probe has paused lately */
     VEC(struct open_scope) open; /* oldest first */
     uint64_t open_count;
-    VEC(struct tally *) points, sampled;
+    VEC(struct tally *) points;
     VEC(struct probe *) probes;
-    VEC(struct too_hot) too_hot;  /* hottest first */
     VEC(struct message) messages; /* oldest first; these arrive at once */
     uint64_t message_total;
     bool changed; /* messages or probes; the reader clears it */
 
     uint64_t last_id;
-    VEC(struct probe *) probe_of_scope;
-    struct map scope_of_row, scope_of_label, thread_entries, tallies, probe_of_name;
+    VEC(struct probed_scope) probe_of_scope;
+    const struct probe *a_marker; /* markers pause together */
+    struct map scope_of_row, scope_of_label, scope_of_function, thread_entries, tallies,
+        probe_of_name;
     struct diagnostic_set warned;
 };
 
@@ -138,6 +162,21 @@ void model_reset(struct model *model, uint64_t now_ns);
 
 /* The time over which `entry` could be seen in the window: less, if its probe is newer. */
 uint64_t model_watched_ns(const struct model *model, const struct entry *entry, enum window window);
+
+/* The share of that time in which it was probed, which is below 1 if that was done in slices. */
+double model_coverage(const struct model *model, const struct entry *entry, enum window window);
+
+/* The scope that a node of the stacks' tree is or stands for, or NULL. */
+const struct entry *model_entry_of_node(const struct model *model, const struct tree_node *node);
+
+/* The profile must have stacks. Until they are closed, they hold only the samples of the window. */
+const struct stack_profile *model_open_stacks(struct model *model, enum window window);
+void model_close_stacks(struct model *model);
+/* Call after events were delivered. Returns true if what was read from the stacks is void. */
+bool model_check_stacks(struct model *model);
+
+/* Adds a notice of the view's own to the messages. */
+void model_note(struct model *model, const char *text);
 
 /* NULL if no scope has this name. */
 const struct probe *model_find_probe(const struct model *model, const char *name);

@@ -18,8 +18,8 @@ static struct entry *new_entry(struct model *model)
 
 static void reset_entry(struct entry *entry)
 {
-    sums_free(&entry->sums[WINDOW_LAST]);
-    sums_free(&entry->sums[WINDOW_ALL]);
+    for (int window = 0; window < WINDOW_COUNT; window++)
+        sums_free(&entry->sums[window]);
     sums_free(&entry->pending);
     memset(entry->history, 0, sizeof entry->history);
 }
@@ -43,6 +43,21 @@ static void each_entry(struct model *model, void (*visit)(struct entry *))
         visit(*entry);
 }
 
+static uint64_t hash_name(const char *name)
+{
+    return map_hash(MAP_HASH_START, name, strlen(name));
+}
+
+/* A function's frames are also sampled before its probe is placed, and between its slices. */
+const struct entry *model_entry_of_node(const struct model *model, const struct tree_node *node)
+{
+    if (node->scope)
+        return map_get(&model->scope_of_row, (uintptr_t)node->scope->row, 0);
+    if (!node->frame || node->frame->inlined || !model->scope_of_function.count)
+        return NULL;
+    return map_get(&model->scope_of_function, hash_name(node->name), 0);
+}
+
 static struct entry *scope_entry(struct model *model, const struct row *row)
 {
     struct entry *entry = map_get(&model->scope_of_row, (uintptr_t)row, 0);
@@ -56,6 +71,8 @@ static struct entry *scope_entry(struct model *model, const struct row *row)
         entry->label_id = UINT32_MAX;
         map_put(&model->scope_of_row, (uintptr_t)row, 0, entry);
         vec_push(&model->scopes, entry);
+        if (row->kind == SCOPE_FUNCTION && !row->group)
+            map_put(&model->scope_of_function, hash_name(row->name), 0, entry);
     }
     /* A row gets its label at its first hit. */
     if (entry->label_id != row->label_id) {
@@ -180,10 +197,11 @@ static uint64_t traced_time(const struct model *model, enum window window)
 
     vec_each (entry, &model->scopes) {
         const struct sums *sums = &(*entry)->sums[window];
+        double coverage = model_coverage(model, *entry, window);
 
-        if ((*entry)->row->kind != SCOPE_ASYNC) {
-            self_ns += sums->self.wall_ns;
-            longest_ns = MAX(longest_ns, sums->total.wall_ns);
+        if ((*entry)->row->kind != SCOPE_ASYNC && coverage > 0) {
+            self_ns += (uint64_t)((double)sums->self.wall_ns / coverage);
+            longest_ns = MAX(longest_ns, (uint64_t)((double)sums->total.wall_ns / coverage));
         }
     }
     return MAX(self_ns, longest_ns);
@@ -204,13 +222,17 @@ static void extend_history(const struct model *model, struct entry *entry)
     const struct sums *last = &entry->sums[WINDOW_LAST];
     double calls = (double)last->calls;
 
-    if (!entry->sums[WINDOW_ALL].calls)
+    if (!entry->sums[WINDOW_ALL].calls || !entry->scope)
         return;
+
+    double probed_ns = model_coverage(model, entry, WINDOW_LAST) *
+                       (double)model_watched_ns(model, entry, WINDOW_LAST);
     for (int trend = 0; trend < TREND_COUNT; trend++)
         memmove(entry->history[trend], entry->history[trend] + 1,
                 (MODEL_HISTORY - 1) * sizeof **entry->history);
     entry->history[TREND_RATE][MODEL_HISTORY - 1] =
-        (float)(calls * NS_PER_S / (double)model_watched_ns(model, entry, WINDOW_LAST));
+        probed_ns > 0 ? (float)(calls * NS_PER_S / probed_ns)
+                      : entry->history[TREND_RATE][MODEL_HISTORY - 2];
     entry->history[TREND_MEAN][MODEL_HISTORY - 1] =
         last->calls ? (float)((double)last->sum_ns / calls) : 0;
 }
@@ -231,12 +253,31 @@ static void advance_histories(struct model *model)
         extend_history(model, *entry);
 }
 
-void entries_advance(struct model *model)
+static void extend_epoch(struct entry *entry)
+{
+    if (!sums_any(&entry->sums[WINDOW_LAST]))
+        return;
+    sums_add(&entry->sums[WINDOW_RECENT], &entry->sums[WINDOW_LAST]);
+    sums_add(&entry->sums[WINDOW_EPOCH], &entry->sums[WINDOW_LAST]);
+}
+
+static void end_epoch(struct entry *entry)
+{
+    sums_free(&entry->sums[WINDOW_RECENT]);
+    entry->sums[WINDOW_RECENT] = entry->sums[WINDOW_EPOCH];
+    entry->sums[WINDOW_EPOCH] = (struct sums){0};
+}
+
+void entries_advance(struct model *model, bool new_epoch)
 {
     vec_each (row, &model->profile->rows)
         advance_scope(scope_entry(model, *row));
     advance_paths(model, &model->root, model->profile->root);
     advance_threads(model);
+    if (!model->replay_step_ns)
+        each_entry(model, extend_epoch);
+    if (new_epoch)
+        each_entry(model, end_epoch);
     for (int window = 0; window < WINDOW_COUNT; window++)
         model->traced_ns[window] = traced_time(model, window);
     if (model->window_ns[WINDOW_LAST])
@@ -257,5 +298,6 @@ void entries_free(struct model *model)
     vec_free(&model->root.children);
     map_free(&model->scope_of_row);
     map_free(&model->scope_of_label);
+    map_free(&model->scope_of_function);
     map_free(&model->thread_entries);
 }

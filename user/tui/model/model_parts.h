@@ -3,7 +3,27 @@
 
 #include "tui/model/model.h"
 
+/* Ends an interval for a figure whose sum since the start is `now`. */
+static inline void count_up(uint64_t counts[WINDOW_COUNT], uint64_t now, bool new_epoch)
+{
+    counts[WINDOW_LAST] = now > counts[WINDOW_ALL] ? now - counts[WINDOW_ALL] : 0;
+    counts[WINDOW_ALL] = now;
+    counts[WINDOW_RECENT] += counts[WINDOW_LAST];
+    counts[WINDOW_EPOCH] += counts[WINDOW_LAST];
+    if (new_epoch) {
+        counts[WINDOW_RECENT] = counts[WINDOW_EPOCH];
+        counts[WINDOW_EPOCH] = 0;
+    }
+}
+
+/* model_stacks.c */
+void sampling_advance(struct model *model, bool new_epoch);
+void sampling_clear(struct model *model);
+
 /* model_probes.c */
+void probes_note_edge(struct model *model, uint32_t scope, bool paused, uint64_t time_ns);
+void probes_advance(struct model *model, bool new_epoch);
+void probes_reset(struct model *model, uint64_t now_ns);
 void probes_attach(struct model *model, const struct event *event);
 void probes_detach(struct model *model, uint32_t scope);
 
@@ -11,7 +31,7 @@ void probes_detach(struct model *model, uint32_t scope);
 /* The running interval's sums for a scope on a thread. */
 struct sums *entries_pending(struct model *model, const struct label *label,
                              const struct thread_info *thread);
-void entries_advance(struct model *model);
+void entries_advance(struct model *model, bool new_epoch);
 void entries_reset(struct model *model);
 void entries_free(struct model *model);
 
@@ -20,7 +40,6 @@ void open_take(struct model *model);
 void open_clear(struct model *model);
 
 /* model_tallies.c */
-void tallies_add_sample(struct model *model, const char *function);
-void tallies_advance(struct model *model);
+void tallies_advance(struct model *model, bool new_epoch);
 void tallies_reset(struct model *model);
 void tallies_free(struct model *model);

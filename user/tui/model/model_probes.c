@@ -45,18 +45,82 @@ void probes_attach(struct model *model, const struct event *event)
     probe->attached++;
     probe->dismissed = false;
     while (model->probe_of_scope.count < event->scope)
-        vec_push(&model->probe_of_scope, NULL);
-    vec_push(&model->probe_of_scope, probe);
+        vec_push(&model->probe_of_scope, (struct probed_scope){0});
+    vec_push(&model->probe_of_scope, (struct probed_scope){probe, false});
+    if (info->kind == SCOPE_MARKER && !model->a_marker)
+        model->a_marker = probe;
     model->changed = true;
+}
+
+static struct probed_scope *find_scope(const struct model *model, uint32_t scope)
+{
+    return scope < model->probe_of_scope.count && model->probe_of_scope.items[scope].probe
+               ? &model->probe_of_scope.items[scope]
+               : NULL;
+}
+
+static uint64_t pause_so_far(const struct probe *probe, uint64_t now_ns)
+{
+    return probe->paused ? now_ns - MIN(probe->paused_since_ns, now_ns) : 0;
+}
+
+void probes_note_edge(struct model *model, uint32_t scope, bool paused, uint64_t time_ns)
+{
+    struct probed_scope *found = find_scope(model, scope);
+
+    if (!found || found->paused == paused)
+        return;
+
+    struct probe *probe = found->probe;
+    probe->paused_before_ns += pause_so_far(probe, time_ns);
+    probe->paused_since_ns = MAX(time_ns, probe->since_ns);
+    probe->paused += paused ? 1 : -1;
+    found->paused = paused;
 }
 
 void probes_detach(struct model *model, uint32_t scope)
 {
-    if (scope >= model->probe_of_scope.count || !model->probe_of_scope.items[scope])
+    struct probed_scope *found = find_scope(model, scope);
+
+    if (!found)
         return;
-    model->probe_of_scope.items[scope]->attached--;
-    model->probe_of_scope.items[scope] = NULL;
+    probes_note_edge(model, scope, false, model->tick_ns);
+    found->probe->attached--;
+    found->probe = NULL;
     model->changed = true;
+}
+
+void probes_advance(struct model *model, bool new_epoch)
+{
+    model->sliced = false;
+    vec_each (at, &model->probes) {
+        struct probe *probe = *at;
+
+        count_up(probe->paused_ns, probe->paused_before_ns + pause_so_far(probe, model->now_ns),
+                 new_epoch);
+        model->sliced |= probe->paused_ns[WINDOW_RECENT] > 0;
+    }
+}
+
+void probes_reset(struct model *model, uint64_t now_ns)
+{
+    vec_each (probe, &model->probes) {
+        memset((*probe)->paused_ns, 0, sizeof(*probe)->paused_ns);
+        (*probe)->paused_before_ns = 0;
+        (*probe)->paused_since_ns = now_ns;
+    }
+}
+
+double model_coverage(const struct model *model, const struct entry *entry, enum window window)
+{
+    const struct entry *scope = entry->scope;
+    const struct probe *probe =
+        scope->probe || scope->row->kind != SCOPE_MARKER ? scope->probe : model->a_marker;
+    uint64_t watched_ns = model_watched_ns(model, entry, window);
+
+    if (!probe || !probe->paused_ns[window] || !watched_ns)
+        return 1;
+    return 1 - (double)MIN(probe->paused_ns[window], watched_ns) / (double)watched_ns;
 }
 
 uint64_t model_watched_ns(const struct model *model, const struct entry *entry, enum window window)

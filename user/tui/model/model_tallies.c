@@ -1,33 +1,7 @@
-/* Instants, values and sampled functions. */
+/* Instants and values. */
 #include "tui/model/model_parts.h"
 
-#include "base/text.h"
 #include "output/table/table_sections.h"
-
-#include <string.h>
-
-enum {
-    KEY_POINT,
-    KEY_FUNCTION,
-};
-
-void tallies_add_sample(struct model *model, const char *function)
-{
-    uint64_t hash = map_hash(MAP_HASH_START, function, strlen(function));
-    struct tally *tally = map_get(&model->tallies, hash, KEY_FUNCTION);
-
-    if (!tally && model->sampled.count >= MODEL_MAX_SAMPLED && strcmp(function, PAIR_OTHER) != 0) {
-        tallies_add_sample(model, PAIR_OTHER);
-        return;
-    }
-    if (!tally) {
-        tally = mem_alloc(1, sizeof *tally);
-        tally->name = text_clean(function);
-        map_put(&model->tallies, hash, KEY_FUNCTION, tally);
-        vec_push(&model->sampled, tally);
-    }
-    tally->pending++;
-}
 
 static void describe(char **text, struct arg value)
 {
@@ -35,19 +9,19 @@ static void describe(char **text, struct arg value)
     *text = sections_argument(value);
 }
 
-static void advance_point(struct model *model, const struct point_row *point, bool is_value)
+static void advance_point(struct model *model, const struct point_row *point, bool is_value,
+                          bool new_epoch)
 {
-    struct tally *tally = map_get(&model->tallies, (uintptr_t)point, KEY_POINT);
+    struct tally *tally = map_get(&model->tallies, (uintptr_t)point, 0);
 
     if (!tally) {
         tally = mem_alloc(1, sizeof *tally);
         tally->name = sections_name(point->name, point->category, point->group);
         tally->is_value = is_value;
-        map_put(&model->tallies, (uintptr_t)point, KEY_POINT, tally);
+        map_put(&model->tallies, (uintptr_t)point, 0, tally);
         vec_push(&model->points, tally);
     }
-    tally->counts[WINDOW_LAST] = point->count - tally->counts[WINDOW_ALL];
-    tally->counts[WINDOW_ALL] = point->count;
+    count_up(tally->counts, point->count, new_epoch);
     if (is_value && tally->counts[WINDOW_LAST]) {
         describe(&tally->last, point->last);
         describe(&tally->min, point->min);
@@ -55,23 +29,12 @@ static void advance_point(struct model *model, const struct point_row *point, bo
     }
 }
 
-void tallies_advance(struct model *model)
+void tallies_advance(struct model *model, bool new_epoch)
 {
     vec_each (point, &model->profile->values)
-        advance_point(model, *point, true);
+        advance_point(model, *point, true, new_epoch);
     vec_each (point, &model->profile->instants)
-        advance_point(model, *point, false);
-
-    model->samples[WINDOW_LAST] = 0;
-    vec_each (at, &model->sampled) {
-        struct tally *tally = *at;
-
-        tally->counts[WINDOW_LAST] = tally->pending;
-        tally->counts[WINDOW_ALL] += tally->pending;
-        model->samples[WINDOW_LAST] += tally->pending;
-        tally->pending = 0;
-    }
-    model->samples[WINDOW_ALL] += model->samples[WINDOW_LAST];
+        advance_point(model, *point, false, new_epoch);
 }
 
 void tallies_reset(struct model *model)
@@ -93,5 +56,4 @@ void tallies_free(struct model *model)
         free(((struct tally *)entry->value)->name);
     map_free_values(&model->tallies);
     vec_free(&model->points);
-    vec_free(&model->sampled);
 }

@@ -9,7 +9,7 @@
 #include <signal.h>
 #include <string.h>
 
-#define DEFAULT_SAMPLE_HZ 99 /* not a round number, which could beat with the target's timers */
+#define BARE_SAMPLE_HZ 99 /* not a round number, which could beat with the target's timers */
 #define PRESET_OVERHEAD 0.05
 #define MIN_INTERVAL_NS (100 * NS_PER_MS)
 #define EXITING_MS 200 /* for a command that has begun to exit */
@@ -29,14 +29,15 @@ static const struct option_spec own_options[] = {
     {"batch", 'b', NULL,
      "Print plain text at each interval, as happens anyway when the output is not a terminal.",
      SETTING(option_flag, batch)},
-    {"tree", 0, NULL, "Start with the call tree.", SETTING(option_flag, tree)},
+    {"tree", 0, NULL, "Start with the scopes, nested as they call each other.",
+     SETTING(option_flag, tree)},
     {"per-thread", 0, NULL, "Start with a line for each thread and scope.",
      SETTING(option_flag, per_thread)},
     {"sort", 0, "COLUMN", "Start sorted by that column, such as self, calls, p99 or name.",
      SETTING(option_text, sort)},
-    {"since-start", 0, NULL, "Start with the figures since the start, not of the last interval.",
+    {"since-start", 0, NULL, "Start with the figures since the start, not the recent ones.",
      SETTING(option_flag, since_start)},
-    {"no-sample", 0, NULL, "Do not sample; top otherwise does at 99 Hz, to find hot functions.",
+    {"no-sample", 0, NULL, "Take no samples, and so no stacks, and choose no function to probe.",
      SETTING(option_flag, no_sample)},
     {"command-output", 0, "FILE",
      "Append the output of -- COMMAND to this file, not to a new temporary one.",
@@ -64,6 +65,16 @@ static size_t search(void *context, const char *text, char **names, size_t most,
     return session_search(((struct top_run *)context)->loop.session, text, names, most, complete);
 }
 
+static void estimate(void *context, const char *pattern)
+{
+    session_estimate(((struct top_run *)context)->loop.session, pattern);
+}
+
+static bool estimated(void *context, double *share)
+{
+    return session_estimated(((struct top_run *)context)->loop.session, share);
+}
+
 static void settings_free(struct settings *settings)
 {
     request_free(&settings->trace);
@@ -86,7 +97,7 @@ static int check_sort(const char *sort, bool any_counter)
 {
     struct fields fields;
 
-    fields_list(&fields, &(struct profile){0}, WINDOW_LAST);
+    fields_list(&fields, &(struct profile){0}, WINDOW_LAST, false);
     if (!sort || any_counter || fields_find(&fields, sort))
         return OPTIONS_PARSED;
 
@@ -202,10 +213,13 @@ static int start_session(struct top_run *run, struct settings *settings, struct 
         run->top->output_path = run->output.shown_path;
     }
     /* Whatever was selected, the user may drill into it. */
-    if (!options->sample_hz && !settings->no_sample)
-        options->sample_hz = DEFAULT_SAMPLE_HZ;
+    if (!settings->no_sample && options->stacks == STACKS_IF_SAMPLING)
+        options->stacks = STACKS_WANTED;
+    if (!settings->no_sample && options->stacks == STACKS_REFUSED && !options->sample_hz)
+        options->sample_hz = BARE_SAMPLE_HZ;
+    run->top->bare_samples = options->stacks == STACKS_REFUSED;
     options->pick_hot = !settings->no_sample;
-    run->top->picking = options->pick_hot && !options->selection->selectors.count;
+    run->top->capped = options->max_overhead > 0;
     return session_start(options, model_sink(run->top->model), &run->loop.session, err);
 }
 
@@ -286,14 +300,16 @@ static int run_top(int argc, char **argv)
     struct top_run run = {.interval_ns = settings.interval_ns,
                           .duration_ns = settings.trace.duration_ns,
                           .loop.signal_fd = -1};
-    const struct top_actions actions = {&run, add, remove_probes, drill, search};
+    const struct top_actions actions = {&run,   add,      remove_probes, drill,
+                                        search, estimate, estimated};
     struct error err;
 
     run.top = top_new(model_new(replay), replay ? NULL : &actions);
-    run.top->tab = settings.tree ? TAB_TREE : settings.per_thread ? TAB_THREADS : TAB_SCOPES;
+    run.top->tab = settings.tree ? TAB_PATHS : settings.per_thread ? TAB_BY_THREAD : TAB_SCOPES;
+    run.top->tab_is_set = settings.tree || settings.per_thread || settings.sort ||
+                          settings.trace.selection.selectors.count;
     run.top->sort = settings.sort;
-    if (settings.since_start)
-        run.top->window = WINDOW_ALL;
+    run.top->since_start |= settings.since_start;
     if (open_display(&run, settings.batch, &err) < 0)
         return message_error("%s", err.text);
     if (replay)
@@ -311,16 +327,20 @@ static int run_top(int argc, char **argv)
 
 const struct command top_command = {
     .name = "top",
-    .summary = "watch a program's scopes live, or browse a recording",
-    .usage = (const char *const[]){"TARGET [WHAT] [OPTIONS]", "FILE [OPTIONS]", NULL},
+    .summary = "see where a program's time goes, live or in a recording",
+    .usage = (const char *const[]){"[TARGET] [WHAT] [OPTIONS]", "FILE [OPTIONS]", NULL},
     .description =
-        "Shows the calls, time and latency of each scope, once a second. With nothing selected it "
-        "shows the target's markers, or, if there are none, samples for a moment and probes the "
-        "hot "
-        "functions that fit within 5% overhead.\n"
-        "Enter opens a scope's details, d probes the functions that it calls, a searches all "
-        "functions, x removes a probe, c quits and prints the equivalent stat command, and ? lists "
-        "every key.\n"
+        "Shows where the target's threads run and wait, as a call tree with the main findings "
+        "above "
+        "it. With nothing selected it also times the target's markers, or what the preset of a "
+        "known "
+        "program names, or else the hot functions, those two within 5% overhead. With no target it "
+        "lists the processes.\n"
+        "One key each shows callers, source lines, a flame graph, threads and the slowest calls. "
+        "Enter times the selected function or opens its details, d probes the functions that it "
+        "calls, a searches all functions, x removes a probe, c quits and prints the equivalent "
+        "stat "
+        "command, and ? lists every key.\n"
         "The output of -- COMMAND goes to a file, which the view can show. Quitting leaves the "
         "command running.",
     .groups = (const struct option_group[]){TRACE_GROUPS(struct settings, trace),
@@ -328,8 +348,7 @@ const struct command top_command = {
                                             {0}},
     .examples =
         (const struct example[]){
-            {"scopetop -p 1234",
-             "Watch a process; its markers or hot functions are chosen for you."},
+            {"scopetop -p redis-server", "See where a process spends its time, and why it waits."},
             {"scopetop top -p 1234 -f 'handle_*' --tree", "Start from functions that you know."},
             {"scopetop top -p 1234 --batch --interval 10s >> top.log", "Keep a plain log."},
             {"scopetop top run.rec", "Browse a recording."},

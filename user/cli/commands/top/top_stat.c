@@ -20,6 +20,12 @@ static void put_selector(FILE *out, const struct selector *selector, const char 
     for (size_t i = 0; i < selector->args.count; i++)
         put_option(out, i + 1 == selector->group_arg ? "--by" : "--arg",
                    selector->args.items[i].text);
+    vec_each (filter, &selector->filters)
+        put_option(out, "--where", filter->text);
+    vec_each (pattern, &selector->exceptions)
+        put_option(out, "--except", *pattern);
+    vec_each (pattern, &selector->ends_at)
+        put_option(out, "--end-at", *pattern);
 }
 
 static bool selects(const struct selector *selector, const struct probe *probe)
@@ -86,12 +92,18 @@ static void put_selection(FILE *out, const struct trace_request *request, const 
         put_what_is_left(out, &all_markers, model);
 }
 
-static void put_measures(FILE *out, const struct trace_request *request)
+static void put_measures(FILE *out, const struct trace_request *request, const struct top *top)
 {
     const struct session_options *options = &request->session;
 
     if (options->counters)
         put_option(out, "-e", options->counters);
+    if (request->stacks || request->no_stacks)
+        fputs(request->stacks ? " --stacks" : " --no-stacks", out);
+    else if (tab_needs_stacks(top->tab) || top->tab == TAB_SLOWEST)
+        fputs(top_has_stacks(top) ? " --stacks" : "", out);
+    if (request->selection.only_asked_values)
+        fputs(" --no-params", out);
     if (request->sample_hz)
         fprintf(out, " --sample %" PRIu64, request->sample_hz);
     if (options->max_overhead > 0)
@@ -131,9 +143,9 @@ char *top_stat_command(const struct trace_request *request, const struct top *to
     if (options->no_children)
         fputs(" --no-children", out);
     put_selection(out, request, top->model);
-    put_measures(out, request);
-    if (top->tab == TAB_TREE || top->tab == TAB_THREADS)
-        fputs(top->tab == TAB_TREE ? " --tree" : " --per-thread", out);
+    put_measures(out, request, top);
+    if (top->tab == TAB_PATHS || top->tab == TAB_BY_THREAD)
+        fputs(top->tab == TAB_PATHS ? " --tree" : " --per-thread", out);
     if (sort->kind != FIELD_SHARE && sort->column.id != COLUMN_TOTAL)
         put_option(out, "--sort",
                    sort->kind == FIELD_NAME || sort->column.name ? sort->name : "calls");

@@ -1,0 +1,181 @@
+#include "tui/probing.h"
+
+#include <math.h>
+#include <string.h>
+
+#define CHEAP 0.05 /* of the target's time */
+
+bool probing_is_possible(struct top *top)
+{
+    if (!top_is_live(top))
+        top_hint(top, top->actions ? "Tracing has ended, so the probes cannot change."
+                                   : "This is a recording, so the probes cannot change.");
+    return top_is_live(top);
+}
+
+/* The name that the tracer knows the selected line by. NULL once the user has been told why not. */
+static const char *selected_name(struct top *top)
+{
+    const struct line *line = top_selected(top);
+
+    if (!probing_is_possible(top))
+        return NULL;
+    if (!line || (!line->entry && !line->function)) {
+        top_hint(top, "Select a function or a scope first.");
+        return NULL;
+    }
+    top_hold_selection(top);
+    if (line->inlined && !line->entry) {
+        top_hint(top, "%.150s is inlined here, so it has no calls to time; try its caller.",
+                 line->name);
+        return NULL;
+    }
+    return line->entry ? line->entry->scope->row->name : line->function;
+}
+
+void probing_forget(struct wanted_probe *wanted)
+{
+    free(wanted->pattern);
+    vec_each (name, &wanted->callees)
+        free(*name);
+    vec_free(&wanted->callees);
+    *wanted = (struct wanted_probe){0};
+}
+
+static void ask_for_callees(struct top *top)
+{
+    const struct wanted_probe *wanted = &top->wanted;
+
+    top->actions->drill(top->actions->context, wanted->pattern,
+                        (const char *const *)wanted->callees.items, wanted->callees.count);
+}
+
+static void carry_out(struct top *top)
+{
+    free(top->awaited);
+    top->awaited = text_clean(top->wanted.pattern);
+    top->actions->add(top->actions->context, top->wanted.pattern);
+    if (top->wanted.drill)
+        ask_for_callees(top);
+    top_hint(top, "Probing %.200s…", top->awaited);
+    probing_forget(&top->wanted);
+}
+
+static void want(struct top *top, const char *pattern)
+{
+    probing_forget(&top->wanted);
+    top->wanted.pattern = mem_strdup(pattern);
+}
+
+static void predict(struct top *top)
+{
+    AUTO_FREE char *shown = text_clean(top->wanted.pattern);
+
+    top->wanted.predicting = true;
+    top->actions->estimate(top->actions->context, top->wanted.pattern);
+    top_hint(top, "Counting the calls of %.150s, to predict the cost…", shown);
+}
+
+void probing_add(struct top *top, const char *pattern)
+{
+    want(top, pattern);
+    predict(top);
+}
+
+void probing_add_selected(struct top *top)
+{
+    const char *name = selected_name(top);
+
+    if (name)
+        probing_add(top, name);
+}
+
+static void note_callees(struct top *top, const struct line *line)
+{
+    const struct row *row = line->entry ? line->entry->scope->row : &(struct row){0};
+    AUTO_FREE struct hot_function *hot = column_sort_hot(row->hot.items, row->hot.count);
+    struct wanted_probe *wanted = &top->wanted;
+
+    if (top->tab == TAB_TREE) {
+        vec_each (child, &line->chain.anchor->children)
+            if ((*child)->frame && !(*child)->frame->inlined &&
+                wanted->callees.count < TOP_MAX_CALLEES)
+                vec_push(&wanted->callees, mem_strdup((*child)->name));
+        return;
+    }
+    for (size_t i = 0; i < row->hot.count && wanted->callees.count < TOP_MAX_CALLEES; i++)
+        if (strcmp(hot[i].name, wanted->pattern) != 0)
+            vec_push(&wanted->callees, mem_strdup(hot[i].name));
+}
+
+bool probing_drill(struct top *top)
+{
+    const char *name = selected_name(top);
+    const struct line *line = top_selected(top);
+
+    if (!name)
+        return false;
+    want(top, name);
+    note_callees(top, line);
+    top->wanted.drill = true;
+    if (!line->entry || entry_is_detached(line->entry)) {
+        predict(top);
+    } else {
+        ask_for_callees(top);
+        top_hint(top, "Probing what %.200s calls…", name);
+    }
+    return true;
+}
+
+void probing_remove(struct top *top)
+{
+    const char *name = selected_name(top);
+
+    if (!name)
+        return;
+    model_dismiss(top->model, name);
+    top->actions->remove(top->actions->context, name);
+    top_hint(top, "Removing the probes of %.200s…", name);
+}
+
+bool probing_poll(struct top *top)
+{
+    double share;
+
+    if (!top->wanted.predicting || !top_is_live(top) ||
+        !top->actions->estimated(top->actions->context, &share))
+        return false;
+
+    AUTO_FREE char *shown = text_clean(top->wanted.pattern);
+    /* A key meant for a prompt must not answer the question. */
+    if (share > CHEAP && top->mode != MODE_BROWSE)
+        return false;
+    top->wanted.predicting = false;
+    if (share > CHEAP) {
+        snprintf(top->question, sizeof top->question,
+                 "Timing every call of %.150s would add about %.0f%% to the target's time. %s",
+                 shown, 100 * share,
+                 top->capped ? "Under the cap it is probed in slices of time. Probe it?"
+                             : "There is no cap; --max-overhead sets one. Probe it?");
+        top->mode = MODE_ASK;
+        top->hint[0] = '\0';
+        return true;
+    }
+    /* If the pattern finds nothing, the tracer's answer says why. */
+    if (!isnan(share)) {
+        AUTO_FREE char *text = mem_printf("predicted cost of %s: %s of the target's time", shown,
+                                          field_percent(share).text);
+
+        model_note(top->model, text);
+    }
+    carry_out(top);
+    return true;
+}
+
+void probing_answer(struct top *top, bool yes)
+{
+    top->mode = MODE_BROWSE;
+    if (yes && probing_is_possible(top))
+        carry_out(top);
+    probing_forget(&top->wanted);
+}

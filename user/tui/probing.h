@@ -1,0 +1,20 @@
+/* The keys that change what is probed. A new probe's cost is predicted first, and a dear one is
+ * added only once the user has agreed. */
+#pragma once
+
+#include "tui/top.h"
+
+/* Each says so in the hint if it cannot act. */
+bool probing_is_possible(struct top *top);
+void probing_add(struct top *top, const char *pattern);
+void probing_add_selected(struct top *top);
+/* Returns whether anything was asked of the tracer. */
+bool probing_drill(struct top *top);
+void probing_remove(struct top *top);
+
+void probing_forget(struct wanted_probe *wanted);
+
+/* Looks for the prediction. Returns whether it has come. */
+bool probing_poll(struct top *top);
+/* The user's answer in MODE_ASK. */
+void probing_answer(struct top *top, bool yes);
