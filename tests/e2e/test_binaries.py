@@ -47,7 +47,7 @@ def test_a_wide_glob_traces_the_rest_and_explains_its_skips(lab):
 
 def test_arguments_take_their_types_from_debug_information(lab):
     selectors = ("-f", "typed", "--by", "arg0", "--arg", "arg1", "-f", "many", "--by", "arg9")
-    report = lab.stat(*selectors, "--no-params", "--", binaries.program(lab))
+    report = lab.stat(*selectors, "--", binaries.program(lab))
     assert report.calls() == {"-2": 18, "-9": 19}
     assert report.scope("typed")["slowest"][0]["args"] == {"arg0": -2, "arg1": 200}
 

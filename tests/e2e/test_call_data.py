@@ -49,7 +49,7 @@ def test_values_are_found_however_they_are_passed(lab, how):
         "forward": {"c->argv[1]": "second", "c->marks[2]": 6, "*c->argv": "first", "c->urgent": 1},
     }
     wanted["shifted"]["retval.last"] = 77
-    report = lab.stat(*asked(**wanted), "--no-params", "--", program, "forward")
+    report = lab.stat(*asked(**wanted), "--", program, "forward")
     assert {name: shown(report, name) for name in wanted} == wanted
 
 
@@ -63,7 +63,7 @@ def test_cxx_hidden_parameters_and_strings(lab, how):
     flags = " -fno-ipa-sra" if how == "gcc -O2" else ""
     program = build(lab, "call_data.cpp", how + flags)
     parse = ("-f", "parse", "--by", "retval")
-    report = lab.stat(*asked(**wanted), *parse, "--no-params", "--", program)
+    report = lab.stat(*asked(**wanted), *parse, "--", program)
     assert {name: shown(report, name) for name in wanted} == wanted
     parsed = {row["group"]: (row["calls"], row["unwound"]) for row in report.scopes("parse")}
     assert parsed == {"0": (2, 0), "2": (2, 0), "null": (0, 4)}
@@ -90,7 +90,7 @@ def test_go_errors_named_strings_and_generics(lab):
 @pytest.mark.parametrize("level", "03")
 def test_rust_by_name(lab, level):
     program = lab.build("call_data.rs", "-g", f"-Copt-level={level}", "-Cpanic=abort")
-    words = ("-f", "call_data::größe", "--arg", "name", "--arg", "count", "--no-params")
+    words = ("-f", "call_data::größe", "--arg", "name", "--arg", "count")
     assert shown(lab.stat(*words, "--", program), "call_data::größe") == {"name": "tea", "count": -7}
 
 
@@ -157,7 +157,7 @@ def test_a_recording_keeps_conditions_and_results(lab, binary, keep):
 
 
 def test_a_report_shows_the_values_that_stat_does(lab, binary):
-    words = ("-f", "serve", "--by", "str(c->cmd->name)", "--arg", "c->load", "--where", "id <= 5")
+    words = ("-f", "serve", "--by", "c->cmd->name", "--where", "c->load > 0", "--where", "id <= 5")
     words += ("-f", "depth", "-f", "forward", "--by", "retval", "--", binary, "forward")
 
     def values(report):
@@ -181,7 +181,17 @@ def test_the_slowest_calls_show_parameters_and_result_unasked(lab, binary):
     (call,) = [c["args"] for c in report.scope("serve")["slowest"] if c["args"]["id"] == 7]
     assert list(call) == ["c", "id", "path", "retval"]
     assert (call["path"], call["retval"]) == ("/shop", -1)
+    assert shown(lab.stat("-f", "serve", "--no-params", "--", binary), "serve") == {}
     assert 'id=7 path="/shop" retval=-1' in lab.run("stat", "-f", "serve", "--", binary).stdout
+
+
+@pytest.mark.parametrize("how", BUILDS)
+def test_an_unasked_result_is_right_or_left_out(lab, how):
+    report = lab.stat("-f", "kept", "-f", "chosen", "--", build(lab, "call_data.c", how))
+    kept, chosen = ([c["args"] for c in report.scope(f)["slowest"]] for f in ("kept", "chosen"))
+    assert {call["value"]: call["retval"] for call in kept} == {0: -9, 1: -8, 2: -7}
+    results = {call["which"]: call["retval"] for call in chosen if "retval" in call}
+    assert 0 in results and results.items() <= {0: 0, 1: 4000000000, 2: -1}.items()
 
 
 def test_the_groups_of_a_scope_share_one_note(lab, binary):

@@ -61,6 +61,15 @@ struct code_request {
     size_t ends_at_count;
 };
 
+/* The lowest `size` bytes of what a function is about to return: a register plus a number, or what
+ * its own frame holds there. */
+struct code_result {
+    int32_t offset;
+    uint8_t base;       /* or REGISTER_NONE */
+    uint8_t size;       /* 0 if it is yet to be worked out */
+    uint16_t in_memory; /* wide, so that two can be compared as bytes */
+};
+
 struct code_site {
     uint64_t vaddr;
     enum role role;
@@ -70,6 +79,7 @@ struct code_site {
     struct condition condition;
     bool sees_result; /* an exit, or a site in a caller, at which the result's register has its
                          final value */
+    struct code_result result; /* of an exit; known at more of them than `sees_result` */
     struct code_patch patch;
 };
 

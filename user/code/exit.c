@@ -1,5 +1,7 @@
 #include "code/exit.h"
 
+#include <string.h>
+
 /* A probed branch costs a trap whichever way it goes. A step costs as much as 16 traps in a virtual
  * machine and 3 on bare metal, so only a few such branches may lie on one path in its place. */
 #define MAX_BRANCHES_ON_PATH 6
@@ -10,6 +12,7 @@ struct exit_frame {
     uint8_t reg;
     int32_t offset;
     bool has_result; /* the exit is a return, and the result's register is as it will be there */
+    struct code_result result;
 };
 
 struct choice {
@@ -43,6 +46,7 @@ static bool choose(struct exit_search *search, uint32_t index, struct exit_frame
         return false;
     choice.site.condition = condition;
     choice.site.sees_result = frame.has_result;
+    choice.site.result = frame.result;
     vec_push(&search->choices, choice);
     return true;
 }
@@ -59,6 +63,36 @@ static bool step_back(const struct code_insn *insn, struct exit_frame *frame)
     return true;
 }
 
+/* The same for the result, through constants, copies and loads from the frame. arm64 has its exits
+ * at the return. */
+static struct code_result result_before(const struct code_graph *graph,
+                                        const struct code_node *node, struct code_result after)
+{
+    const struct code_insn *insn = &node->insn;
+    const struct operand *value = &insn->value;
+    int64_t offset = (int64_t)((uint64_t)after.offset + (uint64_t)value->offset);
+    bool writes = insn->writes & code_register_bit(after.base);
+    const struct code_result unknown = {0};
+
+    if (after.in_memory)
+        return writes || insn->store_base != REGISTER_NONE ? unknown : after;
+    if (!writes)
+        return after;
+    if (insn->flags & INSN_CLEARS)
+        return (struct code_result){after.offset, REGISTER_NONE, after.size, false};
+    if (graph->view->arch != ARCH_X86_64 || insn->assigned != after.base ||
+        value->index != REGISTER_NONE || insn->flags & INSN_RELATIVE || offset != (int32_t)offset)
+        return unknown;
+    bool in_frame = value->base == graph->machine->stack_pointer ||
+                    (value->base == graph->machine->frame_pointer && node->stack.fp_known);
+    /* A byte may be %ah, and a negative constant may have been for half of the register. */
+    if (value->in_memory ? !in_frame || after.offset : value->size < 4)
+        return unknown;
+    uint8_t size = value->base == REGISTER_NONE && value->offset < 0 ? 4 : value->size;
+    return (struct code_result){(int32_t)offset, value->base, size < after.size ? size : after.size,
+                                value->in_memory};
+}
+
 static bool cover_at(struct exit_search *search, uint32_t index, struct exit_frame frame,
                      unsigned skipped);
 
@@ -70,6 +104,7 @@ static bool cover_edge(struct exit_search *search, const struct code_edge *edge,
     bool sets_result = insn->writes & search->graph->machine->results;
 
     frame.has_result &= !sets_result;
+    frame.result = result_before(search->graph, from, frame.result);
     /* A store may fill in what the result points at. */
     if (!from->stack.is_code || edge->kind == EDGE_TABLE || insn->flags & INSN_SLOW ||
         (search->request->exact && (sets_result || insn->store_base != REGISTER_NONE)) ||
@@ -159,8 +194,12 @@ static bool cover_exit(struct exit_search *search, uint32_t index)
 {
     const struct code_graph *graph = search->graph;
     const struct code_node *node = &graph->nodes.items[index];
-    struct exit_frame frame = {graph->machine->stack_pointer, graph->machine->return_address_size,
-                               node->exit == EXIT_RETURN};
+    bool returns = node->exit == EXIT_RETURN;
+    struct exit_frame frame = {
+        graph->machine->stack_pointer,
+        graph->machine->return_address_size,
+        returns,
+        {.base = (uint8_t)__builtin_ctz(graph->machine->results), .size = returns ? 8 : 0}};
     struct condition condition = code_branch_condition(&node->insn, true);
 
     search->exit = index;
@@ -255,6 +294,9 @@ static void emit(struct exit_search *search, struct code_plan *plan)
             choice[1].site.frame_offset == choice->site.frame_offset) {
             choice->site.condition = (struct condition){.kind = CONDITION_ALWAYS};
             choice->site.sees_result &= choice[1].site.sees_result;
+            if (memcmp(&choice->site.result, &choice[1].site.result, sizeof(struct code_result)) !=
+                0)
+                choice->site.result.size = 0;
             i++;
         }
         vec_push(&plan->sites, choice->site);

@@ -33,6 +33,7 @@ enum code_insn_flag {
     INSN_STORE_EXCLUSIVE = 1 << 7,
     INSN_ABOVE = 1 << 8,     /* a branch taken if unsigned greater */
     INSN_NOT_ABOVE = 1 << 9, /* a branch taken if not */
+    INSN_CLEARS = 1 << 10,   /* sets the one register that it writes to 0 */
 };
 
 struct code_insn {

@@ -134,6 +134,12 @@ static void read_assignment(const struct x86_decoded *d, struct code_insn *insn)
     case ZYDIS_MNEMONIC_SUB:
         read_sum(d, first, insn);
         break;
+    case ZYDIS_MNEMONIC_XOR:
+        if (first != REGISTER_NONE && operands[0].size >= 32 &&
+            operands[1].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+            operands[1].reg.value == operands[0].reg.value)
+            insn->flags |= INSN_CLEARS;
+        break;
     case ZYDIS_MNEMONIC_CMP:
         if (first != REGISTER_NONE && operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
             insn->flags |= INSN_COMPARE;

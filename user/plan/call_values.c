@@ -13,16 +13,20 @@
 /* Debug information is left unread where it would take more memory than this, unless the values
  * that were asked for depend on it. */
 #define SOURCE_BUDGET_BYTES (24u << 20)
+#define OFFERED_BUDGET_BYTES (96u << 20)
 #define ASKED_BUDGET_BYTES (UINT64_C(4) << 30)
 /* Of text that was not asked for. */
 #define OFFERED_TEXT_BYTES 127
 
 struct source *call_values_source(struct binary *binary, const struct selector *selector,
-                                  size_t function_count)
+                                  size_t function_count, bool offers)
 {
     bool asked = selector && selector->args.count;
 
-    return source_open(binary, function_count, asked ? ASKED_BUDGET_BYTES : SOURCE_BUDGET_BYTES);
+    return source_open(binary, function_count,
+                       asked    ? ASKED_BUDGET_BYTES
+                       : offers ? OFFERED_BUDGET_BYTES
+                                : SOURCE_BUDGET_BYTES);
 }
 
 struct call_values call_values_open(struct binary *binary, const struct binary_function *function,
@@ -386,7 +390,7 @@ static void offer_result(struct call_values *values, const struct decoded_functi
     bool seen = false;
 
     vec_each (site, &decoded->code.sites)
-        seen |= site->sees_result;
+        seen |= site->result.size;
     /* What it points at may not be filled in yet, so it is never followed. */
     if (!seen || values->exit_count || values->entry_count == SCOPE_MAX_ARGS ||
         !signature->has_result || signature->result_doubtful || !signature->result.located ||
@@ -440,6 +444,22 @@ void call_values_apply(const struct probe_spec *operands, struct plan_site *site
             spec->args[i].base = spec->frame_register;
             spec->args[i].offset += spec->frame_offset;
         }
+    }
+}
+
+void call_values_apply_exit(const struct call_values *values, const struct code_site *exit,
+                            struct plan_site *site)
+{
+    struct probe_spec early = values->exit;
+
+    if (exit->sees_result) {
+        call_values_apply(&values->exit, site);
+    } else if (!values->needs_result && values->exit_count &&
+               early.args->size <= exit->result.size) {
+        early.args->base = exit->result.base;
+        early.args->offset = exit->result.offset;
+        early.args->in_memory = (uint8_t)exit->result.in_memory;
+        call_values_apply(&early, site);
     }
 }
 

@@ -20,9 +20,10 @@ struct call_values {
     char *note; /* what is in doubt about the values, or NULL */
 };
 
-/* Debug information for so many functions of this selector, which may be NULL. */
+/* Debug information for so many functions of this selector, which may be NULL. `offers` is
+ * whether they will show values that were not asked for. */
 struct source *call_values_source(struct binary *binary, const struct selector *selector,
-                                  size_t function_count);
+                                  size_t function_count, bool offers);
 
 /* `source` may be NULL, and must outlive the values. */
 struct call_values call_values_open(struct binary *binary, const struct binary_function *function,
@@ -40,5 +41,8 @@ void call_values_offer(struct call_values *values, const struct decoded_function
 /* The registers that `operands` reads, for code_request.keep_registers. */
 uint64_t call_values_registers(const struct probe_spec *operands);
 void call_values_apply(const struct probe_spec *operands, struct plan_site *site);
+/* As much of `exit` as this site can see. */
+void call_values_apply_exit(const struct call_values *values, const struct code_site *exit,
+                            struct plan_site *site);
 /* Sets the names of the arguments and results. */
 void call_values_describe(const struct call_values *values, struct scope_info *info);

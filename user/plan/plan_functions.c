@@ -240,8 +240,8 @@ static void add_sites(struct planner *planner, const struct call_values *values,
             call_values_apply(&values->entry, &site);
         else if (return_probe)
             continue;
-        else if (code->sees_result)
-            call_values_apply(&values->exit, &site);
+        else
+            call_values_apply_exit(values, code, &site);
         planner_add_site(planner, site);
     }
     if (return_probe) {
@@ -349,8 +349,10 @@ void plan_functions(struct planner *planner, const struct selector *selector, ui
         matches.functions.count = 0;
     }
     size_t count = matches.functions.count;
-    struct source *source = count ? call_values_source(binary, selector, count) : NULL;
-    planner->offers_values = !planner->only_asked_values && count <= MOST_WITH_PARAMETERS;
+    planner->offers_values =
+        !planner->only_asked_values && !selector->has_arg_option && count <= MOST_WITH_PARAMETERS;
+    struct source *source =
+        count ? call_values_source(binary, selector, count, planner->offers_values) : NULL;
     /* These make each function's request its own. */
     if (!selector->args.count && !planner->options->fast_returns)
         planner->lookahead =

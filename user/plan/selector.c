@@ -163,6 +163,7 @@ int selection_add_arg(struct selection *selection, const char *expression, bool 
         return error_set(err, -EINVAL, "%s '%.200s' already has a --by; use --arg for more values",
                          selector_option(selector->kind), selector->text);
     int index = add_expression(selector, option, expression, err);
+    selector->has_arg_option |= !group;
     if (group && index >= 0)
         selector->group_arg = (uint32_t)index + 1;
     return index < 0 ? index : 0;

@@ -36,7 +36,8 @@ struct selector {
     char *pattern;  /* or a span's name */
     VEC(struct span_point) points;
     VEC(struct selector_arg) args;
-    uint32_t group_arg; /* as in struct scope_info */
+    uint32_t group_arg;  /* as in struct scope_info */
+    bool has_arg_option; /* --arg, which says what to show */
     VEC(struct selector_filter) filters;
     VEC(char *) exceptions; /* patterns of functions to leave out */
     VEC(char *) ends_at;    /* globs of symbols: a call ends where it jumps to one */
