@@ -194,7 +194,7 @@ def test_a_run_without_events_says_why(lab):
 
 @pytest.mark.parametrize("ending, status", [("exit 7", 7), ("kill -KILL $$", 137)])
 def test_the_commands_status(lab, ending, status):
-    done = lab.run("stat", "--", lab.copy("/bin/sh"), "-c", ending)
+    done = lab.run("stat", "--no-stacks", "--", lab.copy("/bin/sh"), "-c", ending)
     assert done.returncode == status and "has no markers" in done.stderr
 
 

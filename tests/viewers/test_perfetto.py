@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import recordings
-from harness import check, need
+from harness import ROOT, check, need
 
 COMPLAINTS = "select name from stats where value > 0 and severity != 'info'"
 SLICES = """select s.name || ' ' || s.dur || ' ' || ifnull(p.name, '-') from slice s
@@ -118,3 +118,21 @@ def test_a_real_program(lab, ask):
            where category != 'thread state' and dur > 0 group by name, depth""",
     )
     assert rows and sorted(rows) == sorted(paths(report["tree"]))
+
+
+@pytest.mark.rootless
+def test_stacks(ask):
+    waits, samples = ask(
+        [ROOT / "tests/samples/version-2.scopetop"],
+        """select name || ' ' || dur || ' ' || display_value from slice join args using (arg_set_id)
+           where key like '%.stack' order by ts""",
+        """select t.name || ' ' || caller.name || ' ' || f.name || ' ' || count(*) from perf_sample s
+           join thread t using (utid) join stack_profile_callsite c on c.id = s.callsite_id
+           join stack_profile_frame f on f.id = c.frame_id
+           join stack_profile_callsite above on above.id = c.parent_id
+           join stack_profile_frame caller on caller.id = above.frame_id
+           group by c.id order by 1""",
+    )
+    assert waits == ["epoll_wait 600000000 take_job"] + ["futex 38000000 main > save > lock"] * 2
+    if ask.format == "perfetto":
+        assert samples == ["saver main [probes] 6", "saver save encode 6"]

@@ -166,6 +166,7 @@ static void put_other(void *context, const struct event *event, const struct thr
         break;
     case EVENT_SCOPE:
         rows_announce(state, event->info);
+        state->profile.has_results |= event->info->result_count > 0;
         coverage_describe(&state->coverage, event->scope, rows_text(state, event->info->name, true),
                           rows_text(state, event->info->category, true));
         break;

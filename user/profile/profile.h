@@ -93,6 +93,9 @@ struct profile {
     struct run_info run;            /* of the first stream, with the counters of all */
     uint64_t start_ns, duration_ns; /* up to the last tick while it runs; summed over streams */
     uint64_t events, lost_events;
+    /* A call whose row depends on its result is not known to be open while it runs. So any sample
+     * may turn out to be a slow call's, and its stack has to say whether it is. */
+    bool has_results;
     bool costs_known; /* else probe_ns is not measured */
     double overhead;  /* the latest, as a share; negative if unknown */
 
@@ -156,6 +159,7 @@ struct figure row_metric(const struct profile *profile, const struct row *row, u
 /* How long its scope has been without probes, and the share of the run in which it had them. */
 uint64_t row_unprobed_ns(const struct profile *profile, const struct row *row);
 double row_coverage(const struct profile *profile, const struct row *row);
+bool row_was_sliced(const struct profile *profile, const struct row *row);
 /* Whether so many calls outlasted their slices that this quantile of its durations may be too low.
  * The longer a call, the likelier it is to be cut. For the mean and the maximum, ask for 1. */
 bool row_slices_bias(const struct profile *profile, const struct row *row, double quantile);

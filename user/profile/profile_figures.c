@@ -127,12 +127,17 @@ double row_coverage(const struct profile *profile, const struct row *row)
     return unprobed_ns ? 1 - (double)unprobed_ns / (double)profile->duration_ns : 1;
 }
 
+bool row_was_sliced(const struct profile *profile, const struct row *row)
+{
+    return coverage_was_sliced(coverage_of(profile), row->name, row->category,
+                               row->kind == SCOPE_MARKER);
+}
+
 bool row_slices_bias(const struct profile *profile, const struct row *row, double quantile)
 {
     /* With a fifth of the calls above it unseen, a p99 is at worst the p98.8. */
     return (double)row->untimed > (1 - quantile) / 5 * (double)(row->calls + row->untimed) &&
-           coverage_was_sliced(coverage_of(profile), row->name, row->category,
-                               row->kind == SCOPE_MARKER);
+           row_was_sliced(profile, row);
 }
 
 bool measures_are_distorted(const struct measures *measures)

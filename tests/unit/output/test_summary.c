@@ -162,7 +162,7 @@ static void estimates_are_marked_and_never_fall(void **state)
     AUTO_FREE char *table = render(summary_write_table, &scene, (struct view){0});
     AUTO_FREE char *csv = render(summary_write_csv, &scene, (struct view){0});
     assert_has(table, "COUNTERS  CYCLES\nf         ~2,000\n");
-    assert_has(csv, ",2000,2000,,,,,1\n");
+    assert_has(csv, ",2000,2000,,,,,1,1\n");
 
     free(scrape(metrics, &scene));
     count_in_call(&scene, scope, 300, (struct counter_reading){0, 90, 90});

@@ -13,13 +13,13 @@
 #define HOSTILE "a;b\"\\\x1b\xff\n</script><!-- 7"
 #define CLEANED "a;b\"\\\\x1b\\xff\\x0a</script><!-- 7"
 
-static char *written(void (*write)(const struct profile *, FILE *), const struct scene *scene,
-                     size_t *size)
+static char *written(void (*write)(FILE *, const struct profile *, const struct view *),
+                     const struct scene *scene, size_t *size)
 {
     AUTO_FREE char *text = NULL;
     FILE *out = open_memstream(&text, size);
 
-    write(scene->profile, out);
+    write(out, scene->profile, &(struct view){0});
     fclose(out);
     return mem_copy(text, *size + 1);
 }
@@ -92,11 +92,7 @@ static void html_keeps_a_name_inside_its_data(void **state)
     (void)state;
     AUTO(scene_free) struct scene s = example(SPLIT_NONE);
     size_t size;
-    AUTO_FREE char *page = NULL;
-    FILE *out = open_memstream(&page, &size);
-
-    html_write(out, s.profile, &(struct view){0});
-    fclose(out);
+    AUTO_FREE char *page = written(html_write, &s, &size);
     const char *data = strchr(strstr(page, "id=\"data\""), '{'), *title;
     json_auto_t *parsed = json_loadb(data, strcspn(data, "<"), 0, NULL);
 

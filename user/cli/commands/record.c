@@ -63,10 +63,10 @@ static void tell_written(const struct recorder *recorder, const char *name,
                      text_count(counts.kept).text, text_count(counts.seen).text,
                      text_duration((double)recorder->settings->slower_than_ns).text);
     }
-    AUTO_FREE char *events = mem_printf("%s events", text_count(size.hits).text);
+    AUTO_FREE char *hits = mem_printf("%s probe hits", text_count(size.hits).text);
     AUTO_FREE char *stacks =
         mem_printf("%s%s stacks", size.hits ? " and " : "", text_count(size.samples).text);
-    message_note("wrote %s%s to %s (%.1f %s)", size.hits || !size.samples ? events : "",
+    message_note("wrote %s%s to %s (%.1f %s)", size.hits || !size.samples ? hits : "",
                  size.samples ? stacks : "", name, (double)size.bytes / (large ? 1 << 20 : 1 << 10),
                  large ? "MB" : "KB");
 }

@@ -20,10 +20,9 @@ struct settings {
     uint64_t from_ns, to_ns;
 };
 
-/* One of the first three. */
+/* One of the first two. */
 struct format {
     void (*summary)(FILE *out, const struct profile *profile, const struct view *view);
-    void (*whole)(const struct profile *profile, FILE *out);
     const struct timeline_format *timeline;
     bool binary;
 };
@@ -39,8 +38,8 @@ static const struct format formats[] = {
     {.summary = html_write},
     {.timeline = &perfetto_format, .binary = true},
     {.timeline = &chrome_format},
-    {.whole = folded_write},
-    {.whole = pprof_write, .binary = true},
+    {.summary = folded_write},
+    {.summary = pprof_write, .binary = true},
     {.timeline = &events_format},
     {.timeline = &calls_format},
 };
@@ -150,10 +149,7 @@ static int write_profile(struct report *report, struct error *err)
         return failure;
     view_warn_of_sort(view, report->profile);
     view_fit(view, report->out.file);
-    if (report->format->summary)
-        report->format->summary(report->out.file, report->profile, view);
-    else
-        report->format->whole(report->profile, report->out.file);
+    report->format->summary(report->out.file, report->profile, view);
     return 0;
 }
 

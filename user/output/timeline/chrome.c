@@ -35,7 +35,7 @@ static void put(struct chrome *writer, json_t *event)
 static json_int_t tid_of(enum slice_type type, uint32_t lane, uint32_t track,
                          const struct slice_thread *thread)
 {
-    bool own = type == SLICE_CALL ? !lane : type != SLICE_STATE && type != SLICE_REPORTED;
+    bool own = type == SLICE_CALL ? !lane : type == SLICE_ASYNC || type >= SLICE_INSTANT;
 
     return own ? thread->tid : FIRST_LANE_TID + (json_int_t)track;
 }

@@ -2,6 +2,7 @@
 #include "base/map.h"
 #include "output/timeline/slice_notes.h"
 #include "output/timeline/timeline.h"
+#include "profile/stacks/tree.h"
 
 #include "perfetto.pb-c.h"
 
@@ -26,6 +27,8 @@ struct perfetto {
     VEC(uint8_t) packed;
     VEC(bool) interned; /* by name id; the capacity is the count */
     struct map threads, processes;
+    struct map mappings, frames,
+        callstacks; /* their iids, by the pointers of their texts or stack */
 };
 
 static uint64_t uuid(uint32_t space, uint32_t id)
@@ -258,12 +261,105 @@ static void put_end(void *context, const struct placed *placed)
         put_counter_totals(context, placed->slice);
 }
 
+static void put_interned(struct perfetto *writer, Perfetto__InternedData *interned)
+{
+    Perfetto__Packet packet = PERFETTO__PACKET__INIT;
+
+    packet.has_sequence_flags = true;
+    packet.sequence_flags = SEQUENCE_NEEDS_STATE;
+    packet.interned_data = interned;
+    put_packet(writer, &packet);
+}
+
+/* Returns whether the key is new. */
+static bool number(struct map *known, const void *a, const void *b, uint64_t *iid)
+{
+    *iid = (uintptr_t)map_get(known, (uintptr_t)a, (uintptr_t)b);
+    if (*iid)
+        return false;
+    *iid = known->count + 1;
+    map_put(known, (uintptr_t)a, (uintptr_t)b, (void *)(uintptr_t)*iid);
+    return true;
+}
+
+static uint64_t mapping_of(struct perfetto *writer, const char *module)
+{
+    Perfetto__InternedData interned = PERFETTO__INTERNED_DATA__INIT;
+    Perfetto__InternedText path = PERFETTO__INTERNED_TEXT__INIT;
+    Perfetto__Mapping mapping = PERFETTO__MAPPING__INIT;
+
+    if (number(&writer->mappings, module, NULL, &mapping.iid)) {
+        path.iid = mapping.path_string_id = mapping.iid;
+        path.name = module ? (char *)module + (*module == '/') : ""; /* the reader adds a slash */
+        interned.mapping_path = &path;
+        interned.mapping = &mapping;
+        put_interned(writer, &interned);
+    }
+    return mapping.iid;
+}
+
+static uint64_t frame_of(struct perfetto *writer, const struct path_step *step)
+{
+    Perfetto__InternedData interned = PERFETTO__INTERNED_DATA__INIT;
+    Perfetto__InternedText name = PERFETTO__INTERNED_TEXT__INIT;
+    Perfetto__Frame frame = PERFETTO__FRAME__INIT;
+    const char *module = step->frame ? step->frame->module : NULL;
+
+    if (number(&writer->frames, step->name, module, &frame.iid)) {
+        /* The reader tells frames apart by their addresses, which a recording does not have. */
+        name.iid = frame.function_name_id = frame.rel_pc = frame.iid;
+        name.name = (char *)step->name;
+        frame.mapping_id = mapping_of(writer, module);
+        interned.function_name = &name;
+        interned.frame = &frame;
+        put_interned(writer, &interned);
+    }
+    return frame.iid;
+}
+
+static uint64_t callstack_of(struct perfetto *writer, const struct call_stack *stack)
+{
+    Perfetto__InternedData interned = PERFETTO__INTERNED_DATA__INIT;
+    Perfetto__Callstack callstack = PERFETTO__CALLSTACK__INIT;
+    struct stack_path path = {0};
+
+    if (!number(&writer->callstacks, stack, NULL, &callstack.iid))
+        return callstack.iid;
+    stack_path_of(NULL, &(struct stack_sum){.stack = stack}, true, &path);
+
+    AUTO_FREE uint64_t *frames = mem_alloc(path.count, sizeof *frames);
+    vec_each (step, &path)
+        frames[callstack.n_frame_ids++] = frame_of(writer, step);
+    callstack.frame_ids = frames;
+    interned.callstack = &callstack;
+    put_interned(writer, &interned);
+    vec_free(&path);
+    return callstack.iid;
+}
+
+static void put_sample(struct perfetto *writer, const struct slice *slice)
+{
+    Perfetto__Packet packet = PERFETTO__PACKET__INIT;
+    Perfetto__PerfSample sample = PERFETTO__PERF_SAMPLE__INIT;
+
+    sample.pid = slice->thread->pid;
+    sample.tid = slice->thread->tid;
+    sample.callstack_iid = callstack_of(writer, slice->stack);
+    packet.has_timestamp = packet.has_sequence_flags = true;
+    packet.timestamp = slice->begin_ns;
+    packet.sequence_flags = SEQUENCE_NEEDS_STATE;
+    packet.perf_sample = &sample;
+    put_packet(writer, &packet);
+}
+
 static void put_point(void *context, const struct placed *placed)
 {
     const struct slice *slice = placed->slice;
 
     if (slice->type == SLICE_VALUE && slice->arg_count)
         put_value(context, placed->track, slice->begin_ns, slice->args[0].value);
+    else if (slice->type == SLICE_SAMPLE)
+        put_sample(context, slice);
     else if (slice->type == SLICE_INSTANT || slice->type == SLICE_LOSS)
         put_named(context, slice, track_event(PERFETTO__TRACK_EVENT__TYPE__INSTANT, placed->track));
 }
@@ -287,6 +383,9 @@ static void close_perfetto(void *context)
 
     map_free_values(&writer->threads);
     map_free(&writer->processes);
+    map_free(&writer->mappings);
+    map_free(&writer->frames);
+    map_free(&writer->callstacks);
     vec_free(&writer->interned);
     vec_free(&writer->packed);
     free(writer);

@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "base/text.h"
+#include "output/timeline/timed_stacks.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -46,6 +47,8 @@ struct slice_store {
     VEC(struct slice_name *) names; /* by label id; the capacity is the count */
     uint32_t name_count;
     struct map threads;
+    struct timed_stacks stacks;
+    struct map wait_names; /* by the pointer of their text */
     VEC(void *) owned;
     const struct slice_run *run;
     uint64_t tick_ns;
@@ -152,31 +155,31 @@ static const char *add_text(struct slice_store *store, size_t start, const char 
     return (const char *)(at - start);
 }
 
-static void add_args(struct slice_store *store, size_t start, const struct call *call)
+static void add_args(struct slice_store *store, size_t start, const struct slice *slice)
 {
-    size_t at = add_bytes(store, call->arg_count * sizeof(struct slice_arg));
+    size_t at = add_bytes(store, slice->arg_count * sizeof(struct slice_arg));
 
-    for (uint32_t i = 0; i < call->arg_count; i++) {
-        const char *name = i < call->info->arg_count ? call->info->arg_names[i] : NULL;
+    for (uint32_t i = 0; i < slice->arg_count; i++) {
+        const char *name = slice->args[i].name;
         char numbered[16];
 
         if (!name)
             snprintf(numbered, sizeof numbered, "arg%u", i);
-        struct slice_arg arg = {add_text(store, start, name ? name : numbered), call->args[i]};
+        struct slice_arg arg = {add_text(store, start, name ? name : numbered),
+                                slice->args[i].value};
         if (arg.value.type == ARG_STRING)
             arg.value.text = add_text(store, start, arg.value.text);
         memcpy(store->buffer.items + at + i * sizeof arg, &arg, sizeof arg);
     }
 }
 
-/* `call` gives the arguments, and may be NULL. Returns the position. */
-static uint64_t append(struct slice_store *store, struct slice slice, const struct call *call)
+/* The arguments are raw, and their names may be NULL. Returns the position. */
+static uint64_t append(struct slice_store *store, struct slice slice)
 {
     if (store->buffer.count >= BUFFER_BYTES)
         flush(store);
     slice.position = position(store);
     slice.run = store->run;
-    slice.arg_count = call ? call->arg_count : 0;
     slice.end.position = slice.position + 1;
     if (slice.end.ns < slice.begin_ns)
         slice.end.ns = slice.begin_ns;
@@ -186,7 +189,7 @@ static uint64_t append(struct slice_store *store, struct slice slice, const stru
     size_t start =
         add_bytes(store, sizeof(struct record) + slice.run->counter_count * sizeof(uint64_t));
     if (slice.arg_count)
-        add_args(store, start, call);
+        add_args(store, start, &slice);
     struct record record = {store->buffer.count - start, slice};
     memcpy(store->buffer.items + start, &record, sizeof record);
     return slice.position;
@@ -198,18 +201,22 @@ static uint64_t append_call(struct slice_store *store, enum slice_type type,
     struct slice_store_thread *thread =
         thread_at(store, call->thread, call->detached ? 0 : call->begin_ns);
     uint64_t idle_ns = thread->first_ns + thread->off_cpu_ns;
+    struct slice_arg args[SCOPE_MAX_ARGS];
 
+    for (uint32_t i = 0; i < call->arg_count; i++)
+        args[i] = (struct slice_arg){i < call->info->arg_count ? call->info->arg_names[i] : NULL,
+                                     call->args[i]};
     return append(
-        store,
-        (struct slice){.type = type,
-                       .name = name_of(store, call->label),
-                       .thread = &thread->shown,
-                       .parent = parent,
-                       .begin_ns = call->begin_ns,
-                       .thread_ns = call->begin_ns > idle_ns ? call->begin_ns - idle_ns : 0,
-                       .key = call->key,
-                       .end.outcome = type == SLICE_UNMATCHED ? CALL_UNMATCHED : CALL_ENDED},
-        call);
+        store, (struct slice){.type = type,
+                              .name = name_of(store, call->label),
+                              .thread = &thread->shown,
+                              .parent = parent,
+                              .begin_ns = call->begin_ns,
+                              .thread_ns = call->begin_ns > idle_ns ? call->begin_ns - idle_ns : 0,
+                              .key = call->key,
+                              .end.outcome = type == SLICE_UNMATCHED ? CALL_UNMATCHED : CALL_ENDED,
+                              .args = args,
+                              .arg_count = call->arg_count});
 }
 
 static uintptr_t on_begin(void *context, const struct call *call, uintptr_t parent_token)
@@ -327,13 +334,11 @@ static void add_off_cpu(struct slice_store *store, const struct event *event,
         uint64_t first_ns = store->summary.first_ns, end_ns = at_ns + lengths_ns[i];
 
         if (lengths_ns[i] && end_ns > first_ns)
-            append(store,
-                   (struct slice){.type = SLICE_STATE,
-                                  .name = &fixed_names[NAME_BLOCKED + i],
-                                  .thread = &thread->shown,
-                                  .begin_ns = at_ns > first_ns ? at_ns : first_ns,
-                                  .end.ns = end_ns},
-                   NULL);
+            append(store, (struct slice){.type = SLICE_STATE,
+                                         .name = &fixed_names[NAME_BLOCKED + i],
+                                         .thread = &thread->shown,
+                                         .begin_ns = at_ns > first_ns ? at_ns : first_ns,
+                                         .end.ns = end_ns});
     }
 }
 
@@ -342,26 +347,94 @@ static void add_loss(struct slice_store *store, const struct event *event,
 {
     struct slice_store_thread *thread = info ? thread_at(store, info, store->tick_ns) : NULL;
 
-    append(store,
-           (struct slice){.type = SLICE_LOSS,
-                          .name = &fixed_names[NAME_LOSS],
-                          .thread = thread ? &thread->shown : NULL,
-                          .begin_ns = thread ? thread->last_ns : store->tick_ns,
-                          .key = event->lost},
-           NULL);
+    append(store, (struct slice){.type = SLICE_LOSS,
+                                 .name = &fixed_names[NAME_LOSS],
+                                 .thread = thread ? &thread->shown : NULL,
+                                 .begin_ns = thread ? thread->last_ns : store->tick_ns,
+                                 .key = event->lost});
+}
+
+static const struct slice_name *name_of_wait(struct slice_store *store,
+                                             const struct timed_stack *wait)
+{
+    if (wait->state != THREAD_BLOCKED || !wait->wait)
+        return &fixed_names[wait->state == THREAD_BLOCKED ? NAME_BLOCKED : NAME_RUNNABLE];
+
+    struct slice_name *name = map_get(&store->wait_names, (uintptr_t)wait->wait, 0);
+    if (!name) {
+        name = mem_alloc(1, sizeof *name);
+        *name = (struct slice_name){FIXED_NAMES + store->name_count++, wait->wait, NULL,
+                                    fixed_names[NAME_BLOCKED].category};
+        map_put(&store->wait_names, (uintptr_t)wait->wait, 0, name);
+    }
+    return name;
+}
+
+/* A thread that hits no probe is never described, so its process is named for its first thread. */
+static const struct slice_thread *thread_of_stack(struct slice_store *store,
+                                                  const struct timed_stack *timed)
+{
+    const struct slice_store_thread *first = map_get(&store->threads, timed->pid, timed->pid);
+    struct thread_info info = {.pid = timed->pid,
+                               .tid = timed->tid,
+                               .name = timed->thread_name,
+                               .process_name =
+                                   first ? first->shown.process_name : timed->thread_name};
+    struct slice_store_thread *thread = thread_at(store, &info, 0);
+
+    /* It may have been renamed, or have called exec. */
+    if (timed->tid == timed->pid)
+        info.process_name = info.name;
+    if (strcmp(thread->shown.name, info.name) != 0 ||
+        strcmp(thread->shown.process_name, info.process_name) != 0)
+        name_thread(&thread->shown, &info);
+    return &thread->shown;
+}
+
+static struct slice_arg text_arg(const char *name, const char *text)
+{
+    return (struct slice_arg){name, {text ? ARG_STRING : ARG_MISSING, .text = text}};
+}
+
+static void add_timed_stack(void *context, const struct timed_stack *timed)
+{
+    struct slice_store *store = context;
+    struct slice slice = {.type = SLICE_SAMPLE,
+                          .thread = thread_of_stack(store, timed),
+                          .begin_ns = timed->begin_ns,
+                          .stack = timed->stack,
+                          .end.ns = timed->end_ns};
+
+    if (timed->state == THREAD_CPU) {
+        append(store, slice);
+        return;
+    }
+    AUTO_FREE char *stack = timed_stack_text(timed->stack);
+    AUTO_FREE char *waker_stack = timed_stack_text(timed->waker_stack);
+    const struct slice_arg args[] = {text_arg("stack", stack), text_arg("waker", timed->waker),
+                                     text_arg("waker_stack", waker_stack)};
+
+    slice.type = SLICE_WAIT;
+    slice.name = name_of_wait(store, timed);
+    slice.end.outcome = timed->under_way ? CALL_OPEN : CALL_ENDED;
+    slice.args = args;
+    slice.arg_count = ARRAY_LEN(args);
+    append(store, slice);
 }
 
 static void on_other(void *context, const struct event *event, const struct thread_info *thread)
 {
     struct slice_store *store = context;
 
+    if (store->states)
+        timed_stacks_put(&store->stacks, event);
     if (event->type == EVENT_START) {
         start_run(store, event);
     } else if (event->type == EVENT_TICK) {
         store->tick_ns = event->time_ns > store->tick_ns ? event->time_ns : store->tick_ns;
-        append(store, (struct slice){.type = SLICE_TICK, .begin_ns = event->time_ns}, NULL);
+        append(store, (struct slice){.type = SLICE_TICK, .begin_ns = event->time_ns});
     } else if (event->type == EVENT_STOP) {
-        append(store, (struct slice){.type = SLICE_TICK, .begin_ns = UINT64_MAX}, NULL);
+        append(store, (struct slice){.type = SLICE_TICK, .begin_ns = UINT64_MAX});
     } else if (event->type == EVENT_THREAD) {
         name_thread(&thread_at(store, thread, 0)->shown, thread);
     } else if (event->type == EVENT_OFF_CPU) {
@@ -422,6 +495,7 @@ int slice_store_new(bool states, struct slice_store **out, struct error *err)
     /* /tmp is often memory. */
     store->directory = mem_strdup(directory && *directory ? directory : "/var/tmp");
     store->states = states;
+    store->stacks = (struct timed_stacks){.put = add_timed_stack, .context = store};
     store->summary.first_ns = UINT64_MAX;
 
     AUTO_FREE char *path = mem_printf("%s/scopetop-XXXXXX", store->directory);
@@ -450,6 +524,8 @@ void slice_store_free(struct slice_store *store)
         free((void *)thread->process_name);
     }
     map_free_values(&store->threads);
+    map_free_values(&store->wait_names);
+    timed_stacks_free(&store->stacks);
     vec_each (block, &store->owned)
         free(*block);
     vec_free(&store->owned);

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "profile/profile.h"
+#include "profile/stacks/stacks.h"
 
 /* All text here has passed text_clean(). It lives as long as the store, but for arguments. */
 
@@ -31,7 +32,9 @@ enum slice_type {
     SLICE_ASYNC,
     SLICE_REPORTED, /* a duration reported afterwards */
     SLICE_STATE,    /* a thread was off the CPU */
+    SLICE_WAIT,     /* a wait that has a stack; its arguments say where, and who ended it */
     SLICE_INSTANT,
+    SLICE_SAMPLE, /* a moment on the CPU */
     SLICE_VALUE,
     SLICE_LOSS,
     SLICE_UNMATCHED,
@@ -58,6 +61,7 @@ struct slice {
     uint64_t begin_ns;
     uint64_t thread_ns; /* the thread's CPU time at the begin, since it was first seen */
     uint64_t key;       /* of an async call; for a loss, how many */
+    const struct call_stack *stack; /* of a sample; equal ones are one pointer */
     struct slice_end end;
 
     /* These point into the slice's own block. */
@@ -77,7 +81,8 @@ struct slice_store_summary {
 
 struct slice_store;
 
-/* The file is made in $TMPDIR, or else /var/tmp, and has no name. `states` keeps SLICE_STATE. */
+/* The file is made in $TMPDIR, or else /var/tmp, and has no name. `states` keeps SLICE_STATE,
+ * SLICE_WAIT and SLICE_SAMPLE. */
 int slice_store_new(bool states, struct slice_store **out, struct error *err);
 void slice_store_free(struct slice_store *store);
 

@@ -90,9 +90,11 @@ static char *lane_name(enum slice_type type, const struct slice *slice, uint32_t
     if (type == SLICE_CALL)
         return number ? mem_printf("%s (overlapping %u)", slice->thread->name, number)
                       : mem_strdup(slice->thread->name);
-    if (type == SLICE_STATE || type == SLICE_REPORTED)
+    if (type != SLICE_ASYNC && type != SLICE_VALUE)
         return mem_printf("%s (%s)", slice->thread->name,
-                          type == SLICE_STATE ? "state" : "reported");
+                          type == SLICE_STATE  ? "state"
+                          : type == SLICE_WAIT ? "waits"
+                                               : "reported");
     return name->group ? mem_printf("%s [%s]", name->name, name->group) : mem_strdup(name->name);
 }
 

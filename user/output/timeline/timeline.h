@@ -24,7 +24,7 @@ struct placed {
 
 /* Any of the middle four may be NULL. The caller checks the stream for write errors. */
 struct timeline_format {
-    bool states; /* whether it shows SLICE_STATE */
+    bool states; /* whether it shows SLICE_STATE, SLICE_WAIT and SLICE_SAMPLE */
     void *(*open)(FILE *out, const struct slice_store_summary *summary);
     /* Before its first use. A thread's own track comes before all others of that thread. */
     void (*track)(void *writer, const struct track *track);

@@ -1,9 +1,8 @@
-/* The call tree as folded stacks, which flamegraph.pl and speedscope read: one line for each path,
- * "outer;inner SELF_NS". The caller checks the stream for write errors. */
+/* The tree as folded stacks, which flamegraph.pl and speedscope read: one line for each path,
+ * "outer;inner SELF_NS". The time is sampled if the view shows stacks, and else measured. The
+ * caller checks the stream for write errors. */
 #pragma once
 
-#include "profile/profile.h"
+#include "output/table/summary.h"
 
-#include <stdio.h>
-
-void folded_write(const struct profile *profile, FILE *out);
+void folded_write(FILE *out, const struct profile *profile, const struct view *view);

@@ -135,7 +135,7 @@ add_sample(struct stacks_state *state, const struct thread_sample *sample, const
     add_time(thread, to, length_ns + extra_ns);
     to->sum.samples++;
     to->sum.longest_ns = max_u64(to->sum.longest_ns, whole_ns);
-    bool logged = (scope || state->has_results) && !shared;
+    bool logged = (scope || state->profile->has_results) && !shared;
     if (logged)
         call_log_add(state, thread,
                      (struct logged_sample){end_ns, length_ns, length_ns + extra_ns, &to->sum});
@@ -185,9 +185,6 @@ const struct stack_sum *stack_profile_put(struct stack_profile *stacks, const st
     switch (event->type) {
     case EVENT_START:
         start_stream(state, event->time_ns);
-        break;
-    case EVENT_SCOPE:
-        state->has_results |= event->info->result_count > 0;
         break;
     case EVENT_FRAME:
     case EVENT_STACK:

@@ -20,7 +20,7 @@ static bool is_inside(const struct stacks_state *state, const struct stack_sum *
     for (const struct node *scope = sum->scope; scope; scope = scope->parent)
         if (scope->row == row)
             return true;
-    for (uint32_t i = 0; state->has_results && i < sum->stack->depth; i++)
+    for (uint32_t i = 0; state->profile->has_results && i < sum->stack->depth; i++)
         if (strcmp(sum->stack->frames[i]->function, row->name) == 0)
             return true;
     return false;

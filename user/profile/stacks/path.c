@@ -49,13 +49,13 @@ static uint32_t push_frames(struct stack_path *path, const struct call_stack *st
 }
 
 /* Returns how many frames are in the path. */
-static uint32_t push_scopes(struct stack_path *path, const struct call_stack *stack, uint32_t end,
-                            const struct node *scope)
+static uint32_t push_scopes(const struct profile *profile, struct stack_path *path,
+                            const struct call_stack *stack, uint32_t end, const struct node *scope)
 {
     if (!scope || !scope->row)
         return 0;
     const struct row *row = scope->row;
-    uint32_t used = push_scopes(path, stack, end, scope->parent);
+    uint32_t used = push_scopes(profile, path, stack, end, scope->parent);
     /* A marker may be in the same function as the scope around it. */
     uint32_t found = frame_of_scope(stack, used - (used && row->kind == SCOPE_MARKER), end, row);
 
@@ -63,12 +63,13 @@ static uint32_t push_scopes(struct stack_path *path, const struct call_stack *st
         used = push_frames(path, stack, used, found + 1);
     if (found != NOT_FOUND && row->kind == SCOPE_FUNCTION)
         vec_last(path)->scope = scope;
-    else
+    else if (!row_was_sliced(profile, row))
         vec_push(path, (struct path_step){row->name, NULL, scope});
     return used;
 }
 
-void stack_path_of(const struct stack_sum *sum, bool kernel, struct stack_path *path)
+void stack_path_of(const struct profile *profile, const struct stack_sum *sum, bool kernel,
+                   struct stack_path *path)
 {
     const struct call_stack *stack = sum->stack;
     uint32_t depth = stack_user_depth(stack);
@@ -76,7 +77,7 @@ void stack_path_of(const struct stack_sum *sum, bool kernel, struct stack_path *
     path->count = 0;
     if (!stack->complete && depth)
         push_name(path, STACK_INCOMPLETE);
-    push_frames(path, stack, push_scopes(path, stack, depth, sum->scope), depth);
+    push_frames(path, stack, push_scopes(profile, path, stack, depth, sum->scope), depth);
     if (!stack->depth)
         push_name(path, STACK_UNKNOWN);
     if (stack_is_probe_cost(stack)) {

@@ -53,9 +53,6 @@ struct stacks_state {
     struct map threads; /* by pid and tid */
     struct map natures; /* by stack and wait: 1 + its enum idleness outside any scope */
     size_t logged;
-    /* A call whose row depends on its result is not known to be open while it runs. So any sample
-     * may turn out to be a slow call's, and its stack has to say whether it is. */
-    bool has_results;
     uint64_t from_ns, to_ns, earlier_ns; /* earlier: the span of finished streams */
 };
 

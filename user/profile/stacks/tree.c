@@ -79,7 +79,7 @@ static struct tree_node *place_sum(struct stack_tree *tree, const struct profile
     struct stack_path *path = &tree->path;
     struct tree_node *node = &tree->root;
 
-    stack_path_of(sum, tree->shape.kernel, path);
+    stack_path_of(profile, sum, tree->shape.kernel, path);
     if (tree->shape.frames_only)
         drop_bare_scopes(path);
     if (tree->shape.callers_of) {
@@ -120,6 +120,7 @@ static void clear(struct stack_tree *tree)
 static void zero(struct tree_node *node)
 {
     node->total = node->self = (struct sampled_times){0};
+    memset(node->samples, 0, sizeof node->samples);
     node->wait = NULL;
     node->scope = NULL;
     node->scope_shared = false;
@@ -141,14 +142,17 @@ static void add_sums(struct stack_tree *tree, const struct profile *profile)
         enum time_kind kind = stack_sum_kind(sum);
         leaf->self.ns[kind] += sum->time_ns;
         leaf->total.ns[kind] += sum->time_ns;
+        leaf->samples[kind] += sum->samples;
         if (sum->state == THREAD_BLOCKED && (!leaf->wait || leaf->wait->time_ns < sum->time_ns))
             leaf->wait = sum;
     }
     for (size_t i = tree->nodes.count; i--;) {
         const struct tree_node *node = tree->nodes.items[i];
 
-        for (int kind = 0; kind < TIME_KIND_COUNT; kind++)
+        for (int kind = 0; kind < TIME_KIND_COUNT; kind++) {
             node->parent->total.ns[kind] += node->total.ns[kind];
+            node->parent->samples[kind] += node->samples[kind];
+        }
     }
 }
 

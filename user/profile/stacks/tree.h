@@ -28,8 +28,11 @@ struct stack_path {
     char wait[40]; /* room for the last one's name */
 };
 
-/* Refills `path`. Without `kernel`, the kernel's frames are one step. */
-void stack_path_of(const struct stack_sum *sum, bool kernel, struct stack_path *path);
+/* Refills `path`. Without `kernel`, the kernel's frames are one step. A scope that is no frame is
+ * left out if it was probed in slices, since it would get only the samples of those. `profile` may
+ * be NULL if the sum has no scope. */
+void stack_path_of(const struct profile *profile, const struct stack_sum *sum, bool kernel,
+                   struct stack_path *path);
 
 /* With a scope's category and group. The caller frees it. */
 char *path_step_title(const struct profile *profile, const struct path_step *step);
@@ -53,7 +56,8 @@ struct tree_node {
 
     /* Sampled. */
     struct sampled_times total, self;
-    const struct stack_sum *wait; /* the longest of the blocked sums that end here, or NULL */
+    uint64_t samples[TIME_KIND_COUNT]; /* behind the total */
+    const struct stack_sum *wait;      /* the longest of the blocked sums that end here, or NULL */
 
     /* Measured: the scope's calls along this path of scopes, or NULL. Probes do not see the frames
      * between scopes, so with `scope_shared` the figures also cover its other places in the tree.
