@@ -141,7 +141,8 @@ const struct command diff_command = {
     .summary = "compare two recordings",
     .usage = (const char *const[]){"BEFORE AFTER [--fail RULE] [OPTIONS]", NULL},
     .description = "Shows how each scope's calls, times, percentiles and counters changed, and "
-                   "which scopes are new or have vanished.\n"
+                   "which scopes are new or have vanished. With stacks, it shows the branches of "
+                   "the tree whose time moved.\n"
                    "A change is 'real' if it is more than the spread of the calls explains, "
                    "'noise' if it is not, 'unsure' if it is large but too few calls show it, "
                    "and 'untested' if there is no spread to judge it by.",

@@ -1,5 +1,7 @@
 #include "output/diff/diff.h"
 
+#include "profile/stacks/tree.h"
+
 #include "output/diff/significance.h"
 
 #include <math.h>
@@ -119,6 +121,13 @@ struct change diff_change(const struct diff *diff, const struct diff_scope *scop
     change.share = before.value > 0 ? (after.value - before.value) / before.value : INFINITY;
     change.verdict = judge(diff, scope, column->sides[DIFF_AFTER].id, least, &change);
     return change;
+}
+
+const char *diff_verdict_name(enum verdict verdict)
+{
+    static const char *const names[] = {"unknown", "same", "noise", "untested", "unsure", "real"};
+
+    return names[verdict];
 }
 
 struct short_text diff_format_share(double share)
@@ -278,6 +287,11 @@ static void list_warnings(struct diff *diff)
             vec_push(&diff->warnings, mem_printf("%s: %s", diff->files[side], *warning));
     for (int side = 0; side < DIFF_SIDES; side++)
         check_contention(diff, side);
+    for (int side = 0; side < DIFF_SIDES; side++)
+        if (profile_stacks(diff->profiles[!side]) && !profile_stacks(diff->profiles[side]))
+            vec_push(&diff->warnings,
+                     mem_printf("%s has no stacks, so none are compared; record both with --stacks",
+                                diff->files[side]));
     if (before->host && after->host && strcmp(before->host, after->host) != 0)
         vec_push(
             &diff->warnings,

@@ -66,4 +66,5 @@ struct change diff_change(const struct diff *diff, const struct diff_scope *scop
 
 /* "p99 1.00 ms -> 2.00 ms (+100%)". The caller frees it. */
 char *diff_describe(const struct diff_column *column, const struct change *change);
+const char *diff_verdict_name(enum verdict verdict);
 struct short_text diff_format_share(double share);

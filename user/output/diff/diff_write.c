@@ -1,5 +1,8 @@
 #include "output/diff/diff_write.h"
 
+#include "output/diff/diff_tree_table.h"
+#include "output/table/stacks_json.h"
+
 #include <jansson.h>
 #include <math.h>
 #include <string.h>
@@ -16,8 +19,6 @@ enum status {
 };
 
 static const char *const status_names[STATUS_COUNT] = {"changed", "new", "vanished", "unchanged"};
-static const char *const verdict_names[] = {"unknown",  "same",   "noise",
-                                            "untested", "unsure", "real"};
 
 static bool is_main(enum column_id id)
 {
@@ -80,7 +81,7 @@ static void write_figures(FILE *out, const struct diff *diff, const struct diff_
         write_figure(out, own->unit, change.figures[DIFF_AFTER]);
         if (change.verdict > VERDICT_SAME)
             fprintf(out, " %9s  %s", diff_format_share(change.share).text,
-                    verdict_names[change.verdict]);
+                    diff_verdict_name(change.verdict));
         if (change.verdict == VERDICT_UNSURE)
             fprintf(out, ": needs %s calls", text_count(change.calls_needed).text);
         fputc('\n', out);
@@ -128,14 +129,21 @@ void diff_write_table(FILE *out, const struct diff *diff, bool all)
 {
     for (int side = 0; side < DIFF_SIDES; side++) {
         const struct profile *profile = diff->profiles[side];
+        bool sampled_only = profile_stacks(profile) && !profile->events;
 
-        fprintf(out, "%-7s %s: %s, %s, %s events\n", side == DIFF_BEFORE ? "before" : "after",
+        fprintf(out, "%-7s %s: %s, %s, %s%s\n", side == DIFF_BEFORE ? "before" : "after",
                 diff->files[side], profile->run.target ? profile->run.target : "-",
-                text_duration((double)profile->duration_ns).text, text_count(profile->events).text);
+                text_duration((double)profile->duration_ns).text,
+                sampled_only ? "stacks" : text_count(profile->events).text,
+                sampled_only ? "" : " events");
     }
     for (int status = 0; status < STATUS_COUNT; status++)
         write_section(out, diff, status, all);
-    if (!diff->scopes.count)
+
+    AUTO(diff_tree_free) struct diff_tree tree = {0};
+    if (diff_tree_build(&tree, diff))
+        diff_tree_write_table(out, &tree, all);
+    else if (!diff->scopes.count)
         fputs("\nNeither recording holds a call.\n", out);
 }
 
@@ -156,6 +164,35 @@ static json_t *json_names(const struct diff_scope *scope)
                      row->group, "kind", scope_kind_name(row->kind));
 }
 
+static json_t *json_change(enum column_unit unit, struct change change)
+{
+    struct figure before = change.figures[DIFF_BEFORE], after = change.figures[DIFF_AFTER];
+    json_t *figure = json_pack("{so so so ss}", "before", json_figure(unit, before), "after",
+                               json_figure(unit, after), "change",
+                               isfinite(change.share) ? json_real(change.share) : json_null(),
+                               "verdict", diff_verdict_name(change.verdict));
+
+    if (before.certainty == FIGURE_ESTIMATE || after.certainty == FIGURE_ESTIMATE)
+        json_object_set_new(figure, "estimated", json_true());
+    if (change.calls_needed)
+        json_object_set_new(figure, "calls_needed", json_integer((json_int_t)change.calls_needed));
+    return figure;
+}
+
+static json_t *json_node(const struct diff_node *node, int depth)
+{
+    static const char *const fields[TIME_KIND_COUNT] = {"cpu_ns", "runqueue_ns", "blocked_ns",
+                                                        "idle_ns"};
+    json_t *object = json_pack("{ss?}", "name", node->name), *children = json_array();
+
+    for (int kind = 0; kind < TIME_KIND_COUNT; kind++)
+        json_object_set_new(object, fields[kind], json_change(UNIT_NS, node->changes[kind]));
+    for (size_t i = 0; i < node->children.count && depth < STACKS_JSON_MOST_DEPTH; i++)
+        json_array_append_new(children, json_node(&node->children.items[i], depth + 1));
+    json_object_set_new(object, "children", children);
+    return object;
+}
+
 static json_t *json_scope(const struct diff *diff, const struct diff_scope *scope)
 {
     json_t *object = json_names(scope), *counters = json_object(), *metrics = json_object();
@@ -164,21 +201,11 @@ static json_t *json_scope(const struct diff *diff, const struct diff_scope *scop
     vec_each (column, &diff->columns) {
         const struct column *own = &column->sides[DIFF_AFTER];
         struct change change = diff_change(diff, scope, column, diff->noise);
-        struct figure before = change.figures[DIFF_BEFORE], after = change.figures[DIFF_AFTER];
-        json_t *figure = json_pack("{so so so ss}", "before", json_figure(own->unit, before),
-                                   "after", json_figure(own->unit, after), "change",
-                                   isfinite(change.share) ? json_real(change.share) : json_null(),
-                                   "verdict", verdict_names[change.verdict]);
 
-        if (before.certainty == FIGURE_ESTIMATE || after.certainty == FIGURE_ESTIMATE)
-            json_object_set_new(figure, "estimated", json_true());
-        if (change.calls_needed)
-            json_object_set_new(figure, "calls_needed",
-                                json_integer((json_int_t)change.calls_needed));
         json_object_set_new(own->id == COLUMN_COUNTER  ? counters
                             : own->id == COLUMN_METRIC ? metrics
                                                        : object,
-                            own->field, figure);
+                            own->field, json_change(own->unit, change));
     }
     json_object_set_new(object, "counters", counters);
     json_object_set_new(object, "metrics", metrics);
@@ -214,6 +241,9 @@ void diff_write_json(FILE *out, const struct diff *diff)
     json_auto_t *report = json_pack(
         "{si so so so so so}", "schema", 1, "before", json_side(diff, DIFF_BEFORE), "after",
         json_side(diff, DIFF_AFTER), "scopes", scopes, "failures", failures, "warnings", warnings);
+    AUTO(diff_tree_free) struct diff_tree tree = {0};
+    json_object_set_new(report, "stack_tree",
+                        diff_tree_build(&tree, diff) ? json_node(&tree.root, 0) : json_null());
     json_dumpf(report, out, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
     fputc('\n', out);
 }

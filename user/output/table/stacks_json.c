@@ -4,9 +4,6 @@
 #include "profile/stacks/findings.h"
 #include "profile/stacks/tree.h"
 
-/* Many readers of JSON refuse deep nesting, so a deeper node has no children. */
-#define MOST_TREE_DEPTH 200
-
 static json_t *count_or_null(bool known, uint64_t count)
 {
     return known ? json_integer((json_int_t)min_u64(count, INT64_MAX)) : json_null();
@@ -121,7 +118,7 @@ static json_t *children_of(const struct tree_node *parent)
 {
     json_t *array = json_array();
 
-    for (size_t i = 0; i < parent->children.count && parent->depth < MOST_TREE_DEPTH; i++) {
+    for (size_t i = 0; i < parent->children.count && parent->depth < STACKS_JSON_MOST_DEPTH; i++) {
         const struct tree_node *node = parent->children.items[i];
         const struct node *scope = node->scope;
 
