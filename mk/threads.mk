@@ -15,6 +15,7 @@ THREAD_TESTS += \
 	test_record.py::test_report_agrees_with_stat \
 	test_serve.py::test_bad_clients_delay_nothing \
 	test_serve.py::test_metrics_are_exact_and_pass_promtool \
+	test_stack_outputs.py::test_serve_answers_overlapping_requests_for_profiles \
 	test_top.py::test_drill_add_remove_and_the_stat_command \
 	test_top.py::test_hot_functions_are_chosen_without_being_named \
 	test_waiting.py::test_sampling_names_the_hot_function

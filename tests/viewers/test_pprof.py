@@ -1,8 +1,11 @@
 """`go tool pprof` reads the pprof export, and finds the report's own figures in it."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
-from harness import check, need
+import pytest
+from harness import ROOT, check, need
+from serving import Server
 
 
 def top(path, sample_type, *options):
@@ -11,7 +14,7 @@ def top(path, sample_type, *options):
     lines = check(*pprof, f"-sample_index={sample_type}", *options, path).splitlines()
     start = next(i for i, line in enumerate(lines) if line.split()[:2] == ["flat", "flat%"])
     rows = [line.split(None, 5) for line in lines[start + 1 :]]
-    return {row[5]: (int(row[0].rstrip("ns")), int(row[3].rstrip("ns"))) for row in rows}
+    return {row[5]: (int(row[0].rstrip("mns")), int(row[3].rstrip("mns"))) for row in rows}
 
 
 def test_figures_agree(lab):
@@ -31,3 +34,28 @@ def test_figures_agree(lab):
         assert cpu[name][1] == scope["cpu_ns"]
         assert calls[name][0] == scope["calls"]
         assert switches[name][1] == scope["counters"]["context-switches"] > 0
+
+
+@pytest.mark.rootless
+def test_stacks(lab):
+    sample, path = ROOT / "tests/samples/version-2.scopetop", lab.dir / "profile.pb.gz"
+    assert lab.run("report", sample, "--format", "pprof", "-o", path).returncode == 0
+    assert top(path, "wall", "-unit=ms")["save"] == (0, 88)
+    assert top(path, "cpu", "-unit=ms", "-lines")["encode codec.h:30"] == (12, 12)
+    assert top(path, "blocked", "-unit=ms", "-tagfocus=waker=write_batch")["lock"] == (0, 76)
+    assert "take_job" not in top(path, "wall", "-unit=ms")
+
+
+def test_it_collects_from_serve(lab, monkeypatch):
+    """The request is longer than the server lets a connection be idle."""
+    monkeypatch.setenv("PPROF_TMPDIR", str(lab.dir))
+    target = lab.start(lab.build("causes.c", "-DSCOPETOP_DISABLE"))
+    server = Server(lab, "-p", target.pid, "--stacks")
+    url = server.url.replace("/metrics", "/debug/pprof/profile?seconds=11")
+    with ThreadPoolExecutor() as pool:
+        answer = pool.submit(top, url, "cpu", "-unit=ns")
+        while not answer.done():
+            target.cue("shares 50")
+            target.cue("sleep 150")
+    found = answer.result()
+    assert found["heavy"][1] / found["shares"][1] == pytest.approx(0.7, abs=0.05)

@@ -43,11 +43,12 @@ static void serve_free(struct serve_run *run)
 static int start_serving(void *context, struct session *session, struct error *err)
 {
     struct serve_run *run = context;
-    int code = http_server_start(run->server, err);
+    bool stacks = session_status(session).stacks;
+    int code = http_server_start(run->server, stacks, err);
 
-    (void)session;
     if (code == 0)
-        message_note("serving %s", http_server_url(run->server));
+        message_note("serving %s%s", http_server_url(run->server),
+                     stacks ? " and /debug/pprof/profile" : "");
     return code;
 }
 
@@ -63,6 +64,7 @@ static int publish(void *context, struct session *session, struct error *err)
         profile_settle(run->profile);
         http_server_publish(run->server, run->profile, session_status(session).processes, now_ns);
     }
+    http_server_feed(run->server, run->profile);
     return 0;
 }
 
@@ -87,8 +89,8 @@ static int run_serve(int argc, char **argv)
         status = request_finish(&run.trace, &serve_command, &arguments);
     if (status != OPTIONS_PARSED)
         return status;
-    if (run.trace.sample_hz)
-        message_warning("--sample: hot functions are not exported; stat and top show them");
+    if (run.trace.sample_hz && run.trace.no_stacks)
+        message_warning("--sample: without stacks, no sample is exported; leave out --no-stacks");
     if (http_server_open(&run.address, &run.server, &err) < 0)
         return message_error("%s", err.text);
 
@@ -101,11 +103,12 @@ static int run_serve(int argc, char **argv)
 
 const struct command serve_command = {
     .name = "serve",
-    .summary = "export the figures to Prometheus",
+    .summary = "export the figures to Prometheus, and profiles to pprof",
     .usage = (const char *const[]){"-p PID [OPTIONS]", "--cgroup PATH [OPTIONS]",
                                    "[OPTIONS] -- COMMAND [ARGS]", NULL},
     .description = "Traces as stat does, and serves each scope's duration histogram, times and "
-                   "counters at /metrics. "
+                   "counters at /metrics. With --stacks it also serves pprof profiles, at "
+                   "/debug/pprof/profile?seconds=N. "
                    "With --cgroup it follows a service across restarts.\n"
                    "There is no authentication, and labels hold the values that --by captures.",
     .groups =
@@ -120,6 +123,8 @@ const struct command serve_command = {
             {"scopetop serve --cgroup /sys/fs/cgroup/system.slice/app.service --listen "
              "0.0.0.0:" HTTP_SERVER_DEFAULT_PORT,
              "Serve a service's markers to the network."},
+            {"scopetop serve -p 1234 --stacks",
+             "Let 'go tool pprof' or a continuous profiler collect from any program."},
             {0},
         },
     .run = run_serve,

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "output/prometheus/http_clients.h"
 #include "output/prometheus/metrics.h"
+#include "output/prometheus/profile_requests.h"
 
 #include <errno.h>
 #include <microhttpd.h>
@@ -13,7 +14,9 @@
 
 #define IDLE_SECONDS 10U
 #define PUBLISH_GAP_NS (50 * NS_PER_MS)
-#define PATIENCE_SECONDS 5 /* for a fresh snapshot */
+#define PATIENCE_SECONDS 5   /* for a fresh snapshot */
+#define DEFAULT_SECONDS "30" /* of a profile, as in Go */
+#define STALLED "Tracing has stopped or stalled.\n"
 #define DIGITS "0123456789"
 
 struct http_server {
@@ -21,6 +24,8 @@ struct http_server {
     char *url;
     struct MHD_Daemon *daemon;
     struct http_clients *clients;
+    struct profile_requests *profiles;
+    bool has_stacks;
     uint64_t published_ns;
     atomic_bool wanted;
 
@@ -112,6 +117,7 @@ int http_server_open(const struct listen_address *address, struct http_server **
                                  .lock = PTHREAD_MUTEX_INITIALIZER,
                                  .published = PTHREAD_COND_INITIALIZER,
                                  .clients = http_clients_new(),
+                                 .profiles = profile_requests_new(),
                                  .metrics = metrics_new()};
     return 0;
 }
@@ -143,20 +149,65 @@ static bool write_fresh_metrics(struct http_server *server, FILE *out)
     return fresh;
 }
 
-static unsigned int write_body(struct http_server *server, const char *method, const char *path,
-                               FILE *out)
+/* The kinds of time that a path asks a profile of, or 0. */
+static enum time_set profile_at(const char *path)
+{
+    if (strcmp(path, "/debug/pprof/profile") == 0)
+        return TIMES_RUNNING;
+    return strcmp(path, "/debug/pprof/wall") == 0 ? TIMES_WALL : 0;
+}
+
+static unsigned int write_profile(struct http_server *server, struct MHD_Connection *connection,
+                                  enum time_set set, FILE *out)
+{
+    const char *text = MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "seconds")
+                           ?: DEFAULT_SECONDS;
+    unsigned long seconds = text[strspn(text, DIGITS)] ? 0 : strtoul(text, NULL, 10);
+    int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+
+    if (!server->has_stacks) {
+        fputs("There are no profiles without stacks; start scopetop serve with --stacks.\n", out);
+        return MHD_HTTP_NOT_FOUND;
+    }
+    if (!seconds || seconds > PROFILE_REQUESTS_MOST_SECONDS) {
+        fprintf(out, "seconds must be a whole number from 1 to %d.\n",
+                PROFILE_REQUESTS_MOST_SECONDS);
+        return MHD_HTTP_BAD_REQUEST;
+    }
+    enum request_outcome outcome =
+        profile_requests_await(server->profiles, set, (uint32_t)seconds, fd, out);
+    if (outcome == REQUEST_ANSWERED)
+        return MHD_HTTP_OK;
+    if (outcome == REQUEST_REFUSED) {
+        fprintf(out, "At most %d profiles are taken at once; try again later.\n",
+                PROFILE_REQUESTS_MOST);
+        return MHD_HTTP_TOO_MANY_REQUESTS;
+    }
+    fseek(out, 0, SEEK_SET); /* the body is what lies before the position */
+    fputs(STALLED, out);
+    return MHD_HTTP_SERVICE_UNAVAILABLE;
+}
+
+static unsigned int write_body(struct http_server *server, struct MHD_Connection *connection,
+                               const char *method, const char *path, FILE *out)
 {
     if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0) {
         fputs("Only GET and HEAD are served.\n", out);
         return MHD_HTTP_METHOD_NOT_ALLOWED;
     }
+    if (profile_at(path))
+        return write_profile(server, connection, profile_at(path), out);
     if (strcmp(path, "/metrics") != 0) {
         fputs("scopetop's metrics are at /metrics.\n", out);
+        if (server->has_stacks)
+            fputs("Its profiles are at /debug/pprof/profile?seconds=N (running time) and "
+                  "/debug/pprof/wall?seconds=N.\n",
+                  out);
         return strcmp(path, "/") == 0 ? MHD_HTTP_OK : MHD_HTTP_NOT_FOUND;
     }
     if (write_fresh_metrics(server, out))
         return MHD_HTTP_OK;
-    fputs("Tracing has stopped or stalled.\n", out);
+    fputs(STALLED, out);
     return MHD_HTTP_SERVICE_UNAVAILABLE;
 }
 
@@ -174,7 +225,7 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
 
     struct http_server *server = context;
     http_clients_mark(server->clients, connection, true);
-    unsigned int status = write_body(server, method, path, out);
+    unsigned int status = write_body(server, connection, method, path, out);
     http_clients_mark(server->clients, connection, false);
     struct MHD_Response *response =
         fclose(out) == 0 ? MHD_create_response_from_buffer(size, body, MHD_RESPMEM_MUST_FREE)
@@ -184,7 +235,9 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
         return MHD_NO;
     }
     MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE,
-                            "text/plain; version=0.0.4; charset=utf-8");
+                            status == MHD_HTTP_OK && profile_at(path)
+                                ? "application/octet-stream"
+                                : "text/plain; version=0.0.4; charset=utf-8");
     MHD_add_response_header(response, MHD_HTTP_HEADER_X_CONTENT_TYPE_OPTIONS, "nosniff");
     MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
 
@@ -193,8 +246,9 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
     return result;
 }
 
-int http_server_start(struct http_server *server, struct error *err)
+int http_server_start(struct http_server *server, bool has_stacks, struct error *err)
 {
+    server->has_stacks = has_stacks;
     server->daemon = MHD_start_daemon(
         MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC, 0, NULL, NULL,
         answer, server, MHD_OPTION_LISTEN_SOCKET, server->fd, MHD_OPTION_CONNECTION_LIMIT,
@@ -228,6 +282,11 @@ void http_server_publish(struct http_server *server, const struct profile *profi
     pthread_mutex_unlock(&server->lock);
 }
 
+void http_server_feed(struct http_server *server, struct profile *profile)
+{
+    profile_requests_feed(server->profiles, profile);
+}
+
 void http_server_free(struct http_server *server)
 {
     if (!server)
@@ -236,10 +295,12 @@ void http_server_free(struct http_server *server)
     server->closing = true;
     pthread_cond_broadcast(&server->published);
     pthread_mutex_unlock(&server->lock);
+    profile_requests_close(server->profiles);
     if (server->daemon)
         MHD_stop_daemon(server->daemon);
     mem_auto_close(&server->fd);
     http_clients_free(server->clients);
+    profile_requests_free(server->profiles);
     metrics_free(server->metrics);
     free(server->url);
     free(server);

@@ -1,5 +1,5 @@
-/* Serves /metrics over HTTP, on threads of its own. The thread that owns the profile never waits
- * for a client: it only refreshes a snapshot when one asks. */
+/* Serves /metrics and /debug/pprof/ over HTTP, on threads of its own. The thread that owns the
+ * profile never waits for a client: it only refreshes a snapshot when one asks. */
 #pragma once
 
 #include "base/error.h"
@@ -25,7 +25,7 @@ int http_server_open(const struct listen_address *address, struct http_server **
 const char *http_server_url(const struct http_server *server);
 
 /* The threads inherit the caller's signal mask. */
-int http_server_start(struct http_server *server, struct error *err);
+int http_server_start(struct http_server *server, bool has_stacks, struct error *err);
 
 /* Whether a client waits for http_server_publish(). At most twenty times a second. */
 bool http_server_is_due(const struct http_server *server, uint64_t now_ns);
@@ -33,6 +33,9 @@ bool http_server_is_due(const struct http_server *server, uint64_t now_ns);
 /* Does nothing, and stays due, while the last snapshot is being read. */
 void http_server_publish(struct http_server *server, const struct profile *profile,
                          size_t processes, uint64_t now_ns);
+
+/* After each drain. Takes the profile's stacks out of it, for the clients that want them. */
+void http_server_feed(struct http_server *server, struct profile *profile);
 
 /* Safe on NULL. */
 void http_server_free(struct http_server *server);
