@@ -83,7 +83,7 @@ def test_code_that_moves_with_its_probes(lab, binary, markers, how):
     report = tracer.stop()
     assert report.counts("work") == {"calls": 5}
     assert 5 <= report.scope("mark")["calls"] <= 75
-    assert report.codes() == {"code-moved"}
+    assert report.codes() == {"code-moved"}, report.stderr
     assert target.cue("work 3") == "3"
 
 

@@ -35,7 +35,7 @@ void hazards_check(struct target_process *process)
 
 void hazards_notice(struct target_set *target, pid_t pid)
 {
-    struct target_process *process = target_process(target, pid);
+    struct target_process *process = map_get(&target->processes, (uint64_t)pid, 0);
 
     if (!process || process->exited_ns) {
         programs_unwatch(target->options.programs, pid);

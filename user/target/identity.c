@@ -61,7 +61,8 @@ struct target_file *identity_find(struct target_set *target, int fd, const struc
     if (file)
         return file;
     uint64_t identity = identity_of(target, fd);
-    file = identity ? map_get(&target->identities, identity, 0) : target_file_of(target, mapping);
+    file = identity ? map_get(&target->identities, identity, 0)
+                    : map_get(&target->files, mapping->device, mapping->inode);
     if (file)
         identity_remember(target, fd, mapping, file);
     return file;
