@@ -126,7 +126,8 @@ def test_stacks(ask):
         [ROOT / "tests/samples/version-2.scopetop"],
         """select name || ' ' || dur || ' ' || display_value from slice join args using (arg_set_id)
            where key like '%.stack' order by ts""",
-        """select t.name || ' ' || caller.name || ' ' || f.name || ' ' || count(*) from perf_sample s
+        """select t.name || ' ' || caller.name || ' ' || f.name || ' ' || count(*)
+           from perf_sample s
            join thread t using (utid) join stack_profile_callsite c on c.id = s.callsite_id
            join stack_profile_frame f on f.id = c.frame_id
            join stack_profile_callsite above on above.id = c.parent_id

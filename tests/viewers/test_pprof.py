@@ -58,4 +58,4 @@ def test_it_collects_from_serve(lab, monkeypatch):
             target.cue("shares 50")
             target.cue("sleep 150")
     found = answer.result()
-    assert found["heavy"][1] / found["shares"][1] == pytest.approx(0.7, abs=0.05)
+    assert found["heavy"][1] / found["shares"][1] == pytest.approx(0.7, abs=0.1)

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "profile/stacks/builder.h"
+#include "profile/stacks/describe.h"
 #include "profile/stacks/findings.h"
 #include "profile/stacks/tree.h"
 
@@ -106,6 +107,43 @@ static void a_call_that_is_split_by_its_result_has_its_stacks(void **state)
     const struct row *row = scene_row(&s, "500");
     AUTO_FREE char *text = findings_explain_call(s.profile, row, row->slowest);
     assert_string_equal(text, "7.00 of 9.00 ms in fsync under handle > commit");
+}
+
+static void a_short_call_is_not_shared_out_by_one_sample(void **state)
+{
+    static const struct {
+        uint64_t duration_ns;
+        const char *text;
+    } cases[] = {{MS, "1.00 ms, too short to sample well; seen running in handle > parse"},
+                 {8 * MS, "about 2.00 of 8.00 ms running in handle > parse"}};
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        AUTO(scene_free)
+        struct scene s = scene_new(SPLIT_NONE, &(struct run_info){.sample_hz = 500});
+        uint32_t handle = scene_scope(&s, SCOPE_FUNCTION, "handle");
+
+        scene_hit(&s, 0, ROLE_ENTER, handle, 900);
+        scene_run(&s, MS / 2, 2 * MS, "main handle parse");
+        scene_hit(&s, cases[i].duration_ns, ROLE_LEAVE, handle, 900);
+
+        const struct row *row = scene_row(&s, "handle");
+        AUTO_FREE char *text = findings_explain_call(s.profile, row, row->slowest);
+        assert_string_equal(text, cases[i].text);
+    }
+}
+
+static void a_wait_is_placed_by_what_it_is_for(void **state)
+{
+    SCENE(s);
+
+    (void)state;
+    scene_wait(&s, WORKER, 0, MS, "epoll_wait", "LockAcquire ProcSleep WaitLatch WaitEventSetWait",
+               false);
+
+    AUTO_FREE char *text = describe_place(s.profile->stacks->sums.items[0]->stack);
+    assert_string_equal(text, "LockAcquire > ProcSleep");
+    assert_int_equal(total_ns(&s, TIME_BLOCKED), MS);
 }
 
 /* Each wait is reported any number of times while it lasts, and the first began before the run. */
@@ -239,6 +277,8 @@ int main(void)
         cmocka_unit_test(a_marker_goes_under_the_function_that_holds_its_line),
         cmocka_unit_test(a_sliced_marker_does_not_split_its_functions_time),
         cmocka_unit_test(a_call_that_is_split_by_its_result_has_its_stacks),
+        cmocka_unit_test(a_short_call_is_not_shared_out_by_one_sample),
+        cmocka_unit_test(a_wait_is_placed_by_what_it_is_for),
         cmocka_unit_test(each_part_of_a_wait_counts_once),
         cmocka_unit_test(only_waits_for_work_are_idle),
         cmocka_unit_test(an_idle_pool_does_not_bury_the_rest),

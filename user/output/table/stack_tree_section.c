@@ -31,8 +31,20 @@ static bool has_calls(const struct tree_node *node)
     return node->scope && node->scope->calls;
 }
 
+/* "[read]" under "read". */
+static bool repeats_parent(const struct tree_node *node)
+{
+    size_t length = strlen(node->name);
+
+    return node->wait && !node->frame && node->parent->name &&
+           strlen(node->parent->name) + 2 == length &&
+           strncmp(node->name + 1, node->parent->name, length - 2) == 0;
+}
+
 static bool is_shown(const struct drawing *drawing, const struct tree_node *node)
 {
+    if (!drawing->full && repeats_parent(node))
+        return false;
     if (sampled_ns(&node->total, drawing->set) >= drawing->least_ns)
         return true;
     if (!drawing->full)

@@ -34,6 +34,18 @@ bool stack_is_probe_cost(const struct call_stack *stack)
     return false;
 }
 
+/* PostgreSQL waits for clients, locks and timers alike in these, so only their callers tell which.
+ */
+static bool is_plumbing(const struct frame_info *frame)
+{
+    static const char *const starts[] = {"WaitEventSetWait", "WaitLatch", "PGSemaphoreLock"};
+
+    for (size_t i = 0; i < ARRAY_LEN(starts); i++)
+        if (strncmp(frame->function, starts[i], strlen(starts[i])) == 0)
+            return true;
+    return false;
+}
+
 static struct stack_place own_place(const struct call_stack *stack, bool named)
 {
     struct stack_place place = {0};
@@ -41,7 +53,7 @@ static struct stack_place own_place(const struct call_stack *stack, bool named)
     for (uint32_t i = stack_user_depth(stack); i-- && !place.outer;) {
         const struct frame_info *frame = stack->frames[i];
 
-        if (frame_is_own(frame) && (!named || frame_is_named(frame)) &&
+        if (frame_is_own(frame) && !is_plumbing(frame) && (!named || frame_is_named(frame)) &&
             (!place.inner || place.inner->function != frame->function))
             *(place.inner ? &place.outer : &place.inner) = frame;
     }

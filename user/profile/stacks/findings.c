@@ -1,5 +1,6 @@
 #include "profile/stacks/findings.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "profile/stacks/describe.h"
 #include "profile/stacks/ranking.h"
@@ -14,6 +15,8 @@
 #define IDLE_SHARE 0.02
 /* A running function is named on fewer samples than this only as a hint. */
 #define FEW_SAMPLES 10
+/* A call that lasts fewer sampling periods than this is not shared out among its samples. */
+#define FEW_PERIODS 3
 #define MOST_DEADLOCKS 3
 #define MOST_IN_CIRCLE 6
 
@@ -316,7 +319,13 @@ char *findings_explain_call(const struct profile *profile, const struct row *row
     char *text = NULL;
 
     if (place && place->time_ns) {
-        text = describe_part(place->time_ns, call->duration_ns, place->sum->state == THREAD_CPU);
+        bool estimate = place->sum->state == THREAD_CPU;
+        double periods = (double)call->duration_ns * profile->run.sample_hz / NS_PER_S;
+
+        text = estimate && periods < FEW_PERIODS
+                   ? mem_printf("%s, too short to sample well; seen",
+                                text_duration((double)call->duration_ns).text)
+                   : describe_part(place->time_ns, call->duration_ns, estimate);
         text = join(join(text, describe_wait(place->sum)), describe_ending(place));
     }
     vec_free(&parts);
