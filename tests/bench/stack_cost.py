@@ -102,5 +102,7 @@ def stacks_tracer(effort: Effort) -> Iterator[Row]:
             shares.append(100 * (cpu_seconds(tracer.pid) - before) / (time.monotonic() - start))
         yield Series(shares).row("... tracer's share of a core under pgbench", "%", 1, most=5)
         memory = memory_mb(tracer.pid)
-        yield Row("... its memory, rings included", f"{memory:.0f} MB", "under 100 MB", memory < 100)
+        yield Row(
+            "... its memory, rings included", f"{memory:.0f} MB", "under 100 MB", memory < 100
+        )
         tracer.stop()

@@ -5,6 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
+
 from harness import need, wait_until
 from procfs import only_child, state
 from sampled import longest, names, passes, select, share, time_ns

@@ -7,6 +7,7 @@ import struct
 from pathlib import Path
 
 import pytest
+
 from harness import FIXTURES, check, need
 from procfs import only_child
 from sampled import longest, names, passes, running, select, share, time_ns
@@ -80,7 +81,9 @@ def test_bad_stacks_are_incomplete(lab):
 def test_damaged_unwind_tables(lab):
     program = lab.build("causes.c")
     sections = check(need("readelf"), "-SW", program)
-    at, size = (int(n, 16) for n in re.search(r"\.eh_frame +\w+ +\w+ (\w+) (\w+)", sections).groups())
+    at, size = (
+        int(n, 16) for n in re.search(r"\.eh_frame +\w+ +\w+ (\w+) (\w+)", sections).groups()
+    )
     with open(program, "r+b") as file:
         file.seek(at)
         file.write(b"".join(struct.pack("<I", i * 2654435761 % 97) for i in range(size // 4)))

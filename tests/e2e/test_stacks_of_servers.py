@@ -5,6 +5,7 @@ import re
 import signal
 
 import pytest
+
 from harness import check, need
 from sampled import inclusive_shares, running, share
 
@@ -14,7 +15,9 @@ HZ = 999
 def perf_shares(path):
     """For each function, the share of perf's samples that have it on their stack."""
     text = check(need("perf"), "script", "-i", path, "--no-inline", "-F", "ip,sym")
-    samples = [set(re.findall(r"^\s+\w+ (\w+)$", part, re.M)) for part in text.split("\n\n") if part]
+    samples = [
+        set(re.findall(r"^\s+\w+ (\w+)$", part, re.M)) for part in text.split("\n\n") if part
+    ]
     counts = collections.Counter(name for sample in samples for name in sample)
     return {name: count / len(samples) for name, count in counts.items()}, len(samples)
 

@@ -1,7 +1,8 @@
 """Stacks on older kernels, where a kprobe sees a wait end, and on arm64."""
 
-from sampled import longest, passes, running, select, share
 from test_kernels import every_guest
+
+from sampled import longest, passes, running, select, share
 
 
 def trace(guest, options, *steps):
