@@ -5,6 +5,7 @@
 #include "tui/term/terminal.h"
 
 #include <locale.h>
+#include <malloc.h>
 #include <signal.h>
 #include <string.h>
 
@@ -38,6 +39,10 @@ int main(int argc, char **argv)
 
     /* The character set alone: numbers are for scripts too, and never take a decimal comma. */
     setlocale(LC_CTYPE, "");
+    /* Left to itself, glibc raises both to the largest block ever freed, such as the kernel's BTF
+     * or a packed section, and then keeps tens of megabytes that nothing uses. */
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
+    mallopt(M_TRIM_THRESHOLD, 2 << 20);
     /* A file size limit is then a write error like any other. Blocked rather than ignored, which a
      * command that we start would inherit. */
     sigemptyset(&signals);

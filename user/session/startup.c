@@ -15,8 +15,10 @@
 #define BATCH_BUFFER_BYTES (32 << 20)
 /* One thread can fill this in 10 ms, and a reader may wait nearly as long for a CPU. */
 #define BATCH_RING_BYTES (16 << 20)
-/* For what a view adds within its cap, and for a library that brings markers later. */
-#define SPARE_BUFFER_BYTES (8 << 20)
+/* For what a view adds within its cap. */
+#define VIEW_BUFFER_BYTES (8 << 20)
+/* For a library that brings markers later. */
+#define SPARE_BUFFER_BYTES (2 << 20)
 #define MOST_PEEKED 4
 
 static const char *why_not_batch(const struct session_options *options)
@@ -113,7 +115,7 @@ static uint64_t usual_buffer_bytes(const struct session_options *options, bool b
 {
     if (!options->selection->selectors.count &&
         startup_stack_mode(options, false) == STACKS_WHOLE && !startup_may_have_markers(options))
-        return SPARE_BUFFER_BYTES;
+        return options->stacks == STACKS_IF_ALONE ? SPARE_BUFFER_BYTES : VIEW_BUFFER_BYTES;
     return batch ? max_u64(BATCH_BUFFER_BYTES, (uint64_t)rings * BATCH_RING_BYTES)
                  : TRAP_BUFFER_BYTES;
 }

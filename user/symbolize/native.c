@@ -6,6 +6,7 @@
 #include "elf/golang.h"
 #include "elf/source.h"
 #include "elf/unwind_table.h"
+#include "symbolize/lines.h"
 
 #include <dwarf.h>
 #include <inttypes.h>
@@ -28,6 +29,7 @@ struct bodies {
 struct native_names {
     struct binary *binary;
     struct source *source;
+    struct lines lines;
     struct map units; /* struct bodies */
     VEC(char *) texts;
 };
@@ -54,6 +56,7 @@ void native_names_free(struct native_names *names)
     map_each (entry, &names->units)
         vec_free((struct bodies *)entry->value);
     map_free_values(&names->units);
+    lines_free(&names->lines);
     source_close(names->source);
     free(names);
 }
@@ -163,16 +166,15 @@ static bool descend(Dwarf_Die *scope, uint64_t vaddr)
     return false;
 }
 
-static void set_call_site(struct frame_info *caller, Dwarf_Die *unit, Dwarf_Die *call)
+static void set_call_site(struct lines *lines, struct frame_info *caller, Dwarf_Die *unit,
+                          Dwarf_Die *call)
 {
     Dwarf_Attribute attribute;
-    Dwarf_Files *files;
     Dwarf_Word file, line;
 
     if (!dwarf_formudata(dwarf_attr(call, DW_AT_call_file, &attribute), &file) &&
-        !dwarf_formudata(dwarf_attr(call, DW_AT_call_line, &attribute), &line) &&
-        !dwarf_getsrcfiles(unit, &files, NULL)) {
-        caller->file = dwarf_filesrc(files, file, NULL, NULL);
+        !dwarf_formudata(dwarf_attr(call, DW_AT_call_line, &attribute), &line)) {
+        caller->file = lines_file(lines, unit, file);
         caller->line = (uint32_t)line;
     }
 }
@@ -244,7 +246,7 @@ static size_t add_inlined(struct native_names *names, Dwarf_Die *unit, uint64_t 
             continue;
         /* Past the limit, the innermost replaces the last, since the line will be its own. */
         if (count < NATIVE_MAX_FRAMES)
-            set_call_site(&frames[count++ - 1], unit, &scope);
+            set_call_site(&names->lines, &frames[count++ - 1], unit, &scope);
         frames[count - 1] = (struct frame_info){
             .function = inlined_name(names, &scope), .module = frames->module, .inlined = true};
     }
@@ -257,7 +259,6 @@ size_t native_names_at(struct native_names *names, uint64_t vaddr,
     const struct go_table *go = binary_go_table(names->binary);
     struct go_function function;
     Dwarf_Die unit;
-    int line;
 
     free_texts(names);
     frames[0] = (struct frame_info){.function = keep(names, function_name(names->binary, vaddr)),
@@ -271,10 +272,6 @@ size_t native_names_at(struct native_names *names, uint64_t vaddr,
     }
 
     size_t count = add_inlined(names, &unit, vaddr, frames);
-    Dwarf_Line *row = dwarf_getsrc_die(&unit, vaddr);
-    if (row && !dwarf_lineno(row, &line)) {
-        frames[count - 1].file = dwarf_linesrc(row, NULL, NULL);
-        frames[count - 1].line = (uint32_t)line;
-    }
+    frames[count - 1].file = lines_find(&names->lines, &unit, vaddr, &frames[count - 1].line);
     return count;
 }

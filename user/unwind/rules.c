@@ -231,7 +231,10 @@ static struct unwind_rule *planted_rule(enum rule_kind kind)
 
 static struct unwind_rule *find_rule(struct binary *binary, uint64_t vaddr, bool returned_to)
 {
-    if (returns_from_signal(binary, vaddr + returned_to))
+    const struct unwind_range *range = unwind_table_range(binary, vaddr);
+
+    /* Reading every function's code would bring the whole file into our memory. */
+    if ((!range || range->signal_frame) && returns_from_signal(binary, vaddr + returned_to))
         return planted_rule(RULE_SIGNAL);
     struct unwind_rule *rule =
         rule_from_go(binary, vaddr)

@@ -152,6 +152,8 @@ int programs_load(struct programs *programs, const struct program_options *optio
         skeleton->maps.ring4, skeleton->maps.ring5, skeleton->maps.ring6, skeleton->maps.ring7};
     for (uint32_t i = 0; i < settings.ring_count; i++)
         bpf_map__set_max_entries(rings[i], (uint32_t)options->ring_bytes);
+    /* Megabytes that a few processes do not need. Entries are added only where a thread forks. */
+    bpf_map__set_map_flags(skeleton->maps.targets, BPF_F_NO_PREALLOC);
     bpf_map__set_max_entries(skeleton->maps.counters,
                              (uint32_t)libbpf_num_possible_cpus() * MAX_COUNTERS);
     if (!settings.batch)

@@ -1,0 +1,24 @@
+/* The tables of lines of one file, each read when it is first asked about.
+ *
+ * libdw keeps every table that it has decoded, at about 45 bytes a row. So they are copied, in far
+ * less, from a handle that is replaced now and then. */
+#pragma once
+
+#include "base/map.h"
+
+#include <elfutils/libdw.h>
+
+/* All zeroes is empty. */
+struct lines {
+    struct map tables; /* by unit */
+    struct map files;  /* their names, by hash */
+    Dwarf *reader;
+    size_t reader_rows;
+};
+
+/* `unit` may be a split one. Names are valid until lines_free(), and NULL if there is none. */
+const char *lines_find(struct lines *lines, Dwarf_Die *unit, uint64_t vaddr, uint32_t *line);
+const char *lines_file(struct lines *lines, Dwarf_Die *unit, uint64_t number);
+
+/* Before the units' own handle ends. */
+void lines_free(struct lines *lines);
