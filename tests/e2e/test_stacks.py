@@ -21,12 +21,16 @@ def sample(lab, program, *steps, options=()):
     return running(report)
 
 
-def test_shares_lines_and_inlined_frames(lab):
+def test_shares(lab):
     stacks = sample(lab, lab.build("causes.c"), "shares 300")
     assert share(stacks, "main", "shares", "heavy") == pytest.approx(0.7, abs=0.05)
     assert share(stacks, "main", "shares", "light") == pytest.approx(0.3, abs=0.05)
     assert share(stacks, complete=True) >= 0.99
 
+
+@pytest.mark.parametrize("flag", ["-g", "-gdwarf-4", "-gsplit-dwarf"])
+def test_lines_and_inlined_frames(lab, flag):
+    stacks = sample(lab, lab.build("causes.c", flag), "shares 30")
     outer, inner = longest(stacks)["frames"][-2:]
     lines = (FIXTURES / "causes.c").read_text().splitlines()
     assert (inner["function"], inner["inlined"], outer["inlined"]) == ("churn", True, False)

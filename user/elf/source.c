@@ -233,17 +233,15 @@ static struct unit_range *range_at(struct source *source, uint64_t vaddr)
                    compare_holding);
 }
 
-/* With -gsplit-dwarf the file has only a skeleton, and the entries are in the .dwo that it names.
- */
-static Dwarf_Die whole_unit(const struct unit_range *range)
+Dwarf_Die source_unit_entries(Dwarf_Die unit)
 {
     Dwarf_Die split;
     uint8_t type;
 
-    if (dwarf_cu_info(range->unit.cu, NULL, &type, NULL, &split, NULL, NULL, NULL) == 0 &&
+    if (dwarf_cu_info(unit.cu, NULL, &type, NULL, &split, NULL, NULL, NULL) == 0 &&
         type == DW_UT_skeleton && split.addr)
         return split;
-    return range->unit;
+    return unit;
 }
 
 bool source_unit_at(struct source *source, uint64_t vaddr, Dwarf_Die *unit)
@@ -251,14 +249,14 @@ bool source_unit_at(struct source *source, uint64_t vaddr, Dwarf_Die *unit)
     const struct unit_range *range = range_at(source, vaddr);
 
     if (range)
-        *unit = whole_unit(range);
+        *unit = range->unit;
     return range;
 }
 
 static void walk_all(struct source *source)
 {
     vec_each (range, &source->ranges)
-        walk_unit(source, whole_unit(range));
+        walk_unit(source, source_unit_entries(range->unit));
     source->may_walk_all = false;
 }
 
@@ -287,7 +285,7 @@ static bool find_body(struct source *source, uint64_t vaddr, const char *symbol,
     const struct unit_range *range = range_at(source, vaddr);
 
     if (range)
-        walk_unit(source, whole_unit(range));
+        walk_unit(source, source_unit_entries(range->unit));
     Dwarf_Die *found = map_get(&source->bodies, vaddr, 0);
     if (!found)
         return false;

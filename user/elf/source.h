@@ -21,6 +21,8 @@ void source_close(struct source *source);
 
 /* The unit that describes the code at `vaddr`; valid until source_close(). */
 bool source_unit_at(struct source *source, uint64_t vaddr, Dwarf_Die *unit);
+/* With -gsplit-dwarf that is only a skeleton, and its entries are in the .dwo that it names. */
+Dwarf_Die source_unit_entries(Dwarf_Die unit);
 
 /* `symbol`, which may be NULL, chooses among functions that share the address. The text is valid
  * until source_close(). */

@@ -63,23 +63,17 @@ static void copy_rows(struct line_table *table, Dwarf_Lines *rows, size_t count)
 static struct line_table *read_table(struct lines *lines, Dwarf_Die *unit)
 {
     struct line_table *table = mem_alloc(1, sizeof *table);
-    Dwarf_Die own = *unit, same;
     Dwarf_Files *files;
     Dwarf_Lines *rows;
     size_t file_count, count;
-    uint8_t type;
 
-    /* A split unit's table is its skeleton's. */
-    if (!dwarf_cu_info(unit->cu, NULL, &type, NULL, &same, NULL, NULL, NULL) &&
-        type == DW_UT_split_compile && same.addr)
-        own = same;
     if (!lines->reader || lines->reader_rows > MOST_READER_ROWS) {
         dwarf_end(lines->reader);
         lines->reader =
-            dwarf_begin_elf(dwarf_getelf(dwarf_cu_getdwarf(own.cu)), DWARF_C_READ, NULL);
+            dwarf_begin_elf(dwarf_getelf(dwarf_cu_getdwarf(unit->cu)), DWARF_C_READ, NULL);
         lines->reader_rows = 0;
     }
-    Dwarf_Off offset = entry_number(&own, DW_AT_stmt_list, UINT64_MAX), next;
+    Dwarf_Off offset = entry_number(unit, DW_AT_stmt_list, UINT64_MAX), next;
     if (offset == UINT64_MAX || dwarf_next_lines(lines->reader, offset, &next, &(Dwarf_CU *){NULL},
                                                  &files, &file_count, &rows, &count))
         return table;

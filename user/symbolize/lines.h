@@ -16,7 +16,7 @@ struct lines {
     size_t reader_rows;
 };
 
-/* `unit` may be a split one. Names are valid until lines_free(), and NULL if there is none. */
+/* Names are valid until lines_free(), and NULL if there is none. */
 const char *lines_find(struct lines *lines, Dwarf_Die *unit, uint64_t vaddr, uint32_t *line);
 const char *lines_file(struct lines *lines, Dwarf_Die *unit, uint64_t number);
 

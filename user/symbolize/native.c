@@ -141,7 +141,9 @@ static const struct body *find_body(struct native_names *names, Dwarf_Die *unit,
     struct bodies *bodies = map_get(&names->units, (uintptr_t)unit->addr, 0);
 
     if (!bodies) {
-        bodies = index_unit(unit);
+        Dwarf_Die entries = source_unit_entries(*unit);
+
+        bodies = index_unit(&entries);
         map_put(&names->units, (uintptr_t)unit->addr, 0, bodies);
     }
     if (!bodies->count)
