@@ -56,16 +56,16 @@ int reader_open(struct reader *reader, const struct reader_options *options, str
     const struct program_options *loaded = options->loaded;
     struct itimerspec period = {{0, POLL_NS}, {0, POLL_NS}};
 
-    *reader =
-        (struct reader){.options = *options,
-                        .sink = sink,
-                        .ring_count = loaded->settings.ring_count,
-                        .cpu_count = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN),
-                        .overflow = {loaded->ring_bytes, loaded->settings.ring_count},
-                        .wake_bytes = loaded->settings.wake_bytes,
-                        .epoll_fd = epoll_create1(EPOLL_CLOEXEC),
-                        .timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
-                        .more_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    *reader = (struct reader){
+        .options = *options,
+        .sink = sink,
+        .ring_count = loaded->settings.ring_count,
+        .cpu_count = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN),
+        .overflow = {.ring_bytes = loaded->ring_bytes, .ring_count = loaded->settings.ring_count},
+        .wake_bytes = loaded->settings.wake_bytes,
+        .epoll_fd = epoll_create1(EPOLL_CLOEXEC),
+        .timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
+        .more_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     workers_init(&reader->workers);
     reader->decoder = decode_new(
         &(struct decode_options){.sites = options->sites,
