@@ -6,7 +6,7 @@
 #include "elf/golang.h"
 #include "elf/source.h"
 #include "elf/unwind_table.h"
-#include "symbolize/lines.h"
+#include "symbolize/line_tables.h"
 
 #include <dwarf.h>
 #include <inttypes.h>
@@ -29,7 +29,7 @@ struct bodies {
 struct native_names {
     struct binary *binary;
     struct source *source;
-    struct lines lines;
+    struct line_tables lines;
     struct map units; /* struct bodies */
     VEC(char *) texts;
 };
@@ -56,7 +56,7 @@ void native_names_free(struct native_names *names)
     map_each (entry, &names->units)
         vec_free((struct bodies *)entry->value);
     map_free_values(&names->units);
-    lines_free(&names->lines);
+    line_tables_free(&names->lines);
     source_close(names->source);
     free(names);
 }
@@ -168,7 +168,7 @@ static bool descend(Dwarf_Die *scope, uint64_t vaddr)
     return false;
 }
 
-static void set_call_site(struct lines *lines, struct frame_info *caller, Dwarf_Die *unit,
+static void set_call_site(struct line_tables *lines, struct frame_info *caller, Dwarf_Die *unit,
                           Dwarf_Die *call)
 {
     Dwarf_Attribute attribute;
@@ -176,7 +176,7 @@ static void set_call_site(struct lines *lines, struct frame_info *caller, Dwarf_
 
     if (!dwarf_formudata(dwarf_attr(call, DW_AT_call_file, &attribute), &file) &&
         !dwarf_formudata(dwarf_attr(call, DW_AT_call_line, &attribute), &line)) {
-        caller->file = lines_file(lines, unit, file);
+        caller->file = line_tables_file(lines, unit, file);
         caller->line = (uint32_t)line;
     }
 }
@@ -274,6 +274,6 @@ size_t native_names_at(struct native_names *names, uint64_t vaddr,
     }
 
     size_t count = add_inlined(names, &unit, vaddr, frames);
-    frames[count - 1].file = lines_find(&names->lines, &unit, vaddr, &frames[count - 1].line);
+    frames[count - 1].file = line_tables_find(&names->lines, &unit, vaddr, &frames[count - 1].line);
     return count;
 }

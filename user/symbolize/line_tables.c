@@ -1,4 +1,4 @@
-#include "symbolize/lines.h"
+#include "symbolize/line_tables.h"
 
 #include "base/macros.h"
 #include "base/vec.h"
@@ -22,7 +22,7 @@ struct line_table {
     struct line_row *rows;
 };
 
-static const char *keep_name(struct lines *lines, const char *name)
+static const char *keep_name(struct line_tables *lines, const char *name)
 {
     if (!name)
         return NULL;
@@ -60,7 +60,7 @@ static void copy_rows(struct line_table *table, Dwarf_Lines *rows, size_t count)
     table->rows = mem_resize(table->rows, table->count + 1, sizeof *table->rows);
 }
 
-static struct line_table *read_table(struct lines *lines, Dwarf_Die *unit)
+static struct line_table *read_table(struct line_tables *lines, Dwarf_Die *unit)
 {
     struct line_table *table = mem_alloc(1, sizeof *table);
     Dwarf_Files *files;
@@ -84,21 +84,22 @@ static struct line_table *read_table(struct lines *lines, Dwarf_Die *unit)
     return table;
 }
 
-static const struct line_table *table_of(struct lines *lines, Dwarf_Die *unit)
+static const struct line_table *table_of(struct line_tables *lines, Dwarf_Die *unit)
 {
     if (!map_get(&lines->tables, (uintptr_t)unit->addr, 0))
         map_put(&lines->tables, (uintptr_t)unit->addr, 0, read_table(lines, unit));
     return map_get(&lines->tables, (uintptr_t)unit->addr, 0);
 }
 
-const char *lines_file(struct lines *lines, Dwarf_Die *unit, uint64_t number)
+const char *line_tables_file(struct line_tables *lines, Dwarf_Die *unit, uint64_t number)
 {
     const struct line_table *table = table_of(lines, unit);
 
     return number < table->files.count ? table->files.items[number] : NULL;
 }
 
-const char *lines_find(struct lines *lines, Dwarf_Die *unit, uint64_t vaddr, uint32_t *line)
+const char *line_tables_find(struct line_tables *lines, Dwarf_Die *unit, uint64_t vaddr,
+                             uint32_t *line)
 {
     const struct line_table *table = table_of(lines, unit);
     size_t low = 0, high = table->count;
@@ -114,10 +115,10 @@ const char *lines_find(struct lines *lines, Dwarf_Die *unit, uint64_t vaddr, uin
     if (!low || !table->rows[low - 1].file)
         return NULL;
     *line = table->rows[low - 1].line;
-    return lines_file(lines, unit, table->rows[low - 1].file - 1);
+    return line_tables_file(lines, unit, table->rows[low - 1].file - 1);
 }
 
-void lines_free(struct lines *lines)
+void line_tables_free(struct line_tables *lines)
 {
     map_each (entry, &lines->tables) {
         struct line_table *table = entry->value;
@@ -128,5 +129,5 @@ void lines_free(struct lines *lines)
     map_free_values(&lines->tables);
     map_free_values(&lines->files);
     dwarf_end(lines->reader);
-    *lines = (struct lines){0};
+    *lines = (struct line_tables){0};
 }

@@ -9,16 +9,17 @@
 #include <elfutils/libdw.h>
 
 /* All zeroes is empty. */
-struct lines {
+struct line_tables {
     struct map tables; /* by unit */
     struct map files;  /* their names, by hash */
     Dwarf *reader;
     size_t reader_rows;
 };
 
-/* Names are valid until lines_free(), and NULL if there is none. */
-const char *lines_find(struct lines *lines, Dwarf_Die *unit, uint64_t vaddr, uint32_t *line);
-const char *lines_file(struct lines *lines, Dwarf_Die *unit, uint64_t number);
+/* Names are valid until line_tables_free(), and NULL if there is none. */
+const char *line_tables_find(struct line_tables *lines, Dwarf_Die *unit, uint64_t vaddr,
+                             uint32_t *line);
+const char *line_tables_file(struct line_tables *lines, Dwarf_Die *unit, uint64_t number);
 
 /* Before the units' own handle ends. */
-void lines_free(struct lines *lines);
+void line_tables_free(struct line_tables *lines);
