@@ -111,7 +111,7 @@ class Report(dict):
 
     def codes(self):
         """The codes of its warnings, but for those that depend on the machine's speed or load."""
-        ignored = {"cpu-stolen", "overhead-high"}
+        ignored = {"cpu-stolen", "overhead-high", "loads-unseen"}
         if PATCH_ALL:
             ignored |= {"not-patched", "patches-left-over"}
         return {entry["code"] for entry in self["diagnostics"]} - ignored

@@ -42,7 +42,7 @@ class Round:
         self.lab, self.chance = lab, random.Random(seed)
         linker = self.chance.choice([(), (), ("-fuse-ld=lld",)])
         self.by_lld = bool(linker)
-        self.leaves_code_if_killed = self.may_keep_code = False
+        self.patching = self.lost_patches = self.may_keep_code = False
         levels = ("-O2", "-O0")
         self.builds = {
             "program": [lab.build("hazards.c", o, *linker, name=f"program{o}") for o in levels],
@@ -64,7 +64,7 @@ class Round:
         without = self.chance.choice(["", "", "", "uprobe_multi"])
         patch = self.chance.choice([(), (), ("--patch",)])
         self.made, self.certain = Counter(), Counter()
-        self.leaves_code_if_killed = self.by_lld or bool(patch)  # see docs/safety.md
+        self.patching, self.lost_patches = bool(patch), False
         flags = (*SELECTORS, *patch, "--markers", markers)
         return self.lab.trace(*flags, *target, without=without, **options)
 
@@ -88,7 +88,8 @@ class Round:
             self.made.update(dict.fromkeys(scopes, calls * units))
             # Beside an outsider, each new child needs probes of its own.
             inherits = name in ("child", "vfork", "vfork-exec") and not self.outsider
-            if name in ("work", "thread") or inherits:
+            self.lost_patches |= self.patching and name == "exec"
+            if (name in ("work", "thread") or inherits) and not self.lost_patches:
                 self.certain.update(dict.fromkeys(scopes, calls * units))
 
     def act(self):
@@ -115,7 +116,8 @@ class Round:
         late = str(
             [one["text"] for one in report["diagnostics"] if one["code"] == "picked-up-late"]
         )
-        for name in self.made - counted:
+        overrun = any(one["code"] == "loads-unseen" for one in report["diagnostics"])
+        for name in () if overrun else self.made - counted:
             files = ["libplugin.so"] if name in PLUGIN else ["program", "hazards"]
             assert any(f"{self.lab.dir / file} " in late for file in files), f"{name}: {detail}"
         return "exact" if counted == self.made else "flagged"
@@ -123,7 +125,7 @@ class Round:
     def kill(self, tracer):
         self.step(self.target, meanwhile=tracer.kill)
         tracer.wait()
-        self.may_keep_code |= self.leaves_code_if_killed
+        self.may_keep_code |= self.by_lld or self.patching  # see docs/safety.md
         return "killed"
 
     def trace_a_command(self):

@@ -206,8 +206,8 @@ def test_segments_that_share_pages(lab, start, flags):
         target.until_ready()
         assert target.cue() == "1"
     tracer.send_signal(signal.SIGINT)
-    wait_until(lambda: not patched(pid, binary), "the probes to go", seconds=10)
-    wait_until(lambda: target.cue() == "0", "the semaphore to fall", seconds=10)
+    wait_until(lambda: not patched(pid, binary), "the probes to go")
+    wait_until(lambda: target.cue() == "0", "the semaphore to fall")
 
 
 @pytest.mark.parametrize("flags", [(), ("-DOWN_PAGE",)])

@@ -77,7 +77,7 @@ def test_an_outsider_that_starts_later_is_let_go(lab, binary, markers):
         target.cue("work 10")
         return not patched(outsider.pid, binary) and outsider.cue("enabled") == "0"
 
-    wait_until(let_go, "the outsider's probes to go", seconds=10)
+    wait_until(let_go, "the outsider's probes to go")
     target.cue("work 7")
     assert tracer.stop().calls() == both(rounds * 10 + 7)
 

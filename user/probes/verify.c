@@ -69,7 +69,7 @@ static bool should_trap(const struct inspection *inspection, const struct site *
         map_get(&inspection->probes->processes, (uint64_t)inspection->process->pid, 0);
 
     return site->verified && !file->changed && !file->instructions.count && probed &&
-           !probed->remapped && !probed->withheld &&
+           !probed->withheld &&
            (file->file->exclusive || map_get(&probed->link_sets, file->index, 0));
 }
 

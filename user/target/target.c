@@ -139,7 +139,7 @@ static void listen(struct target_set *target)
             ((struct target_process *)entry->value)->stale = true;
     }
     if (target->mmap_events.overflowed && target->armed)
-        event_queue_warn(target->options.queue, DIAG_PICKED_UP_LATE,
+        event_queue_warn(target->options.queue, DIAG_LOADS_UNSEEN,
                          "the machine started programs faster than they could be followed: calls "
                          "in a short-lived one may be missing");
     target->mmap_events.overflowed = false;
