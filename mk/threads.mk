@@ -7,6 +7,7 @@ THREAD_TESTS += \
 	test_cost.py::test_a_caller_that_mostly_calls_others_is_let_go \
 	test_cost.py::test_max_overhead_detaches_only_the_costly_probe \
 	test_fallbacks.py::test_perf_links \
+	test_list.py::test_a_long_list_agrees_with_short_ones \
 	test_pairing.py::test_end_on_another_thread \
 	test_processes.py::test_cgroup_across_a_restart \
 	test_processes.py::test_dlopen_after_the_attach \

@@ -9,7 +9,7 @@ import struct
 import binaries
 import pytest
 from binaries import listing
-from harness import check
+from harness import check, need
 
 pytestmark = pytest.mark.rootless
 
@@ -215,3 +215,16 @@ def test_bad_input(lab):
     assert "quote a pattern" in failure(lab, binary, "a", "b", status=2)
     assert "overwrite" in failure(lab, binary, "-o", binary, status=2)
     assert binary.read_bytes() == image
+
+
+def test_a_long_list_agrees_with_short_ones(lab):
+    """From 1,024 functions on, several threads decode them, and remember instructions."""
+    program = lab.copy(need("redis-server"))
+
+    def sites(*pattern):
+        rows = [row for part in binaries.listing(lab, program, *pattern) for row in part.values()]
+        return {r["address"]: (r["sites"], r["code"], r["patch_reason"]) for r in rows}
+
+    whole, parts = sites(), [sites(f"[{letters}]*") for letters in ("a-c", "d-k", "l-q", "r", "s")]
+    assert len(whole) > 2048 and max(map(len, parts)) < 1024
+    assert all(part.items() <= whole.items() for part in parts)

@@ -19,7 +19,8 @@ uint64_t histogram_bucket_ns(const struct histogram *histogram, uint32_t index)
                                     : ns;
 }
 
-/* Grows by a quarter of a doubling at least, so that a drifting duration rarely allocates. */
+/* Grows by a quarter of a doubling at least, so that a drifting duration rarely allocates. It
+ * starts with one bucket, since many functions of a large program are called only once. */
 void histogram_cover(struct histogram *histogram, uint32_t bucket)
 {
     uint32_t first = bucket & ~(STEPS / 4 - 1), end = first + STEPS / 4;
@@ -28,6 +29,9 @@ void histogram_cover(struct histogram *histogram, uint32_t bucket)
     if (old_count) {
         first = old_first < first ? old_first : first;
         end = old_first + old_count > end ? old_first + old_count : end;
+    } else {
+        first = bucket;
+        end = bucket + 1;
     }
     uint64_t *buckets = mem_alloc(end - first, sizeof *buckets);
     if (old_count)

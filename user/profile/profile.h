@@ -27,8 +27,8 @@ enum profile_split {
 struct slow_call {
     uint64_t duration_ns, begin_ns;
     uint32_t pid, tid, arg_count;
-    const char *arg_names[SCOPE_MAX_ARGS];
-    struct arg args[SCOPE_MAX_ARGS];
+    const char **arg_names;
+    struct arg *args;
 };
 
 struct hot_function {

@@ -64,6 +64,8 @@ static void free_args(struct slow_call *slow)
     for (uint32_t i = 0; i < slow->arg_count; i++)
         if (slow->args[i].type == ARG_STRING)
             free((void *)slow->args[i].text);
+    free(slow->args);
+    free(slow->arg_names);
 }
 
 void calls_clear_slowest(struct row *row)
@@ -114,6 +116,10 @@ static NEVER_INLINE void keep_slow(struct profile_state *state, struct row *row,
                                .pid = call->thread->pid,
                                .tid = call->thread->tid,
                                .arg_count = call->arg_count};
+    if (call->arg_count) {
+        slow->args = mem_alloc(call->arg_count, sizeof *slow->args);
+        slow->arg_names = mem_alloc(call->arg_count, sizeof *slow->arg_names);
+    }
     for (uint32_t i = 0; i < call->arg_count; i++) {
         const char *name = i < info->arg_count ? info->arg_names[i] : NULL;
 

@@ -30,7 +30,9 @@ static void count_call(void *context, const struct call *call)
 static char *describe_arguments(const struct call *call)
 {
     const struct scope_info *info = call->info ? call->info : call->label->info;
-    struct slow_call named = {.arg_count = MIN(call->arg_count, SCOPE_MAX_ARGS)};
+    struct slow_call named = {.arg_count = MIN(call->arg_count, SCOPE_MAX_ARGS),
+                              .arg_names = (const char *[SCOPE_MAX_ARGS]){0},
+                              .args = (struct arg[SCOPE_MAX_ARGS]){{0}}};
 
     for (uint32_t i = 0; i < named.arg_count; i++) {
         named.arg_names[i] = i < info->arg_count && info->arg_names[i] ? info->arg_names[i] : "arg";
