@@ -4,7 +4,7 @@ import re
 
 from harness import ROOT, SCOPETOP
 
-# `sudo` is not needed as root, and `pidof` and `docker` must name the test's own process.
+# `sudo` is not needed as root, and names, `pidof` and `docker` must mean the test's own process.
 PRELUDE = """
 set -e
 exec 2>&1
@@ -28,6 +28,7 @@ def run(lab, blocks, target=0, status=0, **variables):
     """Runs them in one shell, but not for as long as they say. What is slow depends on the machine."""
     script = re.sub(r"-d \w+", "-d 0.5s", "".join(blocks))
     script = re.sub(r"(?m)^sudo scopetop -p .*", r"\g<0> -d 2.5s", script)
+    script = script.replace("-p redis-server", "-p $TARGET")
     script = re.sub(r"--slower-than \w+", "--slower-than 10us", script)
     variables.update(SCOPETOP=SCOPETOP, TARGET=target)
     settings = [f"{name}={value}" for name, value in variables.items()]

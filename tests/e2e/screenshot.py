@@ -1,6 +1,6 @@
-"""Traces a program with the live view in tmux, and writes the captured screen as an SVG.
+"""Traces a busy Redis with the live view in tmux, and writes the captured screen as an SVG.
 
-Usage: screenshot.py PROGRAM OUT.svg (see `make screenshot`)
+Usage: screenshot.py OUT.svg (see `make screenshot`)
 """
 
 import itertools
@@ -13,9 +13,10 @@ from html import escape
 from pathlib import Path
 
 from harness import new_lab
+from servers import Redis
 from terminal import Window
 
-COLUMNS, LINES = 120, 33
+COLUMNS, LINES = 100, 28
 WIDTH, HEIGHT, MARGIN = 8, 18, 14
 INK, PAPER = "#d5dae2", "#14171c"
 ANSI = ["#14171c", "#f2716b", "#7ccb7f", "#e8c15f", "#6aa5f5", "#c78ae0", "#5cc3d0", "#d5dae2"]
@@ -119,14 +120,13 @@ def to_svg(capture: str) -> str:
     return "\n".join(parts)
 
 
-def capture_screen(program: str) -> str:
+def capture_screen() -> str:
     with new_lab() as lab:
-        target = lab.spawn(lab.copy(program))
-        window = Window(lab, "-p", target.pid, "--tree", size=(COLUMNS, LINES))
-        window.see("db:query")
-        window.click("GET /product")
-        window.press("Enter")
-        time.sleep(33)  # to fill the sparklines
+        redis = Redis(lab)
+        redis.start_gets_and_keys(lab, keys=400_000)
+        window = Window(lab, "-p", redis.pid, size=(COLUMNS, LINES))
+        window.see("keysCommand")
+        time.sleep(12)  # to fill the sparklines
         capture: str = window.text("-e", "-N")
         window.press("q")
         window.see_end()
@@ -134,4 +134,4 @@ def capture_screen(program: str) -> str:
 
 
 if __name__ == "__main__":
-    Path(sys.argv[2]).write_text(to_svg(capture_screen(sys.argv[1])), encoding="utf-8")
+    Path(sys.argv[1]).write_text(to_svg(capture_screen()), encoding="utf-8")

@@ -5,6 +5,7 @@ import shutil
 import signal
 import socket
 from pathlib import Path
+from subprocess import DEVNULL
 
 import pytest
 from harness import cached, check, need, wait_until
@@ -59,6 +60,13 @@ class Redis(Server):
 
     def benchmark(self, *args):
         return check(*self.benchmark_command(*args))
+
+    def start_gets_and_keys(self, lab, keys):
+        """Quick GETs without a pause, and a slow KEYS five times a second."""
+        self.benchmark("-t", "set", "-r", 10 * keys, "-n", keys, "-P", 100, "-q")
+        lab.spawn(*self.benchmark_command("-t", "get", "-c", 2, "-l", "-q"), stdout=DEVNULL)
+        slow = ("-r", -1, "-i", 0.2, "keys", "*x*")
+        lab.spawn(need("redis-cli"), "-s", self.socket, *slow, stdout=DEVNULL)
 
 
 class Postgres(Server):

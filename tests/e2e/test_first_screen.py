@@ -4,7 +4,7 @@ import re
 from subprocess import DEVNULL
 
 import pytest
-from harness import FIXTURES, need
+from harness import FIXTURES
 from servers import Postgres
 from terminal import Window
 
@@ -21,10 +21,7 @@ def prose(words):
 
 
 def test_redis_shows_its_slow_command(lab, redis):
-    redis.benchmark("-t", "set", "-r", 200000, "-n", 200000, "-P", 100, "-q")
-    lab.spawn(*redis.benchmark_command("-t", "get", "-c", 2, "-l", "-q"), stdout=DEVNULL)
-    slow = (need("redis-cli"), "-s", redis.socket, "-r", -1, "-i", 0.2, "keys", "*x*")
-    lab.spawn(*slow, stdout=DEVNULL)
+    redis.start_gets_and_keys(lab, keys=150_000)
     window = Window(lab, "-p", redis.pid, **SMALL)
     window.see(r"^ *[\d.]+%[^\n]*keysCommand")
     window.see(r"^[ *]keysCommand +~?[\d.]+ [^\n]*%")

@@ -1,6 +1,7 @@
 """The live view, driven through tmux or a bare terminal."""
 
 import os
+import platform
 import pty
 import re
 import select
@@ -117,6 +118,20 @@ def test_hot_functions_are_chosen_without_being_named(lab, desk):
     window.see(r"%[^\n]* query\b[^\n]* ~?[1-9][\d.k]* +~?[\d.]+[mµ]s ")
     window.press("l")
     window.see("chose [^\n]*query")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 is patched")
+def test_a_key_turns_patching_on(lab, desk):
+    window = watch(lab, desk, "-f", "serve")
+    window.press("P")
+    window.see("writes jumps")
+    assert "scopetop-patches" not in Path(f"/proc/{desk.pid}/maps").read_text()
+    window.press("Enter")
+    window.see("patching is on: 1 of 1")
+    desk.cue(6)
+    window.see(row("serve", 6))
+    window.press("c")
+    assert "-f serve --patch" in window.see_end()
 
 
 def test_a_hang_shows_and_the_last_figures_stay(lab, desk):

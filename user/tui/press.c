@@ -340,6 +340,9 @@ static enum top_verdict browse(struct top *top, int key, uint64_t now_ns)
     case 'd':
         drill(top);
         break;
+    case 'P':
+        probing_offer_patching(top);
+        break;
     case 'x':
         probing_remove(top);
         break;

@@ -153,8 +153,9 @@ bool probing_poll(struct top *top)
     top->wanted.predicting = false;
     if (share > CHEAP) {
         snprintf(top->question, sizeof top->question,
-                 "Timing every call of %.150s would add about %.0f%% to the target's time. %s",
+                 "Timing every call of %.150s would add about %.0f%% to the target's time. %s%s",
                  shown, 100 * share,
+                 top->can_patch && !top->patching ? "Patching (P) costs far less. " : "",
                  top->capped ? "Under the cap it is probed in slices of time. Probe it?"
                              : "There is no cap; --max-overhead sets one. Probe it?");
         top->mode = MODE_ASK;
@@ -172,10 +173,37 @@ bool probing_poll(struct top *top)
     return true;
 }
 
+void probing_offer_patching(struct top *top)
+{
+    if (!probing_is_possible(top))
+        return;
+    if (top->patching || !top->can_patch) {
+        top_hint(top, top->patching
+                          ? "Patching is on already."
+                          : "This target cannot be patched; 'scopetop doctor' may say why.");
+        return;
+    }
+    probing_forget(&top->wanted);
+    top->wanted.patch = true;
+    snprintf(
+        top->question, sizeof top->question,
+        "Patching writes jumps into the target's code, so that a timed call costs nanoseconds, "
+        "not microseconds. They are taken out on exit. Unlike a probe it changes the target's "
+        "memory; patching.md in the manual lists the hazards. Patch?");
+    top->mode = MODE_ASK;
+}
+
+static void begin_patching(struct top *top)
+{
+    top->patching = true;
+    top->actions->patch(top->actions->context);
+    top_hint(top, "Patching…");
+}
+
 void probing_answer(struct top *top, bool yes)
 {
     top->mode = MODE_BROWSE;
     if (yes && probing_is_possible(top))
-        carry_out(top);
+        (top->wanted.patch ? begin_patching : carry_out)(top);
     probing_forget(&top->wanted);
 }

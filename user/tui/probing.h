@@ -11,6 +11,8 @@ void probing_add_selected(struct top *top);
 /* Returns whether anything was asked of the tracer. */
 bool probing_drill(struct top *top);
 void probing_remove(struct top *top);
+/* Asks first. */
+void probing_offer_patching(struct top *top);
 
 void probing_forget(struct wanted_probe *wanted);
 

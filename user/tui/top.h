@@ -21,6 +21,7 @@ struct top_actions {
     size_t (*search)(void *context, const char *text, char **names, size_t most, bool *complete);
     void (*estimate)(void *context, const char *pattern);
     bool (*estimated)(void *context, double *share);
+    void (*patch)(void *context);
 };
 
 enum mode {
@@ -120,6 +121,7 @@ struct insight {
 struct wanted_probe {
     char *pattern;
     bool predicting, drill;
+    bool patch; /* what is asked is instead whether to turn patching on */
     VEC(char *) callees;
 };
 
@@ -130,6 +132,7 @@ struct top {
     enum tab tab;
     bool tab_is_set; /* else it is the tree, once there are stacks */
     bool since_start, capped;
+    bool patching, can_patch;
     bool bare_samples;       /* of the running function alone, which make no tree */
     const char *sort;        /* a field's name; NULL is total */
     const char *ending;      /* why the figures have stopped, or NULL */

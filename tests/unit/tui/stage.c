@@ -54,13 +54,18 @@ static bool estimated(void *context, double *share)
     return stage->cost >= 0;
 }
 
+static void patch(void *stage)
+{
+    note(stage, "patch", "all");
+}
+
 struct stage *stage_new(bool replay, const struct run_info *run)
 {
     static const struct run_info usual = {.target = "shop (100)", .sample_hz = 99};
     struct stage *stage = mem_alloc(1, sizeof *stage);
 
     stage->actions =
-        (struct top_actions){stage, add, remove_probes, drill, search, estimate, estimated};
+        (struct top_actions){stage, add, remove_probes, drill, search, estimate, estimated, patch};
     stage->top = top_new(model_new(replay), replay ? NULL : &stage->actions);
     stage->now_ns = 1000 * NS_PER_S;
     stage->tid = 101;

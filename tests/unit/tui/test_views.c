@@ -189,6 +189,39 @@ static void a_dear_probe_is_added_only_when_agreed(void **state)
     assert_shows(stage, "predicted cost of serve: 0.3%");
 }
 
+static void patching_is_turned_on_only_when_agreed(void **state)
+{
+    STAGE(stage);
+
+    (void)state;
+    stage_type(stage, "P");
+    assert_shows(stage, "cannot be patched");
+    stage->top->can_patch = true;
+    stage_type(stage, "P");
+    assert_shows(stage, "writes jumps");
+    stage_type(stage, "P");
+    assert_string_equal(stage->asked, "");
+    stage_type(stage, "Py");
+    assert_string_equal(stage->asked, "patch all");
+    stage_type(stage, "P");
+    assert_shows(stage, "on already");
+}
+
+static void a_sliced_scope_takes_no_share_of_the_tree(void **state)
+{
+    STAGE(stage);
+    uint32_t wrapper = stage_function(stage, "wrapper");
+
+    (void)state;
+    stage_enter(stage, wrapper, 0);
+    stage_sample(stage, "main work", NULL, 100 * NS_PER_MS);
+    stage_leave(stage, wrapper, 0, NS_PER_MS);
+    stage_put(stage, (struct event){.type = EVENT_SCOPE_PAUSED, .scope = wrapper});
+    stage_sample(stage, "main work", NULL, 700 * NS_PER_MS);
+    stage_tick(stage);
+    assert_string_equal(stage_names(stage), "work");
+}
+
 static void long_names_keep_what_tells_them_apart(void **state)
 {
     STAGE(stage);
@@ -220,6 +253,8 @@ int main(void)
         cmocka_unit_test(a_slow_call_is_explained),
         cmocka_unit_test(sliced_figures_are_scaled_and_marked),
         cmocka_unit_test(a_dear_probe_is_added_only_when_agreed),
+        cmocka_unit_test(patching_is_turned_on_only_when_agreed),
+        cmocka_unit_test(a_sliced_scope_takes_no_share_of_the_tree),
         cmocka_unit_test(long_names_keep_what_tells_them_apart),
     };
 

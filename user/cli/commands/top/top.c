@@ -75,6 +75,11 @@ static bool estimated(void *context, double *share)
     return session_estimated(((struct top_run *)context)->loop.session, share);
 }
 
+static void patch(void *context)
+{
+    session_patch(((struct top_run *)context)->loop.session);
+}
+
 static void settings_free(struct settings *settings)
 {
     request_free(&settings->trace);
@@ -218,6 +223,7 @@ static int start_session(struct top_run *run, struct settings *settings, struct 
     if (!settings->no_sample && options->stacks == STACKS_REFUSED && !options->sample_hz)
         options->sample_hz = BARE_SAMPLE_HZ;
     run->top->bare_samples = options->stacks == STACKS_REFUSED;
+    options->may_patch = run->terminal != NULL;
     options->pick_hot = !settings->no_sample;
     run->top->capped = options->max_overhead > 0;
     return session_start(options, model_sink(run->top->model), &run->loop.session, err);
@@ -255,7 +261,10 @@ static int watch_target(struct top_run *run, struct settings *settings)
     /* Were it ignored, the kernel would discard the command's status. */
     signal(SIGCHLD, SIG_DFL);
 
-    pid_t command_pid = session_status(run->loop.session).command_pid;
+    struct session_status started = session_status(run->loop.session);
+    pid_t command_pid = started.command_pid;
+    run->top->patching = started.patching;
+    run->top->can_patch = started.can_patch;
     const char *target = run->top->model->profile->run.target;
     if (run->terminal)
         terminal_enter(run->terminal);
@@ -301,7 +310,7 @@ static int run_top(int argc, char **argv)
                           .duration_ns = settings.trace.duration_ns,
                           .loop.signal_fd = -1};
     const struct top_actions actions = {&run,   add,      remove_probes, drill,
-                                        search, estimate, estimated};
+                                        search, estimate, estimated,     patch};
     struct error err;
 
     run.top = top_new(model_new(replay), replay ? NULL : &actions);
@@ -331,16 +340,13 @@ const struct command top_command = {
     .usage = (const char *const[]){"[TARGET] [WHAT] [OPTIONS]", "FILE [OPTIONS]", NULL},
     .description =
         "Shows where the target's threads run and wait, as a call tree with the main findings "
-        "above "
-        "it. With nothing selected it also times the target's markers, or what the preset of a "
-        "known "
-        "program names, or else the hot functions, those two within 5% overhead. With no target it "
-        "lists the processes.\n"
+        "above it. With nothing selected it also times the target's markers, or what the preset of "
+        "a known program names, or else the hot functions, those two within 5% overhead. With no "
+        "target it lists the processes.\n"
         "One key each shows callers, source lines, a flame graph, threads and the slowest calls. "
         "Enter times the selected function or opens its details, d probes the functions that it "
         "calls, a searches all functions, x removes a probe, c quits and prints the equivalent "
-        "stat "
-        "command, and ? lists every key.\n"
+        "stat command, and ? lists every key.\n"
         "The output of -- COMMAND goes to a file, which the view can show. Quitting leaves the "
         "command running.",
     .groups = (const struct option_group[]){TRACE_GROUPS(struct settings, trace),

@@ -110,6 +110,8 @@ static void put_measures(FILE *out, const struct trace_request *request, const s
         fprintf(out, " --max-overhead %g%%", 100 * options->max_overhead);
     if (options->markers != MARKERS_AUTO)
         put_option(out, "--markers", options->markers == MARKERS_TRAP ? "trap" : "batch");
+    if (top->patching)
+        fputs(" --patch", out);
     if (options->fast_returns)
         put_option(out, "--returns", "fast");
     if (options->buffer_bytes)
