@@ -1,7 +1,9 @@
 """Each built-in preset on its real program, and presets of the user's own."""
 
 import os
+import re
 import sys
+from pathlib import Path
 
 import pytest
 from harness import FIXTURES, check, need, wait_until
@@ -73,6 +75,27 @@ def test_python(lab):
     tracer = recognised(lab, target.pid, "python")
     target.cue()
     assert tracer.stop().counts("python:function", group="fibonacci") == {"calls": 465}
+
+
+def test_python_is_left_in_peace_once_its_probe_is_removed(lab):
+    python = lab.copy(sys.executable)
+    notes = check(need("readelf"), "-n", python)
+    if "function__entry" not in notes:
+        pytest.skip("this Python has no function probes")
+    offset = int(re.search(r"Name: line\n.*Semaphore: (\w+)", notes)[1], 16)
+    target = lab.start(python, "-I", FIXTURES / "calls.py")
+    moved = "DYN" in check(need("readelf"), "-h", python)
+    base = int(Path(f"/proc/{target.pid}/maps").read_text().split("-")[0], 16) if moved else 0
+
+    def traces_lines():
+        with open(f"/proc/{target.pid}/mem", "rb", 0) as memory:
+            return any(os.pread(memory.fileno(), 2, base + offset))
+
+    window = Window(lab, "-p", target.pid, "-u", "python:function")
+    window.see(r"^ python:function +0")
+    assert traces_lines()
+    window.press("x")
+    wait_until(lambda: not traces_lines(), "the semaphore of python:line to fall")
 
 
 def test_jvm(lab):

@@ -92,7 +92,8 @@ static size_t semaphore_rank(const struct usdt_notes *notes, uint64_t semaphore_
 /* The kernel raises a semaphore only for a probe, and the note's own would trap at each hit. Any
  * probe in the file will do, so it goes on padding. Each semaphore has its own piece, the same for
  * every tracer, as the kernel refuses two semaphores at one offset. */
-static const struct refusal *raise_semaphore(struct planner *planner, const struct usdt_note *note)
+static const struct refusal *raise_semaphore(struct planner *planner, const struct usdt_note *note,
+                                             uint32_t scope)
 {
     struct plan_site site;
     const struct refusal *reason = planner_note_site(planner, note, &site);
@@ -100,7 +101,8 @@ static const struct refusal *raise_semaphore(struct planner *planner, const stru
     if (reason || !site.semaphore_offset)
         return reason;
     vec_each (other, &planner->plan->sites)
-        if (other->semaphore_offset == site.semaphore_offset)
+        if (other->semaphore_offset == site.semaphore_offset &&
+            (scope == PLAN_NO_SCOPE || other->scope == scope))
             return NULL;
     uint64_t padding = unwind_table_padding(
         planner->binary, semaphore_rank(binary_usdt_notes(planner->binary), note->semaphore_vaddr));
@@ -108,6 +110,7 @@ static const struct refusal *raise_semaphore(struct planner *planner, const stru
         site.vaddr = padding;
         site.cost = COST_EMULATED;
     }
+    site.scope = scope;
     planner_add_site(planner, site);
     return NULL;
 }
@@ -125,7 +128,7 @@ int plan_enable(struct planner *planner, const struct selector *selector, uint32
         if (!name_matches(selector->provider, note->provider) ||
             (!name_matches(selector->pattern, note->name) && strcmp(selector->pattern, stem) != 0))
             continue;
-        const struct refusal *reason = raise_semaphore(planner, note);
+        const struct refusal *reason = raise_semaphore(planner, note, PLAN_NO_SCOPE);
         AUTO_FREE char *name = mem_printf("%s:%s", note->provider, note->name);
         if (reason)
             planner_skip(planner, name, reason);
@@ -135,12 +138,13 @@ int plan_enable(struct planner *planner, const struct selector *selector, uint32
     return 0;
 }
 
-/* CPython 3.11 reaches its function probes reliably only on the path that traces lines. */
-static void raise_python_line(struct planner *planner)
+/* CPython 3.11 reaches its function probes reliably only on the path that traces lines. That path
+ * is several times slower, so it is the scope's, and goes when the scope is paused or removed. */
+static void raise_python_line(struct planner *planner, uint32_t scope)
 {
     vec_each (note, &binary_usdt_notes(planner->binary)->all)
         if (strcmp(note->provider, "python") == 0 && strcmp(note->name, "line") == 0)
-            raise_semaphore(planner, note);
+            raise_semaphore(planner, note, scope);
 }
 
 /* ---- Scopes ---- */
@@ -224,7 +228,7 @@ static int add_scope(struct planner *planner, const struct selector *selector, s
         planner_add_site(planner, one->site);
     }
     if (strncmp(info.name, "python:function", 15) == 0)
-        raise_python_line(planner);
+        raise_python_line(planner, scope);
     return 0;
 }
 
