@@ -27,7 +27,7 @@ static int column_width(const struct table *table, const struct field *field)
     else if (field->kind == FIELD_TREND)
         width = TREND_WIDTH + 1;
     else if (field->kind == FIELD_COLUMN && field->column.unit == UNIT_NS)
-        width = (table->tight ? 6 : 7) + (table->sliced && field->column.id <= COLUMN_SELF);
+        width = (table->tight ? 6 : 7) + table->sliced;
     else if (field->kind == FIELD_COLUMN && field->column.unit == UNIT_COUNT)
         width = (table->tight ? 7 : 9) + (field->column.id == COLUMN_COUNTER);
     return MAX(width + (table->tight ? 1 : 2), heading);

@@ -164,6 +164,5 @@ void hot_list_lines(struct top *top)
     }
     top->caption = insight_keep(
         top, mem_printf("%s of the time is in %s%s", field_percent(own_ns / MAX(all_ns, 1)).text,
-                        top->subject,
-                        numbered || !own_ns ? "" : "; line numbers need its debug information"));
+                        top->subject, numbered || !own_ns ? "" : "; lines need debug info"));
 }
