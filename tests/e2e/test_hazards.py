@@ -250,3 +250,14 @@ def test_code_that_is_discarded_loses_its_probes(lab, binary, selector):
     target.cue("work 5")
     assert target.cue("discard 70") == "70"
     assert tracer.stop().codes() == {"probes-did-not-take"}
+
+
+def test_code_that_moves_while_other_programs_are_traced(lab, binary):
+    """Each tracer's look at the mapping makes the others look again."""
+    other = lab.build("hazards.c", name="other")
+    for _ in range(3):
+        lab.trace("-p", lab.start(other).pid, "-f", "work")
+    target = lab.start(binary)
+    tracer = lab.trace("-p", target.pid, "-f", "work")
+    assert target.cue("move-mremap 70") == "70"
+    assert tracer.stop().codes() == {"code-moved"}

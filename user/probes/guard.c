@@ -136,5 +136,6 @@ void guard_repair(struct probe_set *probes, const struct target_change *moved)
         if (target_process(probes->target, moved->pid))
             verify_warn_moved(probes, file, moved->pid);
     }
+    target_end_move(probes->target, moved);
     kill(moved->pid, SIGCONT);
 }

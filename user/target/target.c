@@ -39,6 +39,7 @@ void target_free(struct target_set *target)
     processes_free(target);
     files_free(target);
     vec_free(&target->changes);
+    map_free(&target->moves);
     free(target->cgroup);
     free(target);
 }
@@ -82,7 +83,9 @@ static void on_notice(void *context, const void *record, size_t size)
                       (struct target_change){CHANGE_PROCESS_FORKED, .pid = (pid_t)notice->tid});
     } else if (notice->type == NOTICE_HAZARD) {
         hazards_notice(target, pid);
-    } else if (notice->type == NOTICE_CODE_MOVED) {
+    } else if (notice->type == NOTICE_CODE_MOVED &&
+               !map_get(&target->moves, notice->tid, notice->base)) {
+        map_put(&target->moves, notice->tid, notice->base, target);
         target_report(target,
                       (struct target_change){CHANGE_CODE_MOVED, pid, notice->file,
                                              .tid = (pid_t)notice->tid, .base = notice->base});
@@ -100,6 +103,12 @@ static void on_notice(void *context, const void *record, size_t size)
 void target_read_notices(struct target_set *target)
 {
     ring_read(&target->notices, ring_end(&target->notices), SIZE_MAX, on_notice, target);
+}
+
+void target_end_move(struct target_set *target, const struct target_change *moved)
+{
+    target_read_notices(target);
+    map_remove(&target->moves, (uint64_t)moved->tid, moved->base);
 }
 
 static void on_mapping(struct target_set *target, const struct new_mapping *seen)

@@ -89,6 +89,9 @@ void target_poll(struct target_set *target, uint64_t now_ns);
 void target_check_end(struct target_set *target, uint64_t now_ns);
 /* Takes in only what BPF has given notice of. */
 void target_read_notices(struct target_set *target);
+/* One system call gives many notices of CHANGE_CODE_MOVED, the more the more tracers run, and only
+ * the first is reported. Call this while the thread is stopped, when all have come. */
+void target_end_move(struct target_set *target, const struct target_change *moved);
 /* What has changed since the last call, in order. Free it with vec_free(). */
 struct target_changes target_take_changes(struct target_set *target);
 

@@ -19,6 +19,7 @@ struct target_set {
     bool warned_unseen;
     struct map identities, aliases; /* files, by what identity.c knows them by */
     struct map claimed_numbers;     /* the inode numbers of files that are or were exclusive */
+    struct map moves;               /* by thread and base: those that await target_end_move() */
     uint64_t cpu_ns;
     struct target_changes changes;
     int unreadable_code;
