@@ -9,6 +9,7 @@ import urllib.error
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
 from harness import ROOT, wait_until
 from serving import OPENER, Server
 

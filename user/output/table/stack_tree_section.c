@@ -226,7 +226,8 @@ void stack_tree_section_write(const struct table_sections *sections, enum time_s
 
     drawing.least_ns =
         1 + (uint64_t)((double)drawing.whole_ns * (view->tree ? LEAST_SHARE_IN_FULL : LEAST_SHARE));
-    while (!view->tree && count_lines(&drawing, root) > LINES_WANTED)
+    while (!view->tree && drawing.least_ns < INT64_MAX &&
+           count_lines(&drawing, root) > LINES_WANTED)
         drawing.least_ns += drawing.least_ns / 8 + 1;
     drawing.name_width = room_for_names(&drawing);
     drawing.grid.names_wanted = drawing.name_width;

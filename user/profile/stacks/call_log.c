@@ -108,9 +108,13 @@ static void fit_estimates(struct stack_parts *parts, const uint64_t *exact_ns, u
         estimated += parts->items[i].time_ns;
     }
     uint64_t room_ns = duration_ns - min_u64(duration_ns, exact);
-    double scale = estimated > room_ns ? (double)room_ns / (double)estimated : 1;
-    for (size_t i = 0; i < parts->count; i++)
-        parts->items[i].time_ns = exact_ns[i] + (uint64_t)((double)parts->items[i].time_ns * scale);
+    for (size_t i = 0; i < parts->count; i++) {
+        uint64_t ns = parts->items[i].time_ns;
+
+        if (estimated > room_ns)
+            ns = (uint64_t)((unsigned __int128)ns * room_ns / estimated);
+        parts->items[i].time_ns = exact_ns[i] + ns;
+    }
 }
 
 struct stack_parts stacks_of_call(const struct stack_profile *stacks, const struct row *row,
