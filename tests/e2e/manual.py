@@ -25,7 +25,7 @@ def commands(page, heading=None):
 
 
 def run(lab, blocks, target=0, status=0, **variables):
-    """Runs them in one shell, but not for as long as they say. What is slow depends on the machine."""
+    """Runs them in one shell, but briefly. What counts as slow depends on the machine."""
     script = re.sub(r"-d \w+", "-d 0.5s", "".join(blocks))
     script = re.sub(r"(?m)^sudo scopetop -p .*", r"\g<0> -d 2.5s", script)
     script = script.replace("-p redis-server", "-p $TARGET")

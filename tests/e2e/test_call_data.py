@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+
 from harness import FIXTURES, check, need
 
 BUILDS = ["gcc -O2", "gcc -O0 -gdwarf-4", "clang -O2", "clang -O0"]
@@ -91,7 +92,10 @@ def test_go_errors_named_strings_and_generics(lab):
 def test_rust_by_name(lab, level):
     program = lab.build("call_data.rs", "-g", f"-Copt-level={level}", "-Cpanic=abort")
     words = ("-f", "call_data::größe", "--arg", "name", "--arg", "count")
-    assert shown(lab.stat(*words, "--", program), "call_data::größe") == {"name": "tea", "count": -7}
+    assert shown(lab.stat(*words, "--", program), "call_data::größe") == {
+        "name": "tea",
+        "count": -7,
+    }
 
 
 def test_a_null_or_unreadable_pointer_gives_null(lab, binary):
@@ -142,7 +146,16 @@ def test_where(lab, binary, conditions, calls):
 
 
 def test_where_on_markers_and_usdt(lab, markers):
-    words = ("-m", "db:marked", "--where", "table = orders", "-u", "shop:query", "--where", "arg0<0")
+    words = (
+        "-m",
+        "db:marked",
+        "--where",
+        "table = orders",
+        "-u",
+        "shop:query",
+        "--where",
+        "arg0<0",
+    )
     cues = ["lookups 100", "queries 100"]
     report = lab.stat(*markers, *words, "--", lab.build("selectors.c"), cues=cues)
     assert report.calls() == {"marked": 20, "shop:query": 50}
@@ -212,7 +225,10 @@ def test_arg_n_is_a_register_and_says_when_that_misleads(lab, binary):
     [
         ("serve --by c->cmd->nmae", "did you mean 'name'? Its fields are arity, name"),
         ("serve --by c->a", "its fields are tag, raw, load, argv, marks, id"),
-        ("serve --where c->cmd->access==READ", "did you mean 'READS'? Its values are READS, WRITES"),
+        (
+            "serve --where c->cmd->access==READ",
+            "did you mean 'READS'? Its values are READS, WRITES",
+        ),
         ("serve --by request", "its parameters are c, id, path"),
         ("serve --by id.x", "'id' has the type int, which has no fields"),
         ("serve --by str(id)", "which is not text"),
@@ -232,6 +248,15 @@ def test_mistakes_are_explained(lab, binary, words, says):
 def test_without_debug_information_it_says_what_to_install(lab, flag):
     done = lab.run("stat", "-f", "serve", "--by", "id", "--", lab.build("call_data.c", flag))
     assert done.returncode == 1 and "-dbgsym" in done.stderr and "with -g" in done.stderr
+
+
+def test_a_missing_dwo_file_is_named(lab):
+    source = lab.copy(FIXTURES / "call_data.c")
+    check(need("gcc"), "-g", "-gsplit-dwarf", source, "-o", "split", cwd=lab.dir)
+    (part,) = lab.dir.glob("*.dwo")
+    part.unlink()
+    done = lab.run("stat", "-f", "serve", "--by", "id", "--", lab.dir / "split")
+    assert done.returncode == 1 and f"{part.name}; put that file back" in done.stderr
 
 
 def test_a_glob_skips_what_lacks_the_name_or_is_excepted(lab, binary):

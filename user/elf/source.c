@@ -332,6 +332,17 @@ bool source_function_entry(struct source *source, const struct binary_function *
            map_get(&source->typed, (uintptr_t)entry->cu, 0);
 }
 
+const char *source_missing_part(struct source *source, uint64_t vaddr)
+{
+    struct unit_range *range = range_at(source, vaddr);
+    Dwarf_Attribute attribute;
+
+    if (!range || source_unit_entries(range->unit).addr != range->unit.addr)
+        return NULL;
+    return dwarf_formstring(dwarf_attr(&range->unit, DW_AT_dwo_name, &attribute)
+                                ?: dwarf_attr(&range->unit, DW_AT_GNU_dwo_name, &attribute));
+}
+
 struct inlined_function {
     const char *symbol;
     Dwarf_Die *entry;

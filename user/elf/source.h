@@ -32,6 +32,9 @@ struct source_place source_find(struct source *source, uint64_t vaddr, const cha
 bool source_function_entry(struct source *source, const struct binary_function *function,
                            Dwarf_Die *entry);
 
+/* The name of the .dwo file that describes this code, if that cannot be found. Else NULL. */
+const char *source_missing_part(struct source *source, uint64_t vaddr);
+
 /* Visits the functions that exist only inlined into others, some of them more than once. */
 void source_each_inlined(struct source *source,
                          void (*visit)(void *context, const char *symbol,

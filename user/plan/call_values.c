@@ -40,6 +40,8 @@ struct call_values call_values_open(struct binary *binary, const struct binary_f
         source_function_entry(source, function, &entry)) {
         values.signature = mem_resize(NULL, 1, sizeof *values.signature);
         signature_read(&entry, binary_arch(binary), function, values.signature);
+    } else if (source) {
+        values.missing_part = source_missing_part(source, function->vaddr);
     }
     return values;
 }
@@ -65,6 +67,12 @@ static int refuse_untyped(const struct call_values *values, const struct selecto
 
     if (values->function->flags & (FUNCTION_IFUNC | FUNCTION_CANDIDATE))
         return error_set(err, -ENOENT, "it is an IFUNC, whose parameters have no names; use argN");
+    if (values->missing_part)
+        return error_set(
+            err, -ENOENT,
+            "'%.100s%.100s' needs debug information, which is in %.300s; put that file "
+            "back where the compiler wrote it, or build without -gsplit-dwarf",
+            value->name, value->steps, values->missing_part);
     return error_set(
         err, -ENOENT,
         "'%.100s%.100s' needs debug information, and %s has none for this function; "

@@ -9,6 +9,7 @@ struct call_values {
     struct binary *binary;
     const struct binary_function *function;
     struct signature *signature; /* NULL without debug information */
+    const char *missing_part;    /* a .dwo file that would have it, or NULL */
     struct probe_spec entry, exit;
     const char *entry_names[SCOPE_MAX_ARGS], *exit_names[SCOPE_MAX_ARGS];
     uint32_t entry_count, exit_count;
