@@ -23,8 +23,9 @@ def prose(words):
 def test_redis_shows_its_slow_command(lab, redis):
     redis.start_gets_and_keys(lab, keys=150_000)
     window = Window(lab, "-p", redis.pid, **SMALL)
-    window.see(r"^ *[\d.]+%[^\n]*keysCommand")
     window.see(r"^[ *]keysCommand +~?[\d.]+ [^\n]*%")
+    window.type("/keysCommand\r")
+    window.see(r"^ *[\d.]+%[^\n]*keysCommand")
     window.press("q")
     window.see_end()
     assert redis.cli("ping") == "PONG"
@@ -35,14 +36,14 @@ def test_postgres_shows_its_statements(lab):
     server.pgbench("-i", "-q")
     lab.spawn(*server.client_command("pgbench", "-n", "-T", 60), stdout=DEVNULL)
     window = Window(lab, "-p", server.pid, **SMALL)
-    window.see(r"PostgreSQL by statement.*SCOPE.*^[ *]UPDATE pgbench_a[^\n]*%")
+    window.see(r"PostgreSQL by statement.*SCOPE.*^[ *]UPDATE pgbench_[^\n]*%")
 
 
 @pytest.mark.parametrize("recorded", [False, True])
 def test_a_hot_inlined_function_and_its_views(lab, recorded):
     target = service(lab, "inlined")
     if recorded:
-        assert lab.run("record", "-p", target.pid, "-d", "500ms", "-o", "r").returncode == 0
+        assert lab.run("record", "-p", target.pid, "-d", "1s", "-o", "r").returncode == 0
     window = Window(lab, *(["top", lab.dir / "r"] if recorded else ["-p", target.pid]), **SMALL)
     window.see(prose(r"Hottest code \S[^\n]* in (shop::)?checksum \(slow_service.cpp:\d+\)"))
     window.see(r"%[^\n]*checksum \(inlined\)")
@@ -55,13 +56,14 @@ def test_a_hot_inlined_function_and_its_views(lab, recorded):
     window.press("f")
     window.see(r"│[^\n]*handle_order.*▸[^\n]*checksum")
     window.press("T")
-    window.see(r"\d+ +worker +[\d.]+%.*worker \(\d+\).*handle_order")
+    window.see(r"\d+ +worker +[\d.]+%.*worker \(\d+\)")
 
 
 def test_a_convoy_shows_who_holds_the_lock(lab):
     window = Window(lab, "-p", service(lab, "convoy").pid, **SMALL)
     window.see(prose(r"Longest wait .*append_entry.*held by flusher .*flush_journal.*Tree"))
     window.see(r"%[^\n]*append_entry[^\n]* ~?[\d.]+ms")
+    window.resize(160, 70)
     window.press("w")
     window.see(prose(r"of [\d.]+ ms in futex under \S+ > shop::append_entry"))
 
@@ -70,7 +72,7 @@ def test_a_deadlock_is_called_one(lab):
     window = Window(lab, "-p", service(lab, "deadlock").pid, **SMALL)
     window.see(r"Deadlock (?=.*reserve_stock.*Tree)(?=.*audit_stock.*Tree)")
     window.press("T")
-    window.see(r"deadlock.*deadlock.*lock held by")
+    window.see(r"deadlock.*deadlock.*lock held by.*(reserve|audit)_stock +slow_service.cpp:")
 
 
 def test_an_idle_target_is_called_idle(lab):

@@ -67,9 +67,14 @@ static void drop_bare_scopes(struct stack_path *path)
 {
     size_t kept = 0;
 
-    vec_each (step, path)
-        if (step->frame || !step->scope)
-            path->items[kept++] = *step;
+    vec_each (step, path) {
+        if (step->scope && !step->frame)
+            continue;
+        /* A group would split its function's frame in the same way. */
+        if (step->scope && step->scope->row->group)
+            step->scope = NULL;
+        path->items[kept++] = *step;
+    }
     path->count = kept;
 }
 

@@ -9,8 +9,8 @@
 #include <signal.h>
 #include <string.h>
 
-#define BARE_SAMPLE_HZ 99 /* not a round number, which could beat with the target's timers */
-#define PRESET_OVERHEAD 0.05
+#define BARE_SAMPLE_HZ 99    /* not a round number, which could beat with the target's timers */
+#define PRESET_OVERHEAD 0.03 /* so that with the stacks, the view stays within 5% */
 #define MIN_INTERVAL_NS (100 * NS_PER_MS)
 #define EXITING_MS 200 /* for a command that has begun to exit */
 
