@@ -136,6 +136,10 @@ static void try_function(const struct code_view *view, uint8_t flags, uint64_t v
     }
     code_plan_free(&plan);
     code_plan_free(&jumps);
+    request.patch = true;
+    if (!code_plan_function(view, &request, &plan))
+        check_plan(view, &plan);
+    code_plan_free(&plan);
 }
 
 static void try_calls(const struct code_view *view, uint64_t vaddr)
