@@ -6,10 +6,11 @@ import functools
 import re
 import statistics
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 import peers
 from harness import Lab, new_lab
-from measure import Effort, Row, section, take_turns
+from measure import Effort, Row, Series, section, take_turns
 from probe_cost import WARM_SECONDS
 from servers import Postgres, Redis, Server
 
@@ -17,6 +18,7 @@ from servers import Postgres, Redis, Server
 Load = Callable[[float], float]
 # Detaches, and returns the calls seen, the events lost and a note.
 Finish = Callable[[], tuple[int, int, str]]
+Start = Callable[[Lab, Sequence[object]], tuple[Server, Load]]
 
 
 def start_redis(lab: Lab, wrapper: Sequence[object]) -> tuple[Server, Load]:
@@ -50,7 +52,9 @@ def start_postgres(lab: Lab, wrapper: Sequence[object]) -> tuple[Server, Load]:
 def attach(lab: Lab, tool: str, server: Server, functions: Sequence[str]) -> Finish:
     def finish_scopetop() -> tuple[int, int, str]:
         report = tracer.stop()
-        return sum(row["calls"] for row in report["scopes"]), report["lost_events"], ""
+        patched = sum(row["probe"] == "patch" for row in report["scopes"])
+        note = f" (patched {patched} of {len(functions)})" if "--patch" in tool else ""
+        return sum(row["calls"] for row in report["scopes"]), report["lost_events"], note
 
     def finish_uftrace() -> tuple[int, int, str]:
         server.stop()
@@ -59,24 +63,29 @@ def attach(lab: Lab, tool: str, server: Server, functions: Sequence[str]) -> Fin
 
     if tool == "uftrace":
         return finish_uftrace
-    if tool == "scopetop":
-        tracer = lab.trace("-p", server.pid, *(f"-f{function}" for function in functions))
+    if tool.startswith("scopetop"):
+        selectors = [f"-f{function}" for function in functions]
+        tracer = lab.trace("-p", server.pid, *tool.split()[1:], *selectors)
         return finish_scopetop
     peer = peers.bpftrace_functions if tool == "bpftrace" else peers.funclatency
     stop = peer(lab, server.binary, functions)
     return lambda: (stop(), 0, "")
 
 
-def under_each_tool(
-    title: str,
-    start: Callable[[Lab, Sequence[object]], tuple[Server, Load]],
-    functions: Sequence[str],
-    effort: Effort,
-) -> Iterator[Row]:
+@dataclass
+class Rate:
+    series: Series
+    calls: int = 0
+    note: str = ""
+
+
+def measure_rates(
+    start: Start, functions: Sequence[str], tools: Sequence[str], effort: Effort
+) -> dict[str, Rate]:
     loads: dict[str, Load] = {}
     finishes: dict[str, Finish] = {}
     with contextlib.ExitStack() as labs:
-        for tool in ("untraced", "scopetop", "bpftrace", "funclatency", "uftrace"):
+        for tool in tools:
             lab = labs.enter_context(new_lab())
             lab.dir.chmod(0o1777)  # uftrace writes as the server's user
             patches = [f"-P^{function}$" for function in functions]
@@ -88,23 +97,42 @@ def under_each_tool(
             loads[tool](WARM_SECONDS if tool == "scopetop" else effort.seconds)
 
         turns = [functools.partial(load, 3 * effort.seconds) for load in loads.values()]
-        rates = dict(zip(loads, take_turns(2 * effort.rounds - 1, *turns)))
-
-        yield Row(f"{title}, untraced", f"{rates['untraced'].median:,.0f} a second")
+        rates = dict(zip(loads, map(Rate, take_turns(2 * effort.rounds - 1, *turns))))
         for tool, finish in finishes.items():
-            calls, lost, note = finish()
-            share = rates[tool].over(rates["untraced"])
-            figure = f"{rates[tool].median:,.0f} a second, {share.text()} of untraced"
-            yield Row(f"... under {tool}{note}", figure if calls else "it saw no call", lost=lost)
+            rates[tool].calls, rates[tool].series.lost, rates[tool].note = finish()
+        return rates
+
+
+def under_each_tool(
+    title: str, start: Start, functions: Sequence[str], effort: Effort
+) -> Iterator[Row]:
+    tools = ("untraced", "scopetop", "bpftrace", "funclatency", "uftrace")
+    rates = measure_rates(start, functions, tools, effort)
+    plain = rates.pop("untraced").series
+    yield Row(f"{title}, untraced", f"{plain.median:,.0f} a second")
+    for tool, rate in rates.items():
+        figure = f"{rate.series.median:,.0f} a second, {rate.series.over(plain).text()} of untraced"
+        figure = figure if rate.calls else "it saw no call"
+        yield Row(f"... under {tool}{rate.note}", figure, lost=rate.series.lost)
+
+
+REDIS = (
+    "Redis, SET and GET in pipelines of 16",
+    start_redis,
+    ("processCommand", "call", "setCommand", "getGenericCommand"),
+)
+POSTGRES = (
+    "`pgbench -S -c 2`",
+    start_postgres,
+    ("pg_parse_query", "pg_plan_query", "PortalStart", "PortalRun"),
+)
 
 
 @section
 def redis(effort: Effort) -> Iterator[Row]:
-    functions = ("processCommand", "call", "setCommand", "getGenericCommand")
-    return under_each_tool("Redis, SET and GET in pipelines of 16", start_redis, functions, effort)
+    return under_each_tool(*REDIS, effort)
 
 
 @section
 def postgres(effort: Effort) -> Iterator[Row]:
-    functions = ("pg_parse_query", "pg_plan_query", "PortalStart", "PortalRun")
-    return under_each_tool("`pgbench -S -c 2`", start_postgres, functions, effort)
+    return under_each_tool(*POSTGRES, effort)
