@@ -74,14 +74,20 @@ void areas_survey(struct probe_set *probes, const struct target_process *process
     }
 }
 
+static bool is_for(const struct known_area *known, const struct target_file *file)
+{
+    const struct area_header *header = area_header(known->area);
+
+    return !file || (header->device == file->device && header->inode == file->inode);
+}
+
 struct known_area *areas_find(const struct probe_set *probes, const struct target_process *process,
                               const struct target_file *file)
 {
     vec_each (mapping, &process->maps.mappings) {
         struct known_area *known = known_at(probes, mapping);
 
-        if (known && (!file || (area_header(known->area)->device == file->device &&
-                                area_header(known->area)->inode == file->inode)))
+        if (known && is_for(known, file))
             return known;
     }
     return NULL;
@@ -158,7 +164,8 @@ static bool is_traced(const struct probe_set *probes, pid_t pid)
 }
 
 /* A child may have left the target, or never have been in it, so all processes are looked at. */
-static struct sweep sweep_processes(struct probe_set *probes, bool only_outsiders)
+static struct sweep sweep_processes(struct probe_set *probes, bool only_outsiders,
+                                    const struct target_file *only_file)
 {
     struct sweep sweep = {0};
     struct pids all = {0};
@@ -173,7 +180,7 @@ static struct sweep sweep_processes(struct probe_set *probes, bool only_outsider
         vec_each (mapping, &maps.mappings) {
             struct known_area *known = known_at(probes, mapping);
 
-            if (known && known->gate.links.count)
+            if (known && known->gate.links.count && is_for(known, only_file))
                 sweep_area(*pid, &maps, known->area, &sweep);
         }
     }
@@ -184,7 +191,7 @@ static struct sweep sweep_processes(struct probe_set *probes, bool only_outsider
 void areas_relieve_outsiders(struct probe_set *probes)
 {
     if (probes->patching.in_use)
-        sweep_processes(probes, true);
+        sweep_processes(probes, true, NULL);
 }
 
 static void drop(struct probe_set *probes, uint64_t inode)
@@ -223,25 +230,27 @@ void areas_tidy(struct probe_set *probes)
     vec_free(&unused);
 }
 
-void areas_release(struct probe_set *probes)
+void areas_restore(struct probe_set *probes, const struct target_file *file)
 {
-    struct sweep sweep = {0};
+    struct sweep sweep = {.restored = probes->patching.in_use && probes->patching.areas.count};
 
     /* Until a round finds nothing: a process may fork before its turn comes. */
-    for (int round = 0; probes->patching.in_use && probes->patching.areas.count &&
-                        round < MOST_SWEEPS && (!round || sweep.restored || sweep.stuck);
-         round++) {
+    for (int round = 0; round < MOST_SWEEPS && (sweep.restored || sweep.stuck); round++) {
         /* Our own breakpoints may be in the way. */
         if (sweep.stuck)
             link_closer_wait(probes->closer);
-        sweep = sweep_processes(probes, false);
+        sweep = sweep_processes(probes, false, file);
     }
     if (sweep.stuck)
-        event_queue_warn(
-            probes->options.queue, DIAG_PATCHES_REMAIN,
-            "%zu patches could not be removed, as a breakpoint is in the way; they are "
-            "idle. Run 'scopetop unpatch' once the debugger has gone",
-            sweep.stuck);
+        event_queue_warn(probes->options.queue, DIAG_PATCHES_REMAIN,
+                         "%zu patches could not be removed, as a breakpoint is in the way; they "
+                         "are idle. Run 'scopetop unpatch' once the debugger has gone",
+                         sweep.stuck);
+}
+
+void areas_release(struct probe_set *probes)
+{
+    areas_restore(probes, NULL);
     for (struct map_entry *entry; (entry = map_next(&probes->patching.areas, NULL));)
         drop(probes, entry->a);
 }

@@ -37,6 +37,10 @@ void guard_processes(struct probe_set *probes)
         bool withhold = process->debugged ||
                         (process->strict && probes->options.batch_markers && probes->has_markers);
 
+        /* Its next hit would read the cycle counter. */
+        map_each (patches, &sites_process(probes, process->pid)->patches)
+            if (process->strict && ((const struct file_patches *)patches->value)->in_place.count)
+                sites_process(probes, process->pid)->remapped = true;
         if (withhold)
             attach_share_files_of(probes, process);
         if (withhold == sites_process(probes, process->pid)->withheld)
@@ -77,6 +81,8 @@ void guard_release_file(struct probe_set *probes, struct probed_file *file)
             attach_release(probes, set);
         in_use |= process && !process->exited_ns && has_loaded(process, file->file);
     }
+    if (file->patchable)
+        areas_restore(probes, file->file);
     if (in_use) {
         event_queue_warn(probes->options.queue, DIAG_FILE_REWRITTEN,
                          "%s was opened for writing while the target had it loaded, so its probes "

@@ -244,7 +244,9 @@ bool areas_open_gate(struct probe_set *probes, struct known_area *known);
 void areas_relieve_outsiders(struct probe_set *probes);
 /* Lets go of those that the target no longer maps, if it is time to. */
 void areas_tidy(struct probe_set *probes);
-/* Undoes every patch of ours. All links must be closing. */
+/* Undoes our patches of one file, or of all if it is NULL. Their links must be closing. */
+void areas_restore(struct probe_set *probes, const struct target_file *file);
+/* The same for all, for good. */
 void areas_release(struct probe_set *probes);
 
 /* ---- scopes.c ---- */
