@@ -1,5 +1,6 @@
 # The tests of exactness and harm again, with --patch; then servers whose tracer is killed KILLS times.
-PATCHED_TESTS := harm hazards processes pairing miscounts cycles selectors real_programs start binaries
+PATCHED_TESTS := harm hazards processes pairing miscounts cycles selectors real_programs start binaries \
+	fallbacks waiting
 
 .PHONY: test-patched
 

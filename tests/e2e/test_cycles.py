@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import wait_until
+from harness import PATCH_ALL, wait_until
 from procfs import patched
 
 SELECTORS = ("-m", "*:*", "-f", "busy_*")
@@ -36,6 +36,8 @@ def test_fifty_attaches_in_each_mode_leave_no_trace(lab, markers):
         else:
             tracer.kill()
             assert tracer.wait() == -signal.SIGKILL
+            if PATCH_ALL:
+                wait_until(lambda: not lab.run("unpatch", "-p", target.pid).returncode, "unpatch")
         # The kernel may finish releasing a killed process's links in the background.
         wait_until(lambda: not patched(target.pid, binary), f"the code to be restored ({cycle})")
         wait_until(lambda: target.cue().startswith("0 "), f"the semaphores to fall ({cycle})")

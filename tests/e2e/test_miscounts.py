@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Report, need, wait_until
+from harness import PATCH_ALL, Report, need, wait_until
 from procfs import while_stopped
 from skips import unsupported
 
@@ -84,6 +84,10 @@ def test_a_child_that_is_gone_before_it_is_seen(lab, binary, step):
     tracer = lab.trace("-p", target.pid, "-f", "work")
     while_stopped(tracer, lambda: target.cue(f"{step} 3"))
     report = tracer.stop()
+    if PATCH_ALL and step == "child":
+        # Unlike a link, a patch is inherited.
+        assert report.calls() == {"work": 3} and not report.codes()
+        return
     assert report.codes() == {"picked-up-late"}
     assert step == "child" or str(lab.dir / "program") in report.stderr
 

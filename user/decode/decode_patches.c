@@ -15,6 +15,8 @@ bool decode_patch(const struct decoder *decoder, const struct decode_thread *thr
     const struct probe_spec *spec = decoder->options.sites[ids->sites[meaning.number]].spec;
 
     patch_ids_count(ids, thread->lane ? thread->lane->index : 0, meaning.number);
+    if (event->cost == COST_BATCHED)
+        event->cost = COST_PATCHED;
     event->role = meaning.role;
     event->scope = meaning.scope;
     event->probe.frame = decode_frame(thread, frame);
@@ -51,7 +53,7 @@ const uint64_t *decode_plain_patches(struct decoder *decoder, struct decode_thre
             break;
         patch_ids_count(ids, lane, meaning.number);
         last_ns = max_u64(last_ns, tick_run_ns(&run, ticks));
-        hit_start(hit, hit_head(meaning.role, COST_BATCHED, meaning.scope), fixed.tid, last_ns);
+        hit_start(hit, hit_head(meaning.role, COST_PATCHED, meaning.scope), fixed.tid, last_ns);
         hit->probe.frame = decode_frame(&fixed, record[2]);
         hit->probe.key = 0;
     }

@@ -190,11 +190,21 @@ void area_hold(struct area *area, uint32_t entry, bool held)
     set_lock(area, held ? F_RDLCK : F_UNLCK, LOCK_ENTRIES + entry);
 }
 
-bool area_others_hold(const struct area *area, uint32_t entry)
+static bool others_hold(const struct area *area, uint32_t first, uint32_t count)
 {
-    struct flock lock = {.l_type = F_WRLCK, .l_start = LOCK_ENTRIES + entry, .l_len = 1};
+    struct flock lock = {.l_type = F_WRLCK, .l_start = LOCK_ENTRIES + first, .l_len = count};
 
     return fcntl(area->fd, F_OFD_GETLK, &lock) || lock.l_type != F_UNLCK;
+}
+
+bool area_others_hold(const struct area *area, uint32_t entry)
+{
+    return others_hold(area, entry, 1);
+}
+
+bool area_others_hold_any(const struct area *area)
+{
+    return others_hold(area, 0, MAX_ENTRIES);
 }
 
 bool area_unwind(int fd, uint64_t file_offset, struct area_frame *out)

@@ -49,6 +49,7 @@ bool area_patch(const struct area *area, const struct area_entry *entry, struct 
 
 void area_hold(struct area *area, uint32_t entry, bool held);
 bool area_others_hold(const struct area *area, uint32_t entry);
+bool area_others_hold_any(const struct area *area);
 
 struct area_frame {
     uint64_t address;   /* where the thread would be without the patch; 0 in the runtime */

@@ -11,7 +11,7 @@
 
 #define HWCAP2_READS_THREAD_POINTER (1 << 1) /* HWCAP2_FSGSBASE */
 
-const char *suitability_of_machine(void)
+const char *suitability_of_processor(void)
 {
     if (!runtime_get().size)
         return "only x86-64 code can be patched";
@@ -19,6 +19,13 @@ const char *suitability_of_machine(void)
         return "this machine's cycle counter is not fit to be a clock";
     if (!(getauxval(AT_HWCAP2) & HWCAP2_READS_THREAD_POINTER))
         return "this machine does not let a program use rdfsbase";
+    return NULL;
+}
+
+const char *suitability_of_machine(void)
+{
+    if (suitability_of_processor())
+        return suitability_of_processor();
     if (!feature_available(FEATURE_CODE_WRITES))
         return "this kernel does not let a process's code be changed safely through /proc/PID/mem";
     return NULL;

@@ -6,6 +6,8 @@
 
 #include <sys/types.h>
 
+const char *suitability_of_processor(void);
+/* Also tries the kernel, which takes a few milliseconds. */
 const char *suitability_of_machine(void);
 
 /* From /proc. The reason follows the process's name: "is being debugged". */

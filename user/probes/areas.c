@@ -188,6 +188,43 @@ static struct sweep sweep_processes(struct probe_set *probes, bool only_outsider
     return sweep;
 }
 
+void areas_restore_process(struct probe_set *probes, const struct target_process *process)
+{
+    vec_each (mapping, &process->maps.mappings)
+        if (known_at(probes, mapping))
+            sweep_area(process->pid, &process->maps, known_at(probes, mapping)->area,
+                       &(struct sweep){0});
+}
+
+void areas_restore_copy(struct probe_set *probes, const struct probed_file *file,
+                        const struct maps *maps, uint64_t base)
+{
+    struct mapping whole = {base, base + (uint64_t)binary_status(file->binary)->st_size,
+                            .device = file->file->device, .inode = file->file->inode};
+    const struct maps as_before = {.mappings = {&whole, 1, 1}, .tid = maps->tid};
+
+    vec_each (mapping, &maps->mappings) {
+        struct known_area *known = known_at(probes, mapping);
+        AUTO(editor_close) struct editor editor = {.memory = -1};
+        size_t count = 0;
+
+        if (!known || !is_for(known, file->file) || !area_lock(known->area))
+            continue;
+        const struct area_entry *entries = area_entries(known->area, &count);
+        if (!editor_open(&editor, known->area, &as_before, binary_fd(file->binary)))
+            count = 0;
+        for (size_t i = 0; i < count; i++) {
+            const struct mapping *now = maps_find_address(maps, entries[i].address);
+            uint32_t entry;
+
+            if ((!now || now->inode != whole.inode) &&
+                editor_inspect(&editor, entries[i].address, 1, &entry) == INSTRUCTION_PATCHED)
+                editor_withdraw(&editor, entry);
+        }
+        area_unlock(known->area);
+    }
+}
+
 void areas_relieve_outsiders(struct probe_set *probes)
 {
     if (probes->patching.in_use)

@@ -9,6 +9,7 @@
 #include "linux/bpf/links.h"
 #include "linux/cycles.h"
 #include "linux/features.h"
+#include "patch/specimen.h"
 
 #include <fcntl.h>
 
@@ -153,8 +154,13 @@ void calibrate(struct probe_set *probes)
     if (!probes->long_nops)
         hit_ns[COST_NOP] = hit_ns[COST_EMULATED];
     hit_ns[COST_SHARED] = hit_ns[COST_NOP] / 4;
-    hit_ns[COST_BATCHED] = time_calls(imitate_append, 1000) +
-                           2 * hit_ns[COST_NOP] / (SCOPETOP_BUFFER_WORDS_ / SCOPETOP_HEAD_WORDS_);
+    /* A flush takes two traps' time. */
+    uint32_t records = SCOPETOP_BUFFER_WORDS_ / SCOPETOP_HEAD_WORDS_;
+    AUTO(specimen_free)
+    struct specimen patch = probes->options.may_patch ? specimen_make() : (struct specimen){0};
+    hit_ns[COST_BATCHED] = time_calls(imitate_append, 1000) + 2 * hit_ns[COST_NOP] / records;
+    hit_ns[COST_PATCHED] =
+        time_calls(patch.hit ?: imitate_append, 1000) + 2 * hit_ns[COST_EMULATED] / records;
 
     /* The stamp is taken about halfway through the trap, and before any step. */
     struct event event = {.type = EVENT_COSTS};

@@ -73,7 +73,7 @@ static struct patch_share share_patches(struct probe_set *probes, uint64_t *batc
         patching->counted_traps;
     uint64_t records = probes->has_markers ? min_u64(*batched, decoded) : *batched;
     uint64_t cost_ns =
-        records * probes->hit_ns[COST_BATCHED] + (uint64_t)traps * probes->hit_ns[COST_EMULATED];
+        records * probes->hit_ns[COST_PATCHED] + (uint64_t)traps * probes->hit_ns[COST_EMULATED];
 
     patching->counted_traps += traps;
     *batched -= records;

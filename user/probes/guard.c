@@ -49,8 +49,10 @@ void guard_processes(struct probe_set *probes)
         *sites_process(probes, process->pid) =
             (struct probed_process){.remapped = true, .withheld = withhold};
         sites_mark_gap(probes);
-        if (withhold)
+        if (withhold) {
+            areas_restore_process(probes, process);
             warn_withheld(probes, process);
+        }
     }
 }
 
@@ -96,7 +98,8 @@ void guard_release_file(struct probe_set *probes, struct probed_file *file)
 
 /* ---- Copies of code ---- */
 
-static void restore_instructions(const struct probed_file *file, const struct target_change *moved)
+static void restore_instructions(struct probe_set *probes, const struct probed_file *file,
+                                 const struct target_change *moved)
 {
     AUTO_CLOSE int fd = remote_open(moved->tid);
     enum arch arch = binary_arch(file->binary);
@@ -125,6 +128,7 @@ static void restore_instructions(const struct probed_file *file, const struct ta
                 (whole ? CODE_TRAPPED : CODE_SAME))
             remote_write(fd, address, planned, probed);
     }
+    areas_restore_copy(probes, file, &maps, moved->base);
     maps_free(&maps);
 }
 
@@ -138,7 +142,7 @@ void guard_repair(struct probe_set *probes, const struct target_change *moved)
 
         if (file->index != moved->file_index)
             continue;
-        restore_instructions(file, moved);
+        restore_instructions(probes, file, moved);
         if (target_process(probes->target, moved->pid))
             verify_warn_moved(probes, file, moved->pid);
     }

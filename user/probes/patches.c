@@ -373,7 +373,6 @@ void patches_before_links(struct probe_set *probes, struct probed_file *file)
         struct target_process *process = entry->value;
         const struct file_patches *patches = patches_of(probes, file, process->pid);
 
-        /* A debugger may hold a copy of a patch's first byte, so that patch has to stay. */
         if (process->exited_ns || process->debugged ||
             !(changed || sites_process(probes, process->pid)->remapped ||
               (patches && patches->retry_ns && patches->retry_ns <= probes_now_ns(probes))))

@@ -240,6 +240,10 @@ struct known_area *areas_find(const struct probe_set *probes, const struct targe
 int areas_install(struct probe_set *probes, struct target_process *process,
                   const struct target_file *file, const char **reason);
 bool areas_open_gate(struct probe_set *probes, struct known_area *known);
+void areas_restore_process(struct probe_set *probes, const struct target_process *process);
+/* Undoes those in a copy of the file's code, which has taken its place at `base`. */
+void areas_restore_copy(struct probe_set *probes, const struct probed_file *file,
+                        const struct maps *maps, uint64_t base);
 /* Undoes the patches that processes outside the target have inherited. */
 void areas_relieve_outsiders(struct probe_set *probes);
 /* Lets go of those that the target no longer maps, if it is time to. */

@@ -269,7 +269,7 @@ size_t probes_end_drill(struct probe_set *probes)
 
 static uint32_t hit_ns_of(const struct probe_set *probes, const struct plan_site *site)
 {
-    return probes->hit_ns[sites_is_patchable(site) ? COST_BATCHED : site->cost];
+    return probes->hit_ns[sites_is_patchable(site) ? COST_PATCHED : site->cost];
 }
 
 static size_t add_counters(struct probe_set *probes, struct target_file *file, struct plan *plan)

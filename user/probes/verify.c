@@ -68,8 +68,9 @@ static bool should_trap(const struct inspection *inspection, const struct site *
     const struct probed_process *probed =
         map_get(&inspection->probes->processes, (uint64_t)inspection->process->pid, 0);
 
-    return site->verified && !file->changed && !file->instructions.count && probed &&
-           !probed->withheld &&
+    /* A new program may have to wait for its patches. */
+    return site->verified && !file->changed && probed && !probed->withheld &&
+           !(probed->remapped && file->bare) &&
            (file->file->exclusive || map_get(&probed->link_sets, file->index, 0));
 }
 
@@ -170,6 +171,8 @@ static void inspect_process(struct probe_set *probes, struct probed_file *file,
     AUTO_CLOSE int fd = inspection.memory_fd = proc_open_memory(process->maps.tid);
     const struct known_area *known = areas_find(probes, process, file->file);
     if (known) {
+        if (known->gate.links.count && area_others_hold_any(known->area))
+            warn_other_tracer(probes, file);
         area_refresh(known->area);
         inspection.editor =
             (struct editor){known->area, &process->maps, fd, binary_fd(file->binary)};

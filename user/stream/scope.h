@@ -70,6 +70,7 @@ enum cost {
     /* Those two after a pause, in which the caches have forgotten the kernel's way. */
     COST_COLD_EMULATED,
     COST_COLD_STEPPED,
+    COST_PATCHED, /* a trampoline appended to its thread's buffer */
     COST_COUNT,
 };
 
