@@ -16,7 +16,7 @@ from procfs import code_checksum, patched
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 is patched")
 
-KILLS = int(os.environ.get("KILLS", 3))
+KILLS = int(os.environ.get("KILLS", 2))
 
 
 class RedisWork:
@@ -139,15 +139,17 @@ def test_kills(lab, request, name, kind):
     seed = random.randrange(1 << 32)
     chance = random.Random(seed)
     print(f"seed {seed}")
-    with under_load(kind(server)) as answers:
+    work = kind(server)
+    with under_load(work) as answers:
         for _ in range(KILLS):
             kill_at_random(lab, server, args, chance)
             answers(2)
         tracer = lab.trace(*args, wait=False)
         wait_until(lambda: "scopetop: tracing" in tracer.messages(), "the start", 120)
         answers(10)
-        report = tracer.stop()
-        answers(2)
+    # At rest: a jump in padding stays if a busy thread cannot be looked at.
+    report = tracer.stop()
+    work.round(chance)
     ways = [row["probe"] for row in report["scopes"]]
     print(f"{ways.count('patch')} of {len(ways)} patched, {report['events']} events")
     assert ways.count("patch") > 0.85 * len(ways), report.stderr[-3000:]

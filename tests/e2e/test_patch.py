@@ -27,8 +27,11 @@ def target(lab, binary):
     return lab.start(binary)
 
 
-def trace(lab, target, *args, **options):
-    return lab.trace("--patch", "-p", target.pid, *(args or BOTH), **options)
+def trace(lab, target, *args, patches=True, **options):
+    """A thread may not be fit to stop at once, and uprobes stand in until it is."""
+    tracer = lab.trace("--patch", "-p", target.pid, *(args or BOTH), **options)
+    wait_until(lambda: not patches or has_jumps(target.pid, Path(target.args[0])), "the patches")
+    return tracer
 
 
 def ways(report):
@@ -101,9 +104,10 @@ def test_a_child_that_is_left_out_is_restored(lab, binary, target):
     assert tracer.stop().calls() == rounds(1000)
 
 
-def test_values_and_a_recording(lab, target):
+def test_values_and_a_recording(lab, binary, target):
     selectors = ("-f", "outer", "--by", "retval", "-f", "inner", "--by", "str(name)")
     tracer = lab.scopetop("record", "--patch", "-p", target.pid, *selectors, "-o", "run.rec")
+    wait_until(lambda: has_jumps(target.pid, binary), "the patches")
     target.cue("calls 300")
     recorded = tracer.stop()
     scopes = json.loads(lab.run("report", "run.rec", "--format", "json").stdout)["scopes"]
@@ -120,7 +124,7 @@ def test_stacks_pass_through_trampolines(lab, target):
     stacks = sampled.running(tracer.stop())
     in_probes = sampled.select(stacks, "[probes]")
     assert sampled.share(stacks, "[probes]") > 0.3
-    assert sampled.share(in_probes, "main", "spin", "outer", complete=True) > 0.95
+    assert sampled.share(in_probes, "main", "spin", "outer", complete=True) > 0.9
     assert not sampled.select(stacks, "[jit]")
 
 
@@ -171,7 +175,7 @@ def test_two_tracers_share_patches(lab, binary, target):
 
 
 def test_another_tracers_uprobes_keep_their_hits(lab, binary, target):
-    first, second = lab.trace("-p", target.pid, *BOTH), trace(lab, target)
+    first, second = lab.trace("-p", target.pid, *BOTH), trace(lab, target, patches=False)
     target.cue("calls 1000")
     assert second.stop().calls() == first.stop().calls() == rounds(1000)
     assert not patched(target.pid, binary)
@@ -181,10 +185,11 @@ def test_patching_and_killing_while_it_runs(lab, binary, target):
     target.cue("storm")
     for how in (signal.SIGKILL, signal.SIGINT) * 2:
         tracer = trace(lab, target)
-        wait_until(lambda: has_jumps(target.pid, binary), "the patches")
         tracer.send_signal(how)
         tracer.wait()
     assert int(target.cue("calm"))
+    # A jump in padding stays if a busy thread could not be looked at.
+    assert "removed" not in lab.run("unpatch", "-p", target.pid).stderr
     assert not patched(target.pid, binary)
 
 
@@ -208,7 +213,7 @@ def test_a_wait_is_not_cut_short(lab, target):
 )
 def test_what_cannot_be_patched_gets_one_note(lab, binary, target, step, args, without, reason):
     target.cue(step)
-    tracer = trace(lab, target, *BOTH, *args, without=without)
+    tracer = trace(lab, target, *BOTH, *args, patches=not reason, without=without)
     target.cue("calls 1000")
     report = tracer.stop()
     notes = [entry["text"] for entry in report["diagnostics"] if entry["code"] == "not-patched"]

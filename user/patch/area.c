@@ -19,6 +19,7 @@ struct area {
     int fd;
     struct area_header header;
     VEC(struct area_entry) entries;
+    VEC(bool) held;    /* by entry */
     struct map by_key; /* to 1 + the index */
 };
 
@@ -61,6 +62,7 @@ void area_free(struct area *area)
         return;
     close(area->fd);
     vec_free(&area->entries);
+    vec_free(&area->held);
     map_free(&area->by_key);
     free(area);
 }
@@ -185,9 +187,11 @@ bool area_patch(const struct area *area, const struct area_entry *entry, struct 
                         out);
 }
 
-void area_hold(struct area *area, uint32_t entry, bool held)
+void area_hold(struct area *area, uint32_t entry)
 {
-    set_lock(area, held ? F_RDLCK : F_UNLCK, LOCK_ENTRIES + entry);
+    vec_reserve(&area->held, (size_t)entry + 1);
+    if (!area->held.items[entry])
+        area->held.items[entry] = set_lock(area, F_RDLCK, LOCK_ENTRIES + entry);
 }
 
 static bool others_hold(const struct area *area, uint32_t first, uint32_t count)

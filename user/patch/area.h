@@ -47,7 +47,8 @@ uint32_t area_add(struct area *area, uint64_t key, struct trampoline_request req
 /* The bytes of an entry's patch. */
 bool area_patch(const struct area *area, const struct area_entry *entry, struct patch_bytes *out);
 
-void area_hold(struct area *area, uint32_t entry, bool held);
+/* Until the area is freed. */
+void area_hold(struct area *area, uint32_t entry);
 bool area_others_hold(const struct area *area, uint32_t entry);
 bool area_others_hold_any(const struct area *area);
 

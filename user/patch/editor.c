@@ -12,20 +12,30 @@
 #define OPCODE_JUMP 0xe9
 #define OPCODE_CALL 0xe8
 #define PREFIX_OF_CALL 0x67
+#define PAGE_BYTES 4096
 #define MAX_HOP_LOOKS 4
 
-bool editor_open(struct editor *editor, struct area *area, const struct maps *maps, int code_fd)
+bool editor_is_current(const struct editor *editor)
 {
-    const struct area_header *header = area_header(area);
+    const struct area_header *header = area_header(editor->area);
     struct area_header mapped;
 
-    *editor = (struct editor){area, maps, remote_open(maps->tid), code_fd};
     return remote_read(editor->memory, header->address + AREA_HEADER, &mapped, sizeof mapped) &&
            !memcmp(&mapped, header, sizeof mapped);
 }
 
+bool editor_open(struct editor *editor, struct area *area, const struct maps *maps, int code_fd)
+{
+    *editor = (struct editor){area, maps, remote_open(maps->tid), code_fd,
+                              mem_alloc(1, sizeof *editor->pages)};
+    return editor_is_current(editor);
+}
+
 void editor_close(struct editor *editor)
 {
+    if (editor->pages)
+        map_free_values(editor->pages);
+    free(editor->pages);
     mem_auto_close(&editor->memory);
 }
 
@@ -34,18 +44,53 @@ struct stretch {
     uint8_t now[CACHE_LINE_BYTES], file[CACHE_LINE_BYTES];
 };
 
-static bool read_stretch(const struct editor *editor, uint64_t address, size_t size,
-                         struct stretch *stretch)
+struct page {
+    uint8_t now[PAGE_BYTES], file[PAGE_BYTES];
+};
+
+static bool read_code(const struct editor *editor, uint64_t address, size_t size, uint8_t *now,
+                      uint8_t *file)
 {
     const struct area_header *header = area_header(editor->area);
     const struct mapping *code = maps_find_address(editor->maps, address);
 
-    *stretch = (struct stretch){0};
     return code && code->device == header->device && code->inode == header->inode &&
-           size <= sizeof stretch->now &&
-           remote_read(editor->memory, address, stretch->now, size) &&
-           pread(editor->code_fd, stretch->file, size,
-                 (off_t)(address - code->start + code->file_offset)) > 0;
+           remote_read(editor->memory, address, now, size) &&
+           pread(editor->code_fd, file, size, (off_t)(address - code->start + code->file_offset)) >
+               0;
+}
+
+static struct page *copy_of(const struct editor *editor, uint64_t address)
+{
+    uint64_t start = address - address % PAGE_BYTES;
+    struct page *page = editor->pages ? map_get(editor->pages, start, 0) : NULL;
+
+    if (page || !editor->pages)
+        return page;
+    page = mem_alloc(1, sizeof *page);
+    if (!read_code(editor, start, PAGE_BYTES, page->now, page->file)) {
+        free(page);
+        return NULL;
+    }
+    map_put(editor->pages, start, 0, page);
+    return page;
+}
+
+/* From a copy, if there is one: a program has many sites on a page. */
+static bool read_stretch(const struct editor *editor, uint64_t address, size_t size,
+                         struct stretch *stretch)
+{
+    size_t at = address % PAGE_BYTES;
+    const struct page *page = at + size <= PAGE_BYTES ? copy_of(editor, address) : NULL;
+
+    *stretch = (struct stretch){0};
+    if (size > sizeof stretch->now)
+        return false;
+    if (!page)
+        return read_code(editor, address, size, stretch->now, stretch->file);
+    memcpy(stretch->now, page->now + at, size);
+    memcpy(stretch->file, page->file + at, size);
+    return true;
 }
 
 /* The entry for the instruction at `address` whose trampoline a jump or call of five bytes at
@@ -179,9 +224,20 @@ static bool store(const struct editor *editor, uint64_t address, const uint8_t *
 {
     size_t start = address % CACHE_LINE_BYTES, end = start + size;
     uint64_t line = address - start;
+    struct page *page = copy_of(editor, line);
     struct stretch code;
 
-    if (end > CACHE_LINE_BYTES || !read_stretch(editor, line, CACHE_LINE_BYTES, &code))
+    if (end > CACHE_LINE_BYTES || !page)
+        return false;
+    /* What is to be replaced must still be as it was judged, but for our own breakpoint. */
+    uint8_t *copy = page->now + line % PAGE_BYTES;
+    memcpy(code.file, page->file + line % PAGE_BYTES, CACHE_LINE_BYTES);
+    if (!remote_read(editor->memory, line, code.now, CACHE_LINE_BYTES))
+        return false;
+    bool same = !memcmp(code.now + start + 1, copy + start + 1, size - 1) &&
+                (code.now[start] == copy[start] || copy[start] == BREAKPOINT);
+    memcpy(copy, code.now, CACHE_LINE_BYTES);
+    if (!same)
         return false;
     for (size_t first = end > REMOTE_STORE_BYTES ? end - REMOTE_STORE_BYTES : 0;
          first <= start && first + REMOTE_STORE_BYTES <= CACHE_LINE_BYTES; first++) {
@@ -192,7 +248,10 @@ static bool store(const struct editor *editor, uint64_t address, const uint8_t *
                     code.file[i] == BREAKPOINT || is_in_jump(editor, line, &code, i);
         if (clear) {
             memcpy(code.now + start, bytes ? bytes : code.file + start, size);
-            return remote_store(editor->memory, line + first, code.now + first);
+            if (!remote_store(editor->memory, line + first, code.now + first))
+                return false;
+            memcpy(copy, code.now, CACHE_LINE_BYTES);
+            return true;
         }
     }
     return false;
@@ -267,9 +326,9 @@ bool editor_withdraw(const struct editor *editor, uint32_t index)
 static bool has_bytes(const struct editor *editor, uint64_t address, const uint8_t *bytes,
                       size_t size)
 {
-    uint8_t now[PATCH_MAX_BYTES];
+    struct stretch code;
 
-    return remote_read(editor->memory, address, now, size) && !memcmp(now, bytes, size);
+    return read_stretch(editor, address, size, &code) && !memcmp(code.now, bytes, size);
 }
 
 /* Returns whether the entry's hop is there, and nothing leads to it any more. */
@@ -313,10 +372,8 @@ static void sweep_hops(const struct editor *editor, pid_t pid, struct map *hops)
             nanosleep(&(struct timespec){.tv_nsec = (long)(NS_PER_MS << 2 * look)}, NULL);
         map_each (hop, hops)
             map_put(&unused, hop->a, 0, hop->value);
-        if (!threads_exclude_resume_points(pid, &unused)) {
+        if (!threads_exclude_resume_points(pid, &unused))
             map_free(&unused);
-            return;
-        }
         map_each (hop, &unused)
             if (store(editor, hop->a, NULL, JUMP_BYTES))
                 map_remove(hops, hop->a, 0);

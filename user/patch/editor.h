@@ -3,6 +3,7 @@
  * locked. */
 #pragma once
 
+#include "base/map.h"
 #include "linux/maps.h"
 #include "patch/area.h"
 
@@ -10,11 +11,14 @@ struct editor {
     struct area *area;
     const struct maps *maps;
     int memory;
-    int code_fd; /* the patched file; not owned */
+    int code_fd;       /* the patched file; not owned */
+    struct map *pages; /* copies of those that have been read, or NULL to keep none */
 };
 
 /* False if the process has gone, or runs another program now. Close the editor either way. */
 bool editor_open(struct editor *editor, struct area *area, const struct maps *maps, int code_fd);
+/* The same question, later. */
+bool editor_is_current(const struct editor *editor);
 void editor_close(struct editor *editor);
 
 enum instruction_state {

@@ -99,6 +99,7 @@ struct pass {
     struct file_patches *patches;
     struct editor editor;
     bool allowed;
+    bool vanished;      /* the process has ended, or become another program */
     bool uprobes_first; /* an instruction that is new waits for its uprobe */
     size_t planted, failed;
 };
@@ -123,7 +124,7 @@ static bool plant(struct pass *pass, struct instruction *instruction, uint64_t a
     uint32_t entry = add_entry(pass, instruction, address);
 
     if (entry != AREA_NO_ENTRY)
-        area_hold(pass->editor.area, entry, true);
+        area_hold(pass->editor.area, entry);
     if (entry == AREA_NO_ENTRY || !editor_plant(&pass->editor, entry)) {
         pass->failed++;
         return false;
@@ -143,6 +144,13 @@ static void refuse(struct pass *pass, const struct instruction *instruction)
         scopes_refuse_site(pass->probes, *site, DIAG_CODE_DIFFERS, reason);
 }
 
+/* Nothing is known of its code, so no uprobe may go there. */
+static void refuse_all(struct pass *pass)
+{
+    map_each (entry, &pass->file->instructions)
+        refuse(pass, entry->value);
+}
+
 /* Returns whether it now has the patch that is wanted. */
 static bool edit(struct pass *pass, struct instruction *instruction, uint64_t address)
 {
@@ -159,13 +167,13 @@ static bool edit(struct pass *pass, struct instruction *instruction, uint64_t ad
         return wanted && state != INSTRUCTION_ALTERED &&
                (instruction->jumped || !pass->uprobes_first) && plant(pass, instruction, address);
     if (wanted && area_entries(pass->editor.area, &count)[entry].key == instruction->key) {
-        area_hold(pass->editor.area, entry, true);
+        area_hold(pass->editor.area, entry);
         return true;
     }
     bool ours = !area_others_hold(pass->editor.area, entry);
     if (ours && wanted && plant(pass, instruction, address))
         return true;
-    if (!ours || !editor_withdraw(&pass->editor, entry))
+    if (!ours || (!editor_withdraw(&pass->editor, entry) && editor_is_current(&pass->editor)))
         refuse(pass, instruction);
     return false;
 }
@@ -279,9 +287,7 @@ static void edit_process(struct pass *pass)
     if (pass->allowed && !(pass->allowed = areas_open_gate(pass->probes, known)))
         note_process(pass, "has a memory file in which the kernel refused a probe");
     if (!area_lock(known->area)) {
-        /* Nothing is known of its code, so no uprobe may go there. */
-        map_each (entry, &pass->file->instructions)
-            refuse(pass, entry->value);
+        refuse_all(pass);
         return;
     }
     if (editor_open(&pass->editor, known->area, &pass->process->maps,
@@ -289,6 +295,9 @@ static void edit_process(struct pass *pass)
         /* A breakpoint that was in the way may have given way to a patch since. */
         for (size_t before = SIZE_MAX; edit_all(pass), pass->failed && pass->failed < before;)
             before = pass->failed;
+    pass->vanished = !editor_is_current(&pass->editor);
+    if (pass->editor.memory == -EACCES || pass->editor.memory == -EPERM)
+        refuse_all(pass);
     editor_close(&pass->editor);
     area_unlock(known->area);
 }
@@ -339,6 +348,10 @@ static void bring_in_line(struct probe_set *probes, struct probed_file *file,
     pass.patches->retry_ns = 0;
     pass.patches->awaits_uprobes = uprobes_first;
     edit_process(&pass);
+    if (pass.vanished) {
+        patches_forget(probed, file->index);
+        return;
+    }
     if (pass.planted && file->bare && !file->changed)
         sites_warn_late(probes, file);
     fall_back(&pass, &before, probed);
@@ -408,7 +421,7 @@ static void tell_scopes(struct probe_set *probes, struct probed_file *file)
     bool mapped = false;
 
     map_each (entry, target_processes(probes->target)) {
-        if (!maps_file(entry->value, file))
+        if (!maps_file(entry->value, file) || !patches_of(probes, file, (pid_t)entry->a))
             continue;
         mapped = true;
         vec_each (site, &file->sites)

@@ -175,7 +175,7 @@ static void inspect_process(struct probe_set *probes, struct probed_file *file,
             warn_other_tracer(probes, file);
         area_refresh(known->area);
         inspection.editor =
-            (struct editor){known->area, &process->maps, fd, binary_fd(file->binary)};
+            (struct editor){known->area, &process->maps, fd, binary_fd(file->binary), NULL};
     }
     for (size_t i = 0; fd >= 0 && i < count; i++) {
         struct site *site = file->sites.items[(first + i) % file->sites.count];
