@@ -190,6 +190,26 @@ def test_names_stay_inert(lab):
     assert "\x1b" not in lab.run("list", binary).stdout
 
 
+@pytest.mark.parametrize("place", ["beside", "where it was built", "shared"])
+def test_a_pipe_that_debug_information_names_is_not_opened(lab, place):
+    (lab.dir / "one.c").write_text("int main(int count, char **words) { return !words[count]; }\n")
+    (lab.dir / "elsewhere").mkdir()
+    check(need("gcc"), "-g", "-gsplit-dwarf", "-c", "one.c", cwd=lab.dir)
+    check(need("gcc"), "one.o", "-o", "elsewhere/one", cwd=lab.dir)
+    program = lab.dir / "elsewhere/one"
+    assert "int count" in lab.run("list", program, "main").stdout
+
+    (lab.dir / "one.dwo").unlink()
+    pipe = lab.dir / ("one.dwo" if place == "where it was built" else "elsewhere/one.dwo")
+    if place == "shared":
+        pipe = lab.dir / "common"
+        (lab.dir / "link").write_bytes(bytes(pipe) + b"\0" + b"i" * 20)
+        check("objcopy", f"--add-section=.gnu_debugaltlink={lab.dir / 'link'}", program)
+    os.mkfifo(pipe)
+    done = lab.run("list", program, "main")
+    assert done.returncode == 0 and "main" in done.stdout and "one.c" not in done.stdout
+
+
 def test_bad_input(lab):
     binary = binaries.program(lab)
     image = binary.read_bytes()

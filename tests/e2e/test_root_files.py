@@ -28,12 +28,14 @@ def test_output_belongs_to_the_user_of_sudo(lab, command):
     assert owner_and_mode(path) == (USER, USER + 1, 0o600)
 
 
-def test_an_old_file_becomes_private_but_a_redirection_does_not(lab):
+@pytest.mark.parametrize("stream", ["stdout", "stderr"])
+def test_an_old_file_becomes_private_but_a_redirection_does_not(lab, stream):
     path = lab.dir / "out"
     path.write_text("old")
     path.chmod(0o644)
     with open(path, "w") as out:
-        assert lab.run("list", lab.binary, "main", "-o", "/dev/stdout", stdout=out).returncode == 0
+        args = ("list", lab.binary, "main", "-o", f"/dev/{stream}")
+        assert lab.spawn(lab.binary, *args, **{stream: out}).wait() == 0
     assert "main" in path.read_text() and owner_and_mode(path) == (0, 0, 0o644)
     assert lab.run("list", lab.binary, "main", "-o", path, env=SUDO).returncode == 0
     assert owner_and_mode(path) == (USER, USER + 1, 0o600)

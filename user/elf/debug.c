@@ -1,4 +1,5 @@
 /* Finds what was stripped from a file: by build id, debug link, debuginfod or MiniDebugInfo. */
+#include "base/regular_file.h"
 #include "elf/binary_private.h"
 
 #include <dlfcn.h>
@@ -45,15 +46,12 @@ static void consider(struct binary *binary, int fd, const char *path)
 static void try_path(struct binary *binary, char *path)
 {
     struct stat status;
+    int fd = binary->debug_elf ? -1 : regular_file_open(path, &status);
 
-    /* The target chooses these names, so a device or a pipe is never opened. */
-    if (!binary->debug_elf && stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
-        (status.st_ino != binary->status.st_ino || status.st_dev != binary->status.st_dev)) {
-        int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-
-        if (fd >= 0)
-            consider(binary, fd, path);
-    }
+    if (fd >= 0 && status.st_ino == binary->status.st_ino && status.st_dev == binary->status.st_dev)
+        close(fd);
+    else if (fd >= 0)
+        consider(binary, fd, path);
     free(path);
 }
 

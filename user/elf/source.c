@@ -239,7 +239,8 @@ Dwarf_Die source_unit_entries(Dwarf_Die unit)
     uint8_t type;
 
     if (dwarf_cu_info(unit.cu, NULL, &type, NULL, &split, NULL, NULL, NULL) == 0 &&
-        type == DW_UT_skeleton && split.addr)
+        type == DW_UT_skeleton && split.addr &&
+        !dwarf_sections_shared_file(dwarf_cu_getdwarf(split.cu)))
         return split;
     return unit;
 }

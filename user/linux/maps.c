@@ -1,5 +1,6 @@
 #include "linux/maps.h"
 
+#include "base/regular_file.h"
 #include "linux/proc.h"
 
 #include <errno.h>
@@ -179,10 +180,12 @@ uint64_t maps_address_of(const struct maps *maps, uint64_t device, uint64_t inod
 int maps_open_if_same(const char *path, const struct mapping *mapping)
 {
     struct stat status;
+    int fd = regular_file_open(path, &status);
 
-    if (stat(path, &status) || !S_ISREG(status.st_mode) || status.st_ino != mapping->inode)
-        return -1;
-    return open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || status.st_ino == mapping->inode)
+        return fd;
+    close(fd);
+    return -1;
 }
 
 int maps_open_file(const struct maps *maps, const struct mapping *mapping, struct error *err)

@@ -1,6 +1,7 @@
 #include "stacks/perf_map.h"
 
 #include "base/map.h"
+#include "base/regular_file.h"
 #include "linux/proc.h"
 
 #include <fcntl.h>
@@ -70,11 +71,10 @@ static int open_map(pid_t pid, pid_t own_pid)
     AUTO_CLOSE int found = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof how);
     struct stat status;
 
-    if (found < 0 || fstat(found, &status) || !S_ISREG(status.st_mode) ||
+    if (found < 0 || fstat(found, &status) ||
         (status.st_uid && status.st_uid != proc_status(pid, "Uid")))
         return -1;
-    AUTO_FREE char *same = mem_printf("/proc/self/fd/%d", found);
-    return open(same, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return regular_file_reopen(found, &status);
 }
 
 void perf_map_update(struct perf_map *map, const pid_t pids[WITNESS_COUNT])

@@ -44,8 +44,9 @@ bool outfile_is(const struct outfile *out, const char *path)
 
 int outfile_begin(struct outfile *out, struct error *err)
 {
-    /* With -o /dev/stdout, the shell has chosen the mode. */
-    if (out->path && !out->begun && !outfile_is(out, "/dev/stdout"))
+    /* With -o /dev/stdout or /dev/stderr, the shell has chosen the mode. */
+    if (out->path && !out->begun && !outfile_is(out, "/dev/stdout") &&
+        !outfile_is(out, "/dev/stderr"))
         private_file_adopt(fileno(out->file));
     /* EINVAL is a pipe or a device, which has nothing to empty. */
     if (out->path && !out->begun && ftruncate(fileno(out->file), 0) < 0 && errno != EINVAL)

@@ -1,7 +1,11 @@
 #include "elf/dwarf/sections.h"
 
+#include <dwarf.h>
+#include <elfutils/libdwelf.h>
 #include <gelf.h>
+#include <libgen.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <zstd.h>
 
 /* ELFCOMPRESS_ZSTD of the generic ABI. libdw knows it from 0.189, and only if it was built to. */
@@ -60,6 +64,73 @@ static void hide_sections(Elf *elf, const char *prefix)
     }
 }
 
+/* ---- The files that DWARF names. libdw opens them by itself, whatever they are. ---- */
+
+/* Takes over `path`. */
+static bool is_special(char *path)
+{
+    struct stat status;
+    bool special = !stat(path, &status) && !S_ISREG(status.st_mode);
+
+    free(path);
+    return special;
+}
+
+/* Each place where libdw may look. */
+static bool leads_to_special(const char *folder, const char *directory, const char *name)
+{
+    if (*name == '/')
+        return is_special(mem_strdup(name));
+    return is_special(mem_printf("%s/%s", folder, name)) ||
+           (directory &&
+            is_special(mem_printf("%s/%s/%s", *directory == '/' ? "" : folder, directory, name)));
+}
+
+static const char *text_of(Dwarf_Die *unit, unsigned name)
+{
+    Dwarf_Attribute attribute;
+
+    return dwarf_formstring(dwarf_attr(unit, name, &attribute));
+}
+
+/* With no `folder`, whether it names a .dwo at all. */
+static bool names_special_dwo(Dwarf *dwarf, const char *folder)
+{
+    Dwarf_Die unit;
+    uint8_t type;
+
+    for (Dwarf_CU *at = NULL; dwarf_get_units(dwarf, at, &at, NULL, &type, &unit, NULL) == 0;) {
+        if (type != DW_UT_skeleton || !unit.addr)
+            continue;
+        const char *name = text_of(&unit, DW_AT_dwo_name) ?: text_of(&unit, DW_AT_GNU_dwo_name);
+        if (!folder || (name && leads_to_special(folder, text_of(&unit, DW_AT_comp_dir), name)))
+            return true;
+    }
+    return false;
+}
+
+const char *dwarf_sections_shared_file(Dwarf *dwarf)
+{
+    const char *name;
+    const void *build_id;
+
+    return dwelf_dwarf_gnu_debugaltlink(dwarf, &name, &build_id) > 0 ? name : NULL;
+}
+
+static bool names_special_file(Dwarf *dwarf, int fd)
+{
+    AUTO_FREE char *link = mem_printf("/proc/self/fd/%d", fd);
+    AUTO_FREE char *path = realpath(link, NULL);
+    const char *folder = path ? dirname(path) : "", *shared = dwarf_sections_shared_file(dwarf);
+
+    if (shared && leads_to_special(folder, NULL, shared))
+        return true;
+    /* A file of dwz names no others. */
+    Dwarf *other = shared ? dwarf_getalt(dwarf) : NULL;
+    return (other && (dwarf_sections_shared_file(other) || names_special_dwo(other, NULL))) ||
+           names_special_dwo(dwarf, folder);
+}
+
 struct dwarf_sections dwarf_sections_open(int fd, bool with_locations)
 {
     struct dwarf_sections sections = {.elf = elf_begin(fd, ELF_C_READ_MMAP, NULL)};
@@ -76,6 +147,10 @@ struct dwarf_sections dwarf_sections_open(int fd, bool with_locations)
     for (Elf_Scn *section = NULL; (section = elf_nextscn(sections.elf, section));)
         unpack_zstd(&sections, section);
     sections.dwarf = dwarf_begin_elf(sections.elf, DWARF_C_READ, NULL);
+    if (sections.dwarf && names_special_file(sections.dwarf, fd)) {
+        dwarf_end(sections.dwarf);
+        sections.dwarf = NULL;
+    }
     return sections;
 }
 

@@ -218,7 +218,7 @@ static bool search_scope(struct definition_search *search, Dwarf_Die *parent, ui
 bool type_complete(Dwarf_Die *type)
 {
     struct definition_search search = {.name = dwarf_diename(type), .declaration = *type};
-    Dwarf_Die unit, split;
+    Dwarf_Die unit;
 
     if (!type_is_record(type) || !dwarf_hasattr(type, DW_AT_declaration))
         return true;
@@ -230,7 +230,7 @@ bool type_complete(Dwarf_Die *type)
     Dwarf *own = dwarf_cu_getdwarf(type->cu), *files[] = {own, dwarf_getalt(own)};
     for (size_t i = 0; i < ARRAY_LEN(files) && files[i]; i++) {
         for (Dwarf_CU *at = NULL;
-             dwarf_get_units(files[i], at, &at, NULL, NULL, &unit, &split) == 0;) {
+             dwarf_get_units(files[i], at, &at, NULL, NULL, &unit, NULL) == 0;) {
             if (unit.addr && search_scope(&search, &unit, 0, 0)) {
                 *type = search.found;
                 return true;

@@ -1,11 +1,10 @@
 #include "tui/views/source_text.h"
 
 #include "base/mem.h"
+#include "base/regular_file.h"
 #include "base/text.h"
 
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #define MOST_BYTES (8 << 20)
 #define MOST_SHOWN 300
@@ -14,13 +13,12 @@
 static FILE *open_source(const char *path)
 {
     struct stat status;
+    int fd = *path == '/' ? regular_file_open(path, &status) : -1;
 
-    if (*path != '/' || stat(path, &status) < 0 || !S_ISREG(status.st_mode) || !status.st_size ||
-        status.st_size > MOST_BYTES || !(status.st_mode & S_IROTH))
-        return NULL;
-
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    return fd < 0 ? NULL : fdopen(fd, "r");
+    if (fd >= 0 && status.st_size && status.st_size <= MOST_BYTES && status.st_mode & S_IROTH)
+        return fdopen(fd, "r");
+    mem_auto_close(&fd);
+    return NULL;
 }
 
 char *source_text_line(const char *path, uint32_t line)
