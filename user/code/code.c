@@ -412,11 +412,14 @@ bool code_plan_tail_jumps(const struct code_view *view, const struct code_reques
     *plan = (struct code_plan){0};
     if (analyse(view, request->vaddr, &graph) || !find_entry(&graph, request, &entry, &last))
         return false;
+    /* A piece that may be shared has ROLE_RETURNED sites too, even for exits that lie elsewhere. */
+    for (uint32_t i = 0; i < graph.piece_count; i++)
+        if (!graph.pieces[i].own)
+            return false;
     vec_each (node, &graph.nodes) {
         if (node->exit == EXIT_NONE)
             continue;
-        /* A piece that is shared with another function has no jump that means only this one. */
-        if (node->exit == EXIT_FALLS || !graph.pieces[node->piece].own || node->deep)
+        if (node->exit == EXIT_FALLS || node->deep)
             return false;
         if (node->exit != EXIT_DIRECT || !follow(&search, node->insn.target))
             node->exit = EXIT_NONE;

@@ -320,6 +320,25 @@ static void cold_parts(void **state)
     expect_plan(X86({cold}, .names = {"f.cold"}), "refused: part of another function");
 }
 
+static bool can_end_at_jumps(struct file *file)
+{
+    struct code_view image = load(file);
+    AUTO(code_plan_free) struct code_plan plan = {0};
+
+    return code_plan_tail_jumps(&image, &file->request, &plan);
+}
+
+static void jumps_do_not_replace_the_exits_in_a_nameless_cold_part(void **state)
+{
+    /* jne g; push; je cold; 1: pop; ret.  cold: call; jmp 1b.  g: ret */
+    static const char hot[] = "0f 85 fa 01 00 00 53 0f 84 f3 00 00 00 5b c3",
+                      cold[] = CALL_RAX "e9 06 ff ff ff";
+
+    (void)state;
+    assert_true(can_end_at_jumps(X86({hot, cold, "c3"}, .names = {"f", "f.cold", "g"})));
+    assert_false(can_end_at_jumps(X86({hot, cold, "c3"}, .names = {"f", NULL, "g"})));
+}
+
 static void switches(void **state)
 {
     /* cmp $1,%edi; ja 2f; lea table(%rip),%rdx; movslq (%rdx,%rdi,4),%rax; add %rdx,%rax;
@@ -573,6 +592,7 @@ int main(void)
         cmocka_unit_test(tail_calls),
         cmocka_unit_test(retpolines_are_the_jumps_that_they_stand_for),
         cmocka_unit_test(cold_parts),
+        cmocka_unit_test(jumps_do_not_replace_the_exits_in_a_nameless_cold_part),
         cmocka_unit_test(switches),
         cmocka_unit_test(jumps_to_the_entry),
         cmocka_unit_test(odd_functions_are_refused),
