@@ -16,7 +16,7 @@ _Static_assert(offsetof(struct scopetop_buffer_, words) == 48, "the routine know
 _Static_assert(SCOPETOP_HEAD_WORDS_ + PROBE_MAX_OPERANDS < 16,
                "a length fits in the tag's low byte");
 
-/* It follows scopetop_batch_() of usdt/scopetop.h, and is data here. */
+/* It follows scopetop_append_() of usdt/scopetop.h, and is data here. */
 extern const uint8_t runtime_start[], runtime_flush[], runtime_event[], runtime_end[];
 /* clang-format off */
 __asm__(

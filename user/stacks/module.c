@@ -152,7 +152,7 @@ void module_locate(struct module *module, uint64_t file_offset, struct unwind_co
         code->rules = module->rules;
 }
 
-/* The header's own functions, such as scopetop_emit_1_, which C++ may give parameters. */
+/* The header's own functions, such as scopetop_emit_2_, which C++ may give parameters. */
 static bool is_marker_code(const char *function)
 {
     size_t length = strcspn(function, "(");

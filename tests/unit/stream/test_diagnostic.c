@@ -59,7 +59,7 @@ static void codes_pass_through_a_recording_to_the_profile(void **state)
         {.type = EVENT_START, .run = &(struct run_info){0}},
         {.type = EVENT_WARNING, .code = DIAG_PICKED_UP_LATE, .text = "late"},
         {.type = EVENT_WARNING, .text = "without a code"},
-        {.type = EVENT_SKIPPED, .code = DIAG_TOO_HOT, .skipped = {"hash", "too hot"}},
+        {.type = EVENT_SKIPPED, .code = DIAG_NO_SIZE, .skipped = {"hash", "no size"}},
         {.type = EVENT_STOP},
     };
     FILE *file = tmpfile();
@@ -80,7 +80,7 @@ static void codes_pass_through_a_recording_to_the_profile(void **state)
     assert_int_equal(profile->warning_codes.count, 2);
     assert_int_equal(profile->warning_codes.items[0], DIAG_PICKED_UP_LATE);
     assert_int_equal(profile->warning_codes.items[1], DIAG_NONE);
-    assert_int_equal(profile->skipped.items[0].code, DIAG_TOO_HOT);
+    assert_int_equal(profile->skipped.items[0].code, DIAG_NO_SIZE);
     recording_close(recording);
     recording_writer_free(writer);
     pair_free(pairer);
