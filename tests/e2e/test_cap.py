@@ -60,11 +60,10 @@ def test_a_function_that_is_not_called_leaves_its_tail_callee_alone(lab, program
     assert report.counts("never_called") == {} and report.codes() == set()
 
 
-def test_a_call_that_ends_at_its_tail_call_says_so(lab, program):
+def test_a_call_that_ends_at_its_tail_call_says_so_even_in_the_last_moment(lab, program):
     tracer = lab.trace("-p", program.pid, "-f", "sometimes_called")
     program.run_until("helper", "helper", False)
     program.run("through", 1)
-    tracer.wait_for("end where it jumps")
     report = tracer.stop()
     assert report.counts("sometimes_called") == {"calls": 1}
     assert report.codes() == {"ends-at-tail-call"}

@@ -11,7 +11,7 @@
 
 struct exit_state {
     struct scope_counts sum; /* over the period; the rest is as last counted */
-    bool watched, warned;
+    bool watched;
     double foreign_per_ns; /* the rate of hits in its tail callees, when those were let go */
 };
 
@@ -33,18 +33,10 @@ static void judge_tail_callees(struct exit_state *state, uint64_t elapsed_ns,
         state->foreign_per_ns = (double)sum->tail_callee_hits / (double)elapsed_ns;
         sum->entries = sum->tail_callee_hits = 0;
         move(state, EXITS_AT_JUMPS, actions);
-    } else if (sum->exits == EXITS_AT_JUMPS && sum->entries) {
-        if (!state->warned)
-            actions_warn(actions, DIAG_ENDS_AT_TAIL_CALL,
-                         mem_printf("some calls of %s end where it jumps to another function, and "
-                                    "lack that one's time: others call it far more often, and "
-                                    "probes in it would slow them; select it too, to time it",
-                                    sum->name));
-        state->warned = true;
-        if ((double)sum->entries * MOST_HITS_A_CALL / 2 >= state->foreign_per_ns * PERIOD_NS) {
-            sum->tail_callee_hits = 0;
-            move(state, EXITS_OWN, actions);
-        }
+    } else if (sum->exits == EXITS_AT_JUMPS && sum->entries &&
+               (double)sum->entries * MOST_HITS_A_CALL / 2 >= state->foreign_per_ns * PERIOD_NS) {
+        sum->tail_callee_hits = 0;
+        move(state, EXITS_OWN, actions);
     }
 }
 

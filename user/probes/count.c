@@ -88,6 +88,17 @@ static struct patch_share share_patches(struct probe_set *probes, uint64_t *batc
     return share;
 }
 
+static void warn_of_jumps(struct probe_set *probes, struct traced_scope *scope)
+{
+    if (!scope->warned_jumps)
+        event_queue_warn(probes->options.queue, DIAG_ENDS_AT_TAIL_CALL,
+                         "some calls of %s end where it jumps to another function, and lack that "
+                         "one's time: others call it far more often, and probes in it would slow "
+                         "them; select it too, to time it",
+                         scope->info->name);
+    scope->warned_jumps = true;
+}
+
 static void count_site(struct probe_set *probes, struct site *site, struct patch_share share,
                        struct probe_counts *counts)
 {
@@ -101,6 +112,8 @@ static void count_site(struct probe_set *probes, struct site *site, struct patch
     site->counted_hits += traps;
     counts->cost_ns += cost_ns;
     cost_ns += (uint64_t)(site->new_patch_hits * share.ns);
+    if (site->scope && site->part == PART_TAIL_JUMP)
+        warn_of_jumps(probes, site->scope);
     if (site->scope)
         charge(counts_of(counts, site->scope), site, hits, cost_ns);
     if (site->part == PART_TRIAL && site->active) {

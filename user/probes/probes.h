@@ -63,7 +63,8 @@ struct probe_status probes_status(const struct probe_set *probes);
 
 /* ---- Cost, and making it less ---- */
 
-/* Fills in what has happened since the last call; `counts` is reused. */
+/* Fills in what has happened since the last call; `counts` is reused. Warns of calls that
+ * have ended at a tail jump, so it is also called once as the run ends. */
 void probes_count(struct probe_set *probes, uint64_t now_ns, struct probe_counts *counts);
 
 /* Takes a scope's probes out for a while, or puts them back. The stream is told of each edge. */

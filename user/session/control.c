@@ -358,6 +358,7 @@ static void *run(void *argument)
     /* What has been missed since the last round must still be reported. */
     target_poll(options->target, now_ns(control));
     probes_follow(options->probes, &err);
+    probes_count(options->probes, now_ns(control), &control->counts);
     return NULL;
 }
 

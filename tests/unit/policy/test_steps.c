@@ -100,19 +100,15 @@ static void steal_is_reported_once_when_it_passes_a_tenth(void **state)
 
 /* ---- Exits ---- */
 
-/* Plays one period, and moves the exits as asked. Returns the number of warnings. */
-static size_t play(struct exit_choice *choice, struct scope_counts *scope)
+/* Plays one period, and moves the exits as asked. */
+static void play(struct exit_choice *choice, struct scope_counts *scope)
 {
     AUTO(actions_free) struct actions actions = {0};
     struct probe_counts counts = period_of(scope, 1);
-    size_t warnings = 0;
 
     exit_choice_step(choice, &counts, &actions);
-    vec_each (action, &actions) {
+    vec_each (action, &actions)
         scope->exits = action->kind == ACTION_MOVE_EXITS ? action->exits : scope->exits;
-        warnings += action->kind == ACTION_WARN && action->code == DIAG_ENDS_AT_TAIL_CALL;
-    }
-    return warnings;
 }
 
 static void hot_exits_move_to_callers_until_those_cost_more(void **state)
@@ -160,12 +156,13 @@ static void a_tail_callee_that_others_call_is_let_go(void **state)
     struct scope_counts f = {2, "f", .can_use_jumps = true, .tail_callee_hits = 50000};
 
     (void)state;
-    assert_int_equal(play(&choice, &f), 0);
+    play(&choice, &f);
     assert_int_equal(f.exits, EXITS_AT_JUMPS);
 
     f.tail_callee_hits = 0;
     f.entries = 1;
-    assert_int_equal(play(&choice, &f) + play(&choice, &f), 1);
+    play(&choice, &f);
+    play(&choice, &f);
     assert_int_equal(f.exits, EXITS_AT_JUMPS);
 
     f.entries = 20000;
