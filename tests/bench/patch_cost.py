@@ -40,11 +40,11 @@ def patch(effort: Effort) -> Iterator[Row]:
     )
     yield ticks.row("two cycle-counter reads")
     yield peer.row("uftrace, one call")
-    for flag, series in zip(kinds, patched):
+    for flag, series in zip(kinds, patched, strict=True):
         yield series.row(f"a patched call, `{flag}`")
         yield ratio("... to two cycle-counter reads", series, ticks, 2)
         yield ratio("... to uftrace", series, peer, 0.5)
-    more = Series([a - b for a, b in zip(idle.figures, plain.figures)])
+    more = Series([a - b for a, b in zip(idle.figures, plain.figures, strict=True)])
     yield more.row("a dormant patch, more a call", most=3)
 
 
@@ -56,7 +56,9 @@ def beside_uftrace(
     plain, patched, peer = (rates[tool].series for tool in tools)
     assert all(rates[tool].calls for tool in tools[1:]), "a tracer saw no call"
     yield Row(f"{title}, untraced", f"{plain.median:,.0f} a second")
-    yield ratio(f"... with `--patch`{rates[tools[1]].note}, of untraced", patched, plain, least=least)
+    yield ratio(
+        f"... with `--patch`{rates[tools[1]].note}, of untraced", patched, plain, least=least
+    )
     yield ratio(f"... under uftrace{rates['uftrace'].note}, of untraced", peer, plain)
     yield ratio("... `--patch` to uftrace", patched, peer, least=1 if least < 0.9 else None)
 
@@ -81,7 +83,9 @@ def patchable(lab: Lab, binary: Path) -> tuple[list[str], int]:
 def patch_and_restore(lab: Lab, server: Redis, names: list[str]) -> float:
     """The seconds that a whole run takes, but for its tracing."""
     start = time.monotonic()
-    tracer = lab.trace("--patch", "-p", server.pid, *(f"-f{server.binary}:{name}" for name in names))
+    tracer = lab.trace(
+        "--patch", "-p", server.pid, *(f"-f{server.binary}:{name}" for name in names)
+    )
     tracer.send_signal(signal.SIGINT)
     tracer.wait()
     seconds = time.monotonic() - start
@@ -99,7 +103,11 @@ def patch_reach(effort: Effort) -> Iterator[Row]:
             names, known = patchable(lab, binary)
             share = 100 * len(names) / known
             figure = f"{share:.1f}% of {known:,}"
-            yield Row(f"functions of {title} that can be patched", figure, "at least 85%", share >= 85)
+            yield Row(
+                f"functions of {title} that can be patched", figure, "at least 85%", share >= 85
+            )
         chosen = [name for name in names if re.fullmatch(r"\w+", name)][: FUNCTIONS_TIMED + 50]
         times = Series([patch_and_restore(lab, redis, chosen) for _ in range(effort.rounds)])
-        yield times.row(f"{len(chosen):,} functions of Redis: start, patch, restore, end", " s", 2, most=1)
+        yield times.row(
+            f"{len(chosen):,} functions of Redis: start, patch, restore, end", " s", 2, most=1
+        )

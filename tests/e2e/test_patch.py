@@ -6,6 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
+
 import sampled
 import test_harm
 from harness import wait_until
@@ -113,7 +114,9 @@ def test_values_and_a_recording(lab, binary, target):
     scopes = json.loads(lab.run("report", "run.rec", "--format", "json").stdout)["scopes"]
     rows = {row["group"]: (row["calls"], row["probe"]) for row in scopes if row["calls"]}
     from_registers = {str(435 + 9 * i): (100, "patch") for i in range(3)}
-    assert rows == {**from_registers, "even": (300, "uprobe"), "odd": (300, "uprobe")}, recorded.stderr
+    assert rows == {**from_registers, "even": (300, "uprobe"), "odd": (300, "uprobe")}, (
+        recorded.stderr
+    )
     one = json.loads(lab.run("report", "run.rec", "--scope", "outer", "--format", "json").stdout)
     assert ways(one) == {"patch"}
 

@@ -217,7 +217,8 @@ static void try_later(struct pass *pass, const char *reason)
 static bool has_functions(const struct probed_file *file)
 {
     vec_each (site, &file->sites)
-        if ((*site)->active && (*site)->scope && (*site)->scope->vaddr)
+        if ((*site)->active && (*site)->scope && (*site)->scope->vaddr &&
+            (*site)->part != PART_CALLER)
             return true;
     return false;
 }
@@ -421,7 +422,10 @@ static void tell_scopes(struct probe_set *probes, struct probed_file *file)
     bool mapped = false;
 
     map_each (entry, target_processes(probes->target)) {
-        if (!maps_file(entry->value, file) || !patches_of(probes, file, (pid_t)entry->a))
+        const struct file_patches *patches = patches_of(probes, file, (pid_t)entry->a);
+
+        /* One that still waits is asleep, as a server's helpers are, or has only just started. */
+        if (!maps_file(entry->value, file) || !patches || patches->retry_ns)
             continue;
         mapped = true;
         vec_each (site, &file->sites)
