@@ -104,7 +104,9 @@ def test_forks(guest, mode):
 def test_cpu_time_beside_a_rival(guest, mode):
     report = guest.stat(mode, "work times rival")
     busy, asleep = report.scope("busy"), report.scope("asleep")
-    assert busy["cpu_ns"] == pytest.approx(int(report.stdout), rel=0.03)
+    # The two differ when the host pauses the guest inside a probe.
+    inside_ns, around_ns = map(int, report.stdout.split())
+    assert 0.97 * inside_ns < busy["cpu_ns"] < 1.03 * around_ns
     assert busy["runqueue_ns"] > busy["cpu_ns"] / 2
     assert asleep["blocked_ns"] > 290_000_000 and asleep["cpu_ns"] < asleep["blocked_ns"] / 10
 

@@ -12,16 +12,17 @@ def trace(guest, options, *steps):
 
 @every_guest
 def test_running_stacks(guest):
-    steps = ("shares 100", "signal 100", "clocks 100", "generated 100")
+    # The host's pauses count as the guest's CPU time but bring no samples, so shares say little.
+    steps = ("shares 300", "signal 300", "clocks 300", "generated 300")
     stacks = running(trace(guest, "--stacks", *steps))
     for path in (
-        ("shares", "heavy", "churn"),
+        ("shares", "heavy"),
         ("signalled", "handler", "heavy"),
         ("clocks", "read_clock"),
         ("generated", "[jit]", "heavy"),
     ):
-        assert share(stacks, "main", *path, complete=True) > 0.1, path
-    assert share(stacks, complete=True) > 0.95
+        assert share(select(stacks, *path[-2:]), "main", *path, complete=True) > 0.9, path
+    assert select(stacks, "heavy", "churn") and share(stacks, complete=True) > 0.95
 
 
 @every_guest

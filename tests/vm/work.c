@@ -130,9 +130,10 @@ static void forks(void)
     }
 }
 
+/* Prints the CPU time of "busy" as seen from inside it, and from around it. */
 static void times(void)
 {
-    uint64_t start_ns, end_ns;
+    uint64_t before_ns = cpu_ns(), start_ns, end_ns;
 
     {
         SCOPETOP_SCOPE("vm", "busy");
@@ -140,11 +141,12 @@ static void times(void)
         while ((end_ns = cpu_ns()) - start_ns < 400000000)
             spin(1000000);
     }
+    uint64_t around_ns = cpu_ns() - before_ns;
     {
         SCOPETOP_SCOPE("vm", "asleep");
         usleep(300000);
     }
-    printf("%llu\n", (unsigned long long)(end_ns - start_ns));
+    printf("%llu %llu\n", (unsigned long long)(end_ns - start_ns), (unsigned long long)around_ns);
 }
 
 TRACED void mostly_here(void)
