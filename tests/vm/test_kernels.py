@@ -74,6 +74,15 @@ def test_functions(guest):
 
 
 @every_guest
+def test_patched_functions(guest):
+    untraced = guest.run("work functions").stdout.split()[-1]
+    report = guest.attach("--patch -f leaf -f recurse", "work functions")
+    assert report.calls() == {"leaf": 100, "recurse": 100}
+    assert (report.scope("leaf")["probe"] == "patch") == (guest.arch == "amd64")
+    assert report.stdout.split() == [untraced]
+
+
+@every_guest
 def test_exceptions(guest):
     report = guest.stat("-f risky -m vm:guarded", "throw")
     assert report.stdout == "300 10\n"
