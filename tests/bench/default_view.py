@@ -26,4 +26,6 @@ def default_view(effort: Effort) -> Iterator[Row]:
         # A turn must span several of the probes' slices.
         turns = [functools.partial(load, 5 * effort.seconds) for load in (watched, plain)]
         ours, untraced = take_turns(2 * effort.rounds - 1, *turns)
-        yield ratio("Pipelined Redis under the default view, to untraced", ours, untraced, least=0.93)
+        yield ratio(
+            "Pipelined Redis under the default view, to untraced", ours, untraced, least=0.93
+        )

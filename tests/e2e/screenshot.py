@@ -16,7 +16,7 @@ from harness import new_lab
 from servers import Redis
 from terminal import Window
 
-COLUMNS, LINES = 100, 28
+COLUMNS, LINES = 100, 24
 WIDTH, HEIGHT, MARGIN = 8, 18, 14
 INK, PAPER = "#d5dae2", "#14171c"
 ANSI = ["#14171c", "#f2716b", "#7ccb7f", "#e8c15f", "#6aa5f5", "#c78ae0", "#5cc3d0", "#d5dae2"]
@@ -91,7 +91,8 @@ def draw_line(cells: list[Cell], top: int) -> Iterator[str]:
     for paper, group in itertools.groupby(placed, lambda cell: cell[2].paper):
         run = list(group)
         if paper != PAPER:
-            yield f'<path fill="{paper}" d="M{run[0][0]} {top}h{len(run) * WIDTH}v{HEIGHT}H{run[0][0]}z"/>'
+            left, width = run[0][0], len(run) * WIDTH
+            yield f'<path fill="{paper}" d="M{left} {top}h{width}v{HEIGHT}H{left}z"/>'
     for look, group in itertools.groupby((c for c in placed if c[1] != " "), lambda cell: cell[2]):
         run = list(group)
         boxes = [(x + a, top + b, w, h) for x, g, _ in run for a, b, w, h in SHAPES.get(g, [])]

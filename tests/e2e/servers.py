@@ -8,6 +8,7 @@ from pathlib import Path
 from subprocess import DEVNULL
 
 import pytest
+
 from harness import cached, check, need, wait_until
 from procfs import children, only_child
 

@@ -4,6 +4,7 @@ import re
 from subprocess import DEVNULL
 
 import pytest
+
 from harness import FIXTURES
 from servers import Postgres
 from terminal import Window

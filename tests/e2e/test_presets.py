@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from harness import FIXTURES, check, need, wait_until
 from servers import Nginx, Postgres, Redis, Server
 from terminal import Window

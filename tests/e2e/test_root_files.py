@@ -6,6 +6,7 @@ import socket
 import stat
 
 import pytest
+
 from serving import Server
 
 USER, STRANGER = 4242, 4343

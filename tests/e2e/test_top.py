@@ -11,6 +11,7 @@ from pathlib import Path
 from subprocess import DEVNULL
 
 import pytest
+
 from harness import wait_until
 from terminal import Window
 
