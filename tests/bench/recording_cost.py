@@ -4,11 +4,23 @@ import functools
 import json
 import resource
 import shutil
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from harness import BUILD, SCOPETOP, Lab, check, new_lab
-from measure import RELEASE, RELEASE_BINARY, Effort, Row, memory_mb, ratio, section, take_turns, workload
+from measure import (
+    RELEASE,
+    RELEASE_BINARY,
+    Effort,
+    Row,
+    Series,
+    in_turns,
+    memory_mb,
+    ratio,
+    section,
+    workload,
+)
 
 
 def timed(*command: object) -> tuple[str, float]:
@@ -50,19 +62,24 @@ def real_program(lab: Lab, scopes: int) -> Row:
 def report_speed(lab: Lab, events: int, rounds: int) -> Iterator[Row]:
     """Each version reads the same events, from a file that it wrote itself."""
 
-    def rate(binary: Path, path: Path) -> float:
-        output, seconds = timed(binary, "report", path, "--format", "json")
-        return float(json.loads(output)["events"] / seconds / 1e6)
+    def rates(binary: Path, path: Path) -> tuple[float, float]:
+        start = time.monotonic()
+        output, cpu_seconds = timed(binary, "report", path, "--format", "json")
+        seconds, millions = time.monotonic() - start, json.loads(output)["events"] / 1e6
+        return millions / seconds, millions / cpu_seconds
 
     turns = []
     for build, binary in ((BUILD, SCOPETOP), (RELEASE / "build", RELEASE_BINARY)):
         path = lab.dir / f"varied{len(turns)}"
         check(build / "bench/recording", path, events)
-        turns.append(functools.partial(rate, binary, path))
-    ours, last = take_turns(rounds, *turns)
-    yield ours.row("`report`, events a second of its CPU time", " million", least=20)
+        turns.append(functools.partial(rates, binary, path))
+    (ours, ours_cpu), (last, last_cpu) = (
+        [Series(list(figures)) for figures in zip(*runs)] for runs in in_turns(rounds, *turns)
+    )
+    yield ours.row("`report`, events a second", " million", least=20)
     yield last.row("... the last release", " million")
     yield ratio("... to the last release", ours, last, least=2.5)
+    yield ratio("... the same by CPU time, with the thread that decompresses", ours_cpu, last_cpu)
 
 
 @section

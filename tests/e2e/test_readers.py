@@ -1,5 +1,6 @@
 """Several readers give what one does, and the advice on lost events helps."""
 
+import json
 import re
 from pathlib import Path
 
@@ -55,6 +56,17 @@ def test_several_readers_account_for_what_is_lost(lab):
     report = tracer.stop()
     assert report["lost_events"] > 0
     assert report["events"] + report["lost_events"] == 2 * 8 * 2 * 50000 * 2
+
+
+def test_a_recording_counts_what_it_holds_and_what_was_lost(lab):
+    target, path = lab.start(lab.build("pairing.c")), lab.dir / "lossy"
+    options = ("--markers", "batch", "--buffer", "512K", "--readers", 2)
+    recorder = lab.scopetop("record", "-p", target.pid, "-o", path, *options)
+    while_stopped(recorder, lambda: target.cue("flood 50000"))
+    messages = recorder.stop().stderr
+    report = json.loads(lab.run("report", path, "--format", "json").stdout)
+    assert report["lost_events"] and report["events"] + report["lost_events"] == 100000
+    assert f"wrote {report['events']:,} probe hits" in messages
 
 
 def test_the_advised_buffer_holds_the_burst(lab, markers):

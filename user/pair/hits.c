@@ -29,11 +29,6 @@ struct nesting {
     const struct reader_lane *left; /* while its lock is not held */
 };
 
-static uint64_t label_bit(const struct label *label)
-{
-    return UINT64_C(1) << label->id % 64;
-}
-
 /* A call with a lower place is deeper. A function's address is its caller's stack pointer, so at
  * one address the block is the outer. */
 static uint64_t place_of(uint64_t address, bool block)
@@ -102,14 +97,18 @@ static ALWAYS_INLINE bool begin_call(struct pairer *pairer, struct nesting *nest
         return false;
     const struct scope *scope = pairer->labels.by_id.items[hit->scope];
     const struct label *label = scope->usual_label;
+    uint64_t bit = scope->label_bit;
 
-    if (unlikely(!label) && !(label = find_label(pairer, nesting, scope, hit)))
-        return false;
+    if (unlikely(!label)) {
+        if (!(label = find_label(pairer, nesting, scope, hit)))
+            return false;
+        bit = label_bit(label);
+    }
     call->label = label;
     call->begin = hit;
     call->outer = top;
     call->children = call->covered = (struct hit_time){0};
-    call->labels = top->labels | label_bit(label);
+    call->labels = top->labels | bit;
     call->same_outer = NULL;
     if (unlikely(call->labels == top->labels))
         for (; top->outer && !call->same_outer; top = top->outer)

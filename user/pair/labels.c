@@ -87,6 +87,7 @@ void labels_describe(struct labels *labels, uint32_t id, const struct scope_info
     if (!(info->flags & SCOPE_DYNAMIC) && !info->group_arg && !info->filter_count)
         scope->label = label;
     scope->usual_label = scope->hidden ? NULL : scope->label;
+    scope->label_bit = label_bit(label);
     scope->identity = map_get(&labels->identities, label->id, 0);
     if (!scope->identity) {
         scope->identity =

@@ -21,6 +21,7 @@ struct scope {
     const struct label *label; /* NULL if it depends on the hit */
     /* The same, but also NULL if there is any more to know of a begin than that. */
     const struct label *usual_label;
+    uint64_t label_bit; /* of that */
     bool hidden, moved, detached;
     bool waits_for_result;  /* its label, or whether a call counts, depends on that */
     struct filter *filters; /* those of `info`, or NULL */
@@ -38,6 +39,12 @@ struct labels {
     VEC(struct scope *) all;
     uint32_t made_count;
 };
+
+/* For a set of labels that may seem to hold others too. */
+static inline uint64_t label_bit(const struct label *label)
+{
+    return UINT64_C(1) << label->id % 64;
+}
 
 /* Ignores an id that is not the next one. */
 void labels_describe(struct labels *labels, uint32_t id, const struct scope_info *info);

@@ -349,8 +349,10 @@ void calls_nested(void *context, const struct nested_calls *calls)
     lane_leave(lane);
     if (many)
         add_all_nested(state, lane, calls, index_owner(state, calls->thread), other, true);
-    else
+    else if (state->split)
         add_all_nested(state, lane, calls, index_owner(state, calls->thread), other, false);
+    else
+        add_all_nested(state, lane, calls, 0, other, false);
     lane_enter(lane);
 }
 

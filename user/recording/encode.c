@@ -1,5 +1,6 @@
 #include "recording/encode.h"
 
+#include "base/macros.h"
 #include "base/vec.h"
 #include "recording/descriptions.h"
 #include "recording/stack_records.h"
@@ -27,7 +28,7 @@ struct encoder {
     struct column records, numbers;
     struct known_thread *thread; /* of the last record */
     uint64_t chunk;              /* counts up from 1 */
-    uint64_t hits, samples, begin_ns, latest_ns, flush_ns;
+    uint64_t hits, lost, samples, begin_ns, latest_ns, flush_ns;
     uint32_t counter_count;
     VEC(struct known_scope) scopes;
     struct map threads;
@@ -201,6 +202,7 @@ static void put_other(struct encoder *encoder, const struct event *event)
     case EVENT_LOSS:
         put_number(out, event->lost);
         encoder->hits += event->lost;
+        encoder->lost += event->lost;
         break;
     case EVENT_THREAD:
         put_thread(out, event);
@@ -293,6 +295,61 @@ static void remember(struct encoder *encoder, const struct event *event)
     }
 }
 
+static bool is_full(const struct encoder *encoder)
+{
+    return column_size(&encoder->records) + column_size(&encoder->numbers) >= CHUNK_BYTES;
+}
+
+/* Does what encoder_put() would for hits of the present thread that have only a frame and a key,
+ * and whose scopes this chunk knows. Returns the first that it leaves. */
+static const struct event *put_short_hits(struct encoder *encoder, const struct event *hit,
+                                          const struct event *end)
+{
+    enum {
+        MOST_BYTES = 2 + 3 * 10
+    };
+    struct thread_base *base = &encoder->thread->base;
+
+    reserve(&encoder->records, (size_t)(end - hit) * MOST_BYTES);
+    reserve(&encoder->numbers, (size_t)(end - hit) * MOST_BYTES);
+
+    /* Copies, which no store of a byte can change. */
+    struct column records = encoder->records, numbers = encoder->numbers;
+    const struct known_scope *scopes = encoder->scopes.items;
+    const uint64_t scope_count = base->goroutine ? 0 : encoder->scopes.count,
+                   chunk = encoder->chunk;
+    const struct event *first = hit;
+    uint64_t time_ns = base->time_ns, frame = base->frame, key = base->key;
+
+    for (; hit < end && hit->scope < scope_count && scopes[hit->scope].chunk == chunk &&
+           !hit->probe.name && !hit->probe.arg_count;
+         hit++) {
+        const uint64_t frame_step = hit->probe.frame - frame, key_step = hit->probe.key - key;
+        const uint64_t time_step = hit->time_ns - time_ns, scope = hit->scope;
+        const uint8_t role_and_cost = (uint8_t)(hit->role << 3 | hit->cost);
+
+        *records.at++ = RECORD_PROBE | (frame_step ? FIELD_FRAME : 0) | (key_step ? FIELD_KEY : 0);
+        *records.at++ = role_and_cost;
+        put_number(&records, scope);
+        if (frame_step)
+            put_number(&records, zigzag(frame_step));
+        if (key_step)
+            put_number(&records, zigzag(key_step));
+        put_number(&numbers, time_step);
+        time_ns += time_step;
+        frame += frame_step;
+        key += key_step;
+    }
+    encoder->records = records;
+    encoder->numbers = numbers;
+    encoder->hits += (uint64_t)(hit - first);
+    encoder->latest_ns = max_u64(encoder->latest_ns, time_ns);
+    base->time_ns = time_ns;
+    base->frame = frame;
+    base->key = key;
+    return hit;
+}
+
 void encoder_put(struct encoder *encoder, const struct event *event)
 {
     bool due = false;
@@ -318,7 +375,7 @@ void encoder_put(struct encoder *encoder, const struct event *event)
             event->type == EVENT_STOP ||
             (event->type == EVENT_TICK && event->time_ns >= encoder->begin_ns + encoder->flush_ns);
     }
-    if (due || column_size(&encoder->records) + column_size(&encoder->numbers) >= CHUNK_BYTES)
+    if (due || is_full(encoder))
         encoder_flush(encoder);
 }
 
@@ -360,11 +417,12 @@ void encoder_flush(struct encoder *encoder)
     compress(encoder, &out, &encoder->numbers, ZSTD_e_end);
 
     struct chunk chunk = {
-        out.dst, out.pos, encoder->hits, encoder->begin_ns, encoder->latest_ns, encoder->samples};
+        out.dst,          out.pos,      encoder->hits, encoder->begin_ns, encoder->latest_ns,
+        encoder->samples, encoder->lost};
     encoder->records.at = encoder->records.start;
     encoder->numbers.at = encoder->numbers.start;
     encoder->thread = NULL;
-    encoder->hits = encoder->samples = encoder->last_sample_ns = 0;
+    encoder->hits = encoder->lost = encoder->samples = encoder->last_sample_ns = 0;
     encoder->chunk++;
     encoder->sink.put(encoder->sink.context, &chunk);
 }
@@ -387,12 +445,22 @@ void encoder_describe(const struct encoder *encoder, uint64_t start_ns, struct e
 
 static void put(void *context, const struct event *event)
 {
-    encoder_put(context, event);
+    struct encoder *encoder = context;
+
+    if (event->type != EVENT_HITS) {
+        encoder_put(encoder, event);
+        return;
+    }
+    for (const struct event *hit = event->hits.items, *end = hit + event->hits.count; hit < end;) {
+        encoder_put(encoder, hit++);
+        if (encoder->thread)
+            hit = put_short_hits(encoder, hit, end);
+    }
 }
 
 struct event_sink encoder_sink(struct encoder *encoder)
 {
-    return (struct event_sink){.put = put, .context = encoder};
+    return (struct event_sink){.put = put, .context = encoder, .takes_hits = true};
 }
 
 struct encoder *encoder_new(struct chunk_sink sink, uint64_t flush_ns)

@@ -9,6 +9,7 @@ struct chunk {
     uint64_t hits;             /* probe hits in it, lost ones too */
     uint64_t begin_ns, end_ns; /* the stream's latest time before it, and after */
     uint64_t samples;          /* of stacks */
+    uint64_t lost;             /* of the hits */
 };
 
 struct chunk_sink {

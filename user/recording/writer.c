@@ -55,6 +55,7 @@ static void write_chunk(void *context, const struct chunk *chunk)
     if (!writer->failure) {
         writer->size.bytes += lead + sizeof header + chunk->size;
         writer->size.hits += chunk->hits;
+        writer->size.lost += chunk->lost;
         writer->size.samples += chunk->samples;
     }
 }

@@ -27,8 +27,9 @@ void recording_writer_splice(struct recording_writer *writer, const struct chunk
 int recording_writer_check(const struct recording_writer *writer, struct error *err);
 
 struct recording_size {
-    uint64_t bytes, hits;
-    uint64_t samples; /* of stacks */
+    uint64_t bytes;
+    uint64_t hits, lost; /* the first includes the second */
+    uint64_t samples;    /* of stacks */
 };
 
 /* What has reached the file. */

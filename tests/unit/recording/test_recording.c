@@ -194,6 +194,23 @@ static void a_full_disk_is_an_error(void **state)
     recording_writer_free(writer);
 }
 
+static void hits_in_arrays_are_written_as_they_are_alone(void **state)
+{
+    AUTO(tape_free) struct tape alone = tape_new();
+    AUTO(tape_free) struct tape in_arrays = tape_new();
+    struct error err;
+    RECORDED(tape);
+
+    (void)state;
+    alone.sink.takes_hits = false;
+    assert_int_equal(tape_play(tape.bytes, tape.size, alone.sink, &err), 0);
+    assert_int_equal(tape_play(tape.bytes, tape.size, in_arrays.sink, &err), 0);
+    tape_finish(&alone);
+    tape_finish(&in_arrays);
+    assert_int_equal(in_arrays.size, alone.size);
+    assert_memory_equal(in_arrays.bytes, alone.bytes, alone.size);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -205,6 +222,7 @@ int main(void)
         cmocka_unit_test(needs_neither_the_header_nor_the_first_chunk),
         cmocka_unit_test(finds_the_next_chunk_after_missing_bytes),
         cmocka_unit_test(refuses_what_it_cannot_read),
+        cmocka_unit_test(hits_in_arrays_are_written_as_they_are_alone),
         cmocka_unit_test(a_full_disk_is_an_error),
     };
 

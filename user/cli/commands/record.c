@@ -63,7 +63,7 @@ static void tell_written(const struct recorder *recorder, const char *name,
                      text_count(counts.kept).text, text_count(counts.seen).text,
                      text_duration((double)recorder->settings->slower_than_ns).text);
     }
-    AUTO_FREE char *hits = mem_printf("%s probe hits", text_count(size.hits).text);
+    AUTO_FREE char *hits = mem_printf("%s probe hits", text_count(size.hits - size.lost).text);
     AUTO_FREE char *stacks =
         mem_printf("%s%s stacks", size.hits ? " and " : "", text_count(size.samples).text);
     message_note("wrote %s%s to %s (%.1f %s)", size.hits || !size.samples ? hits : "",
