@@ -5,7 +5,7 @@ THREAD_TESTS += \
 	test_batch.py::test_dlclose \
 	test_batch.py::test_threads_and_processes_come_and_go \
 	test_cost.py::test_a_caller_that_mostly_calls_others_is_let_go \
-	test_cost.py::test_max_overhead_detaches_only_the_costly_probe \
+	test_cost.py::test_max_overhead_slices_only_the_costly_probe \
 	test_fallbacks.py::test_perf_links \
 	test_list.py::test_a_long_list_agrees_with_short_ones \
 	test_pairing.py::test_end_on_another_thread \

@@ -1,9 +1,13 @@
 """Whether the reader keeps up with its probes, and what each of its stages costs."""
 
+import contextlib
 import functools
+import os
+import time
 from collections.abc import Iterator
+from pathlib import Path
 
-from harness import BUILD, SCOPETOP, check, new_lab
+from harness import BUILD, SCOPETOP, Target, Tracer, check, new_lab
 from measure import (
     RELEASE_BINARY,
     Effort,
@@ -16,6 +20,7 @@ from measure import (
     take_turns,
     workload,
 )
+from procfs import state, while_stopped
 from tracer_cost import NAME_SCOPES, run_once, series
 
 
@@ -82,3 +87,33 @@ def stages(effort: Effort) -> Iterator[Row]:
     yield cost("locked").row("... of those, what only one reader can do at a time", digits=2)
     turns = Series([1 / figure for figure in cost("locks").figures])
     yield turns.row("... scopes for each turn at the readers' lock", "", 0)
+
+
+@section
+def readers(effort: Effort) -> Iterator[Row]:
+    """The tracer is stopped while the rings fill, so that it then has the CPUs to itself."""
+    threads, each = 4, int(effort.seconds * 3e6)
+    scopes = 2 * threads * each
+
+    def rate(target: Target, tracer: Tracer) -> float:
+        while_stopped(tracer, lambda: target.cue(f"together {threads}"))
+        start, tasks = time.monotonic(), Path(f"/proc/{tracer.pid}/task")
+        while any(state(task.name) == "R" for task in tasks.iterdir()):
+            time.sleep(0.002)
+        return scopes / (time.monotonic() - start) / 1e6
+
+    counts = [count for count in (1, 2, 4) if count <= (os.cpu_count() or 1)]
+    with contextlib.ExitStack() as labs:
+        pairs = []
+        for count in counts:
+            lab = labs.enter_context(new_lab())
+            target = lab.start(lab.build("crowd.c"))
+            target.cue(f"each {each}")
+            options = ("--readers", count, "--buffer", f"{256 * count}MB")
+            pairs.append((target, lab.trace("-p", target.pid, *options)))
+        rates = take_turns(effort.rounds, *(functools.partial(rate, *pair) for pair in pairs))
+        for (_, tracer), one in zip(pairs, rates, strict=True):
+            one.lost = missing(tracer.stop(), scopes * effort.rounds)
+    yield rates[0].row("a backlog of four threads' scopes, read in a second by one reader", " million")
+    for count, several in zip(counts[1:], rates[1:], strict=True):
+        yield ratio(f"... by {count} readers, to one", several, rates[0])

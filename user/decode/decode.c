@@ -95,16 +95,6 @@ static void end_thread(struct decoder *decoder, struct decode_thread *thread, ui
     free_thread(thread);
 }
 
-void decode_loss(struct decoder *decoder, const struct decode_thread *thread, uint64_t lost)
-{
-    uint64_t time_ns = thread->last_ns ? thread->last_ns : decoder->start_ns;
-
-    decoder->totals.lost += lost;
-    event_put(
-        &decoder->sink,
-        &(struct event){.type = EVENT_LOSS, .tid = thread->tid, .time_ns = time_ns, .lost = lost});
-}
-
 void decode_gap(struct decoder *decoder, uint32_t tid, const struct gap *gap, uint64_t now_ns)
 {
     struct decode_thread *thread = find_thread(decoder, tid);

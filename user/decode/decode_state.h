@@ -1,4 +1,4 @@
-/* What decode.c and decode_markers.c share. */
+/* What the decoder's files share. */
 #pragma once
 
 #include "base/macros.h"
@@ -86,7 +86,16 @@ static inline bool decode_start_run(const struct decoder *decoder, uint64_t tick
            decoder->stop_ns - run->ns > TICK_RUN_NS;
 }
 
-void decode_loss(struct decoder *decoder, const struct decode_thread *thread, uint64_t lost);
+static inline void decode_loss(struct decoder *decoder, const struct decode_thread *thread,
+                               uint64_t lost)
+{
+    uint64_t time_ns = thread->last_ns ? thread->last_ns : decoder->start_ns;
+
+    decoder->totals.lost += lost;
+    event_put(
+        &decoder->sink,
+        &(struct event){.type = EVENT_LOSS, .tid = thread->tid, .time_ns = time_ns, .lost = lost});
+}
 
 /* Bit N of `unread` says that operand N has no word. Returns how many of `args` it has set. */
 uint32_t operands_read(const struct probe_spec *spec, uint32_t unread, const uint64_t *words,

@@ -180,6 +180,8 @@ static void put_scope(struct json_stream *json, const struct profile *profile,
     }
     json_stream_value(json, "distorted",
                       profile->costs_known ? json_boolean(row_is_distorted(row)) : NULL);
+    json_stream_value(json, "mostly_probes",
+                      profile->costs_known ? json_boolean(row_is_mostly_probes(row)) : NULL);
     put_counters(json, profile, row);
     put_slowest(json, profile, row);
     put_hot(json, row->hot.items, row->hot.count);

@@ -53,6 +53,11 @@ static void add_heading(struct grid *grid, const struct shown *shown)
     grid_add_column(grid, heading, false, shown->spare);
 }
 
+static const char *distortion_mark(const struct row *row)
+{
+    return row_is_mostly_probes(row) ? " **" : row_is_distorted(row) ? " *" : "";
+}
+
 /* `wanted` chooses the rows; without it this is the main table, which has them all. */
 static void write_figures(struct table_sections *sections, const char *title,
                           const struct shown *shown, size_t count,
@@ -69,7 +74,7 @@ static void write_figures(struct table_sections *sections, const char *title,
         if (wanted && !wanted(row))
             continue;
         AUTO_FREE char *name = sections_row_name(sections, row);
-        grid_take(&grid, mem_printf("%s%s", name, !wanted && row_is_distorted(row) ? " *" : ""));
+        grid_take(&grid, mem_printf("%s%s", name, wanted ? "" : distortion_mark(row)));
         for (size_t i = 0; i < count; i++) {
             struct figure figure = column_figure(&shown[i].column, sections->profile, row);
 
@@ -235,14 +240,21 @@ static void write_caveats(const struct table_sections *sections)
     const struct view *view = sections->view;
     struct map told = {0};
     size_t noted = 0;
-    bool distorted = false;
+    bool distorted = false, mostly_probes = false;
 
     for (size_t i = 0; i < sections->row_count; i++)
-        distorted |= row_is_distorted(sections->rows[i]);
+        if (row_is_mostly_probes(sections->rows[i]))
+            mostly_probes = true;
+        else
+            distorted |= row_is_distorted(sections->rows[i]);
     if (distorted)
-        grid_write_note(
-            view, sections->out,
-            "* The probes are over a tenth of this time; --sort probe_cost shows how much.");
+        grid_write_note(view, sections->out,
+                        "* The probes are over a tenth of its total, self or median time; --sort "
+                        "probe_cost shows how much.");
+    if (mostly_probes)
+        grid_write_note(view, sections->out,
+                        "** It is shorter than the probes in it, so these times are only upper "
+                        "bounds; its counts are exact. Time a caller alone, or use --stacks.");
     if (has_gaps(sections))
         grid_write_note(
             view, sections->out,
