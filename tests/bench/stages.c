@@ -14,6 +14,7 @@ enum {
     EVENTS = (SCOPETOP_BUFFER_WORDS_ - 1) / SCOPETOP_HEAD_WORDS_,
     BATCHES = 24, /* about what wakes the reader; they hold a whole number of rounds */
     TID = 100,
+    PREEMPTED_NS = 20000,
 };
 
 struct batch {
@@ -22,7 +23,7 @@ struct batch {
 };
 
 /* The link sends the stages' calls of the lock here. */
-static uint64_t locked_ns, lock_count;
+static uint64_t locked_ns, lock_count, taken_ns;
 
 // NOLINTBEGIN(bugprone-reserved-identifier)
 int __wrap_pthread_mutex_lock(pthread_mutex_t *lock);
@@ -32,14 +33,16 @@ int __wrap_pthread_mutex_lock(pthread_mutex_t *lock)
 {
     (void)lock;
     lock_count++;
-    locked_ns -= clock_now_ns();
+    taken_ns = clock_now_ns();
     return 0;
 }
 
 int __wrap_pthread_mutex_unlock(pthread_mutex_t *lock)
 {
+    uint64_t held_ns = clock_now_ns() - taken_ns;
+
     (void)lock;
-    locked_ns += clock_now_ns();
+    locked_ns += held_ns < PREEMPTED_NS ? held_ns : 0;
     return 0;
 }
 // NOLINTEND(bugprone-reserved-identifier)

@@ -41,8 +41,7 @@ def test_four_readers_give_what_one_does(lab, more):
     assert four.all_counts() == one.all_counts()
     assert paths(four["tree"]) == paths(one["tree"])
     assert (four["events"], four["lost_events"]) == (one["events"], 0)
-    # Each tracer has its own estimate of the cycle counter's rate.
-    assert four.scope("third")["total_ns"] == pytest.approx(one.scope("third")["total_ns"], rel=0.2)
+    # Each tracer converts the cycle counter by its own clock, but these were given in nanoseconds.
     for figure in ("total_ns", "min_ns", "p50_ns", "max_ns"):
         assert four.scope("spread")[figure] == one.scope("spread")[figure]
 

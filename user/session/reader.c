@@ -61,7 +61,7 @@ int reader_open(struct reader *reader, const struct reader_options *options, str
         .sink = sink,
         .ring_count = loaded->settings.ring_count,
         .cpu_count = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN),
-        .overflow = {.ring_bytes = loaded->ring_bytes, .ring_count = loaded->settings.ring_count},
+        .overflow = {.ring_bytes = loaded->ring_bytes, .ring_count = options->most_rings},
         .wake_bytes = loaded->settings.wake_bytes,
         .epoll_fd = epoll_create1(EPOLL_CLOEXEC),
         .timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
@@ -245,7 +245,8 @@ static void advise_on_losses(struct reader *reader, bool last)
     uint64_t lost = totals.lost + reader->homeless_losses;
     double event_bytes = (double)reader->bytes_read / (double)(totals.received ?: 1);
 
-    reader->overflow.could_add_readers = can_share_work(reader) && reader->ring_count < MAX_RINGS &&
+    reader->overflow.could_add_readers = can_share_work(reader) &&
+                                         reader->options.most_rings < MAX_RINGS &&
                                          reader->ring_count * 2 < reader->cpu_count;
     AUTO_FREE char *advice =
         overflow_step(&reader->overflow, reader->round_ns,

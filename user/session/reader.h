@@ -17,6 +17,7 @@ struct reader_options {
     struct decode_site *sites;
     struct patch_ids *patch_ids;
     int64_t clock_offset_ns;
+    uint32_t most_rings; /* that a larger buffer would be split into */
     bool batch;
 };
 

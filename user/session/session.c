@@ -146,6 +146,8 @@ static int open_parts(struct session *session, struct event_sink sink, struct er
                                                 .loaded = &session->loaded,
                                                 .queue = &session->queue,
                                                 .sites = probes_decode_sites(session->probes),
+                                                .most_rings = startup_ring_count(
+                                                    options, session->loaded.settings.batch),
                                                 .patch_ids = probes_patch_ids(session->probes),
                                                 .clock_offset_ns = session->clock_offset_ns,
                                                 .batch = session->drains},

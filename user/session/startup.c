@@ -49,7 +49,7 @@ bool startup_batches_markers(const struct session_options *options)
 
 _Static_assert(SESSION_MAX_READERS == MAX_RINGS, "each has a ring");
 
-static uint32_t usual_ring_count(bool batch)
+uint32_t startup_ring_count(const struct session_options *options, bool batch)
 {
     /* A batch takes its ring's lock once for hundreds of events, and a burst needs the room. */
     long cpus_a_ring = batch ? 4 : 1;
@@ -57,7 +57,7 @@ static uint32_t usual_ring_count(bool batch)
 
     while (count < MAX_RINGS && count * cpus_a_ring < sysconf(_SC_NPROCESSORS_ONLN))
         count *= 2;
-    return count;
+    return (uint32_t)options->readers ?: count;
 }
 
 uint64_t session_most_buffer_bytes(void)
@@ -148,7 +148,7 @@ int startup_choose(const struct session_options *wanted, struct program_options 
     options->settings.stacks = startup_stack_mode(wanted, false);
     options->settings.follow_children = !wanted->no_children;
     options->settings.thread_states = wanted->thread_states;
-    uint32_t rings = (uint32_t)wanted->readers ?: usual_ring_count(batch);
+    uint32_t rings = startup_ring_count(wanted, batch);
     choose_rings(wanted->buffer_bytes ?: usual_buffer_bytes(wanted, batch, rings), rings, options);
     return 0;
 }

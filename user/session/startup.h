@@ -28,3 +28,6 @@ enum stack_mode startup_stack_mode(const struct session_options *options, bool h
 bool startup_batches_markers(const struct session_options *options);
 /* NULL, or why nothing can be patched with these options on this machine. */
 const char *startup_why_not_patch(const struct session_options *options);
+
+/* There are fewer only if the buffer is too small for so many. */
+uint32_t startup_ring_count(const struct session_options *options, bool batch);

@@ -14,7 +14,7 @@
 #include <stddef.h>
 
 #define EVENT_MAX_COUNTERS 12
-#define EVENT_MAX_HITS 256
+#define EVENT_MAX_HITS 704 /* a full marker buffer's, so that readers seldom need their lock */
 
 enum event_type {
     EVENT_PROBE,      /* time, tid, scope, role, cost, flags, probe */
