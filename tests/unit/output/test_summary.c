@@ -227,10 +227,35 @@ static void bins_add_up(void **state)
     }
 }
 
+static void the_probes_share_is_marked(void **state)
+{
+    static const char *const names[] = {"tiny", "brief", "long"};
+    struct event costs = {.type = EVENT_COSTS};
+    SCENE(scene);
+
+    (void)state;
+    costs.costs.after_ns[COST_EMULATED] = 90;
+    scene_put(&scene, costs);
+    for (uint64_t i = 0, ns = 100; i < ARRAY_LEN(names); i++, ns *= 5) {
+        uint32_t scope = scene_scope(&scene, SCOPE_FUNCTION, names[i]);
+
+        scene.next.cost = COST_EMULATED;
+        scene_call(&scene, 10 * ns, 11 * ns, scope, 900);
+    }
+    scene_mark(&scene, EVENT_STOP, 100000);
+
+    AUTO_FREE char *text = render(summary_write_table, &scene, (struct view){0});
+    assert_has(text, "tiny ** ");
+    assert_has(text, "brief * ");
+    assert_null(strstr(text, "long *"));
+    assert_has(text, "upper bounds");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_table_accounts_for_everything),
+        cmocka_unit_test(the_probes_share_is_marked),
         cmocka_unit_test(no_line_is_wider_than_the_terminal),
         cmocka_unit_test(a_targets_text_is_inert),
         cmocka_unit_test(json_has_null_for_what_was_not_measured),
