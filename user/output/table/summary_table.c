@@ -254,7 +254,7 @@ static void write_caveats(const struct table_sections *sections)
     if (mostly_probes)
         grid_write_note(view, sections->out,
                         "** It is shorter than the probes in it, so these times are only upper "
-                        "bounds; its counts are exact. Time a caller alone, or use --stacks.");
+                        "bounds. Time a caller alone, or use --stacks.");
     if (has_gaps(sections))
         grid_write_note(
             view, sections->out,
