@@ -114,6 +114,8 @@ def readers(effort: Effort) -> Iterator[Row]:
         rates = take_turns(effort.rounds, *(functools.partial(rate, *pair) for pair in pairs))
         for (_, tracer), one in zip(pairs, rates, strict=True):
             one.lost = missing(tracer.stop(), scopes * effort.rounds)
-    yield rates[0].row("a backlog of four threads' scopes, read in a second by one reader", " million")
+    yield rates[0].row(
+        "a backlog of four threads' scopes, read in a second by one reader", " million"
+    )
     for count, several in zip(counts[1:], rates[1:], strict=True):
         yield ratio(f"... by {count} readers, to one", several, rates[0])

@@ -74,7 +74,8 @@ def report_speed(lab: Lab, events: int, rounds: int) -> Iterator[Row]:
         check(build / "bench/recording", path, events)
         turns.append(functools.partial(rates, binary, path))
     (ours, ours_cpu), (last, last_cpu) = (
-        [Series(list(figures)) for figures in zip(*runs)] for runs in in_turns(rounds, *turns)
+        [Series(list(figures)) for figures in zip(*runs, strict=True)]
+        for runs in in_turns(rounds, *turns)
     )
     yield ours.row("`report`, events a second", " million", least=20)
     yield last.row("... the last release", " million")

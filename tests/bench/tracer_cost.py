@@ -91,7 +91,7 @@ def scaling(effort: Effort) -> Iterator[Row]:
     size = effort.seconds / 0.2
     cases = (
         ("threads", "threads", max(2, int(20 * size)), THREAD_SCOPES, 10.0),
-        ("distinct scopes", "names", max(10, int(400 * size)), NAME_SCOPES, 10.0),
+        ("distinct scopes", "slow_names", max(10, int(400 * size)), NAME_SCOPES, 10.0),
         ("run length", "scopes", int(1e7 * size), 1, MEMORY_SLACK),
     )
     for what, step, count, scopes, most_memory in cases:

@@ -12,7 +12,6 @@
 enum {
     MOST_NAMES = 10000,
     THREAD_SCOPES = 20000,
-    NAMES_A_MS = 10000,
 };
 
 static long add_one(long number)
@@ -89,7 +88,7 @@ static void threads(long count)
 }
 
 /* A thousand scopes for each name, at a steady rate. */
-static void names(long count)
+static void paced_names(long count, long each_ms)
 {
     static char texts[MOST_NAMES][24];
 
@@ -97,13 +96,23 @@ static void names(long count)
     for (long i = 0; i < count; i++)
         snprintf(texts[i], sizeof texts[i], "%ld", i);
     for (long i = 0, due_ns = clock_ns(CLOCK_MONOTONIC); i < count * 1000; i++) {
-        if (i % NAMES_A_MS == 0) {
+        if (i % each_ms == 0) {
             clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME,
                             &(struct timespec){due_ns / 1000000000, due_ns % 1000000000}, NULL);
             due_ns += 1000000;
         }
         SCOPETOP_SCOPE_DYN("bench", texts[i % count]);
     }
+}
+
+static void names(long count)
+{
+    paced_names(count, 10000);
+}
+
+static void slow_names(long count)
+{
+    paced_names(count, 2000);
 }
 
 #define TIMED(step)                                                                                \
@@ -121,14 +130,20 @@ TIMED(unrolled)
 TIMED(ticks)
 TIMED(threads)
 TIMED(names)
+TIMED(slow_names)
 
 int main(void)
 {
     static const struct step steps[] = {
-        {"calls", timed_calls},       {"deep", timed_deep},
-        {"scopes", timed_scopes},     {"ticks", timed_ticks},
-        {"unrolled", timed_unrolled}, {"threads", timed_threads},
-        {"names", timed_names},       {NULL, NULL},
+        {"calls", timed_calls},
+        {"deep", timed_deep},
+        {"scopes", timed_scopes},
+        {"ticks", timed_ticks},
+        {"unrolled", timed_unrolled},
+        {"threads", timed_threads},
+        {"names", timed_names},
+        {"slow_names", timed_slow_names},
+        {NULL, NULL},
     };
 
     return run_steps(steps);

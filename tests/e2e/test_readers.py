@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+
 from harness import wait_until
 from procfs import while_stopped
 

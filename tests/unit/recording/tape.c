@@ -230,21 +230,23 @@ static void hit(struct traffic *traffic, uint32_t tid, uint64_t time_ns, enum ro
     traffic->counters[0].count += 10;
     traffic->counters[0].enabled_ns += 4;
     traffic->counters[0].running_ns += 2;
-    event_put(&traffic->sink,
-              &(struct event){.type = EVENT_PROBE,
-                              .role = role,
-                              .scope = scope,
-                              .tid = tid,
-                              .time_ns = time_ns,
-                              .cost = (uint8_t)scene_random(&traffic->seed, COST_COUNT),
-                              .flags = scope == STEP && role == ROLE_ENTER ? EVENT_UNCOVERED : 0,
-                              .probe = {.frame = place,
-                                        .key = place,
-                                        .goroutine = scope == GO ? 0xc000 : 0,
-                                        .name = scope == DEPTH ? "queue" : NULL,
-                                        .args = args,
-                                        .arg_count = full ? ARRAY_LEN(args) : scope == DEPTH,
-                                        .counters = scope == GO ? NULL : traffic->counters}});
+    event_put(
+        &traffic->sink,
+        &(struct event){.type = EVENT_PROBE,
+                        .role = role,
+                        .scope = scope,
+                        .tid = tid,
+                        .time_ns = time_ns,
+                        /* The sample of version 1 is this traffic, and knows no later cost. */
+                        .cost = (uint8_t)scene_random(&traffic->seed, COST_STEPPED + 1),
+                        .flags = scope == STEP && role == ROLE_ENTER ? EVENT_UNCOVERED : 0,
+                        .probe = {.frame = place,
+                                  .key = place,
+                                  .goroutine = scope == GO ? 0xc000 : 0,
+                                  .name = scope == DEPTH ? "queue" : NULL,
+                                  .args = args,
+                                  .arg_count = full ? ARRAY_LEN(args) : scope == DEPTH,
+                                  .counters = scope == GO ? NULL : traffic->counters}});
 }
 
 static void request(struct traffic *traffic, uint32_t tid, uint64_t at_ns, uint64_t length_ns)
