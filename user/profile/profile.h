@@ -170,6 +170,8 @@ bool measures_are_distorted(const struct measures *measures);
 bool row_distorts_duration(const struct row *row, uint64_t ns);
 /* Whether they are over a tenth of its total, its self time or its median. */
 bool row_is_distorted(const struct row *row);
+/* Whether they are over half of its total, so that its times are little more than upper bounds. */
+bool row_is_mostly_probes(const struct row *row);
 /* "marker", "uprobe" or "patch". */
 const char *row_probe_name(const struct profile *profile, const struct row *row);
 

@@ -160,6 +160,11 @@ bool row_is_distorted(const struct row *row)
             row_distorts_duration(row, histogram_percentile(&row->durations, 0.5)));
 }
 
+bool row_is_mostly_probes(const struct row *row)
+{
+    return row->total.probe_ns > row->total.wall_ns / 2;
+}
+
 struct sums sums_of_row(const struct row *row)
 {
     return row->sums;
