@@ -79,6 +79,7 @@ define tidy
 	@touch $@
 endef
 
+$(BUILD)/lint/tests/fixtures/coroutines.cpp.host: lint_traced_flags += -std=gnu++20
 $(BUILD)/lint/tests/bench/tracy.cpp.host: $(call conda,tracy)
 $(BUILD)/lint/tests/bench/tracy.cpp.host: lint_traced_flags += -isystem $(CONDA_DIR)/tracy/include/tracy
 

@@ -20,7 +20,7 @@ struct input {
 
 static bool find(void *rules, uint64_t address, struct unwind_code *code)
 {
-    *code = (struct unwind_code){rules, address, NULL};
+    *code = (struct unwind_code){.rules = rules, .vaddr = address};
     return address < STACK;
 }
 

@@ -34,7 +34,7 @@ extern const struct option_spec target_options[], preset_options[], measure_opti
 #define TRACE_GROUPS(settings, field)                                                              \
     {"Target (one of these, or -- COMMAND)", target_options, offsetof(settings, field)},           \
         {"What to trace (all markers if none is given)", selector_options,                         \
-         offsetof(settings, field.selection)},                                                     \
+         offsetof(settings, field) + offsetof(struct trace_request, selection)},                   \
         {NULL, preset_options, offsetof(settings, field)},                                         \
     {                                                                                              \
         "Measuring", measure_options, offsetof(settings, field)                                    \

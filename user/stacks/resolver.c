@@ -76,7 +76,7 @@ static bool find_code(void *context, uint64_t address, struct unwind_code *code)
         outbox_warn(job->resolver->ids.outbox, DIAG_FILE_UNREADABLE,
                     "stacks have no names in one file: %s", err.text);
     module_locate(region->module, address - region->start + region->file_offset, code);
-    job->in_probe |= code->is_detour && address == job->capture->registers[X86_IP];
+    job->in_probe |= code->is_detour && job->capture && address == job->capture->registers[X86_IP];
     return true;
 }
 

@@ -25,13 +25,13 @@ enum {
 static void describe_stacks(struct event_sink sink)
 {
     static const struct frame_info frames[] = {
-        [1] = {"main", "app.c", "/bin/app", 10},
-        {"save", "app.c", "/bin/app", 20},
+        [1] = {"main", "app.c", "/bin/app", .line = 10},
+        {"save", "app.c", "/bin/app", .line = 20},
         {"encode", "codec.h", "/bin/app", 30, .inlined = true},
-        {"lock", "app.c", "/bin/app", 40},
+        {"lock", "app.c", "/bin/app", .line = 40},
         {"futex_wait", .kind = FRAME_KERNEL},
         {"write_batch", .kind = FRAME_JIT},
-        {"take_job", "pool.c", "/bin/app", 50},
+        {"take_job", "pool.c", "/bin/app", .line = 50},
         {"uprobe_notify_resume", .kind = FRAME_KERNEL, .probe_cost = true},
     };
     const struct stack_info stacks[] = {

@@ -19,7 +19,7 @@ static void step(struct overflow *overflow, uint64_t ms, uint32_t full, uint64_t
     AUTO_FREE char *advice = overflow_step(overflow, ms * NS_PER_MS, lost_bytes, false);
 
     assert_int_equal(advice != NULL, text != NULL);
-    assert_true(!advice || strstr(advice, text));
+    assert_true(!advice || !text || strstr(advice, text));
 }
 
 static void a_burst_gets_a_size_once_it_is_over(void **state)

@@ -19,10 +19,10 @@
 static void map_file(struct spaces *spaces, pid_t pid, uint64_t page, uint64_t pages,
                      uint64_t inode)
 {
-    spaces_apply(spaces, &(struct space_event){
-                             .type = SPACE_MAPPED,
-                             .pid = pid,
-                             .mapping = {page * PAGE, (page + pages) * PAGE, 0, 1, inode, "/lib"}});
+    spaces_apply(spaces, &(struct space_event){.type = SPACE_MAPPED,
+                                               .pid = pid,
+                                               .mapping = {page * PAGE, (page + pages) * PAGE, 0, 1,
+                                                           inode, .path = "/lib"}});
 }
 
 static void an_address_is_in_what_was_mapped_there_last(void **state)

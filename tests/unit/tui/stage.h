@@ -24,7 +24,7 @@ struct stage {
 /* 80x24, with threads 101 "alpha" and 102 "beta"; calls come from 101. `run` may be NULL. */
 struct stage *stage_new(bool replay, const struct run_info *run);
 void stage_free(struct stage **stage);
-#define STAGE(name) AUTO(stage_free) struct stage *name = stage_new(false, NULL)
+#define STAGE(name) AUTO(stage_free) struct stage *(name) = stage_new(false, NULL)
 
 /* At the stage's time, and on its thread unless the event names one. */
 void stage_put(struct stage *stage, struct event event);
