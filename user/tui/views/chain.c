@@ -50,10 +50,10 @@ static bool outranks(const struct tree_node *inner, const struct tree_node *oute
 static const struct tree_node *heaviest_child(const struct chain_rules *rules,
                                               const struct tree_node *node)
 {
-    const struct tree_node *best = NULL;
+    const struct tree_node *best = node->children.count ? node->children.items[0] : NULL;
 
     vec_each (child, &node->children)
-        if (!best || chain_time(rules, *child) > chain_time(rules, best))
+        if (chain_time(rules, *child) > chain_time(rules, best))
             best = *child;
     vec_each (child, &node->children)
         if (*child != best && map_get(&rules->ways, (*child)->id, 0))
