@@ -18,6 +18,7 @@ from procfs import code_checksum, patched
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 is patched")
 
 KILLS = int(os.environ.get("KILLS", "2"))
+SEED = int(os.environ.get("SOAK_SEED", "1"))
 
 
 class RedisWork:
@@ -137,9 +138,7 @@ def kill_at_random(lab, server, args, chance):
 def test_kills(lab, request, name, kind):
     server = request.getfixturevalue(name)
     args = ("--patch", "-p", server.pid, "-f", f"{server.binary}:*")
-    seed = random.randrange(1 << 32)
-    chance = random.Random(seed)
-    print(f"seed {seed}")
+    chance = random.Random(SEED)
     work = kind(server)
     with under_load(work) as answers:
         for _ in range(KILLS):

@@ -76,10 +76,9 @@ struct stack_place stack_place(const struct call_stack *stack)
 char *describe_place(const struct call_stack *stack)
 {
     struct stack_place place = stack_place(stack);
+    const char *inner = place.inner ? place.inner->function : STACK_UNKNOWN;
 
-    if (place.outer)
-        return mem_printf("%s > %s", place.outer->function, place.inner->function);
-    return mem_strdup(place.inner ? place.inner->function : STACK_UNKNOWN);
+    return place.outer ? mem_printf("%s > %s", place.outer->function, inner) : mem_strdup(inner);
 }
 
 const char *describe_state(enum thread_state state, const char *wait)
@@ -92,8 +91,9 @@ const char *describe_state(enum thread_state state, const char *wait)
 const char *waker_function(const struct stack_sum *sum)
 {
     const struct call_stack *stack = sum->waker_stack;
+    const struct frame_info *inner = stack_user_frame(stack) ? stack_place(stack).inner : NULL;
 
-    return stack_user_frame(stack) ? stack_place(stack).inner->function : NULL;
+    return inner ? inner->function : NULL;
 }
 
 char *describe_waker(const struct stack_sum *sum)
