@@ -6,6 +6,7 @@ import json
 import signal
 
 import pytest
+
 from harness import Report, wait_until
 from procfs import is_probed, patched
 from serving import Server

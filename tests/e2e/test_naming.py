@@ -4,6 +4,7 @@ import os
 import secrets
 
 import pytest
+
 from harness import need
 from terminal import Window
 
