@@ -98,9 +98,13 @@ def readers(effort: Effort) -> Iterator[Row]:
     def rate(target: Target, tracer: Tracer) -> float:
         while_stopped(tracer, lambda: target.cue(f"together {threads}"))
         start, tasks = time.monotonic(), Path(f"/proc/{tracer.pid}/task")
-        while any(state(task.name) == "R" for task in tasks.iterdir()):
+        busy_at = start
+        # One look may miss every thread, while they hand work to each other.
+        while time.monotonic() < busy_at + 0.02:
             time.sleep(0.002)
-        return scopes / (time.monotonic() - start) / 1e6
+            if any(state(task.name) == "R" for task in tasks.iterdir()):
+                busy_at = time.monotonic()
+        return scopes / (busy_at + 0.001 - start) / 1e6
 
     counts = [count for count in (1, 2, 4) if count <= (os.cpu_count() or 1)]
     with contextlib.ExitStack() as labs:
