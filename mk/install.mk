@@ -5,7 +5,7 @@ GENERATE := $(BUILD)/generate
 INSTALL ?= install
 ZSH_FUNCTIONS ?= share/zsh/site-functions
 
-MAN_PAGES := scopetop.1 $(patsubst %,scopetop-%.1,top stat record report diff serve list doctor)
+MAN_PAGES := scopetop.1 $(patsubst %,scopetop-%.1,top stat record report diff serve list doctor unpatch)
 CMAKE_FILES := scopetop-config.cmake scopetop-config-version.cmake
 MANUAL := $(wildcard README.md LICENSE docs/* examples/*.* examples/prometheus/*)
 

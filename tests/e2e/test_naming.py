@@ -88,7 +88,7 @@ def test_the_picker(lab, program):
     window.type(program.name[:15])
     window.see(rf"COMMAND *\n +{target.pid} root [^\n]*\n *\n")
     window.press("Enter")
-    window.see(rf"scopetop .*{target.pid}.*outer")
+    window.see(rf"scopetop .*{target.pid}.*Idle.*run_steps")
     window.press("q")
     window.see_end()
 

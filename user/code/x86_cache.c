@@ -50,7 +50,7 @@ static void apply(const struct insn_form *form, const uint8_t *bytes, struct cod
 
     *insn = form->insn;
     insn->vaddr = vaddr;
-    if (form->use == USE_NONE)
+    if (form->use == USE_NONE || !form->number.size)
         return;
     if (form->number.size == 4)
         memcpy(&number, bytes + form->number.offset, 4);
@@ -117,6 +117,7 @@ static void learn(struct code_cache *cache, x86_decoder *decode, const uint8_t *
     }
     *entry = (uint16_t)(IS_FORM | cache->forms.count);
     cache->sizes[cache->forms.count] = insn->size;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a vector with capacity has items */
     vec_push(&cache->forms, form);
 }
 

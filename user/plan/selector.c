@@ -101,20 +101,20 @@ static size_t operands_used(const struct selector *selector)
     return count;
 }
 
-static int find_qualified(struct selection *selection, const char *option, const char *text,
-                          struct selector **selector, struct error *err)
+static struct selector *find_qualified(struct selection *selection, const char *option,
+                                       const char *text, struct error *err)
 {
-    *selector = selection->selectors.count ? vec_last(&selection->selectors) : NULL;
-    if (!*selector || (*selector)->kind == SELECT_ENABLE)
-        return error_set(err, -EINVAL,
-                         "%s applies to the -m, -f, -u or --span before it; put one there, such "
-                         "as -m '*' for all markers",
-                         option);
-    if (strlen(text) > SELECTOR_MAX_TEXT || !text[strspn(text, " \t")])
-        return error_set(err, -EINVAL,
-                         "%s needs a value: a parameter's name, retval, argN or a marker's key",
-                         option);
-    return 0;
+    if (!selection->selectors.count || vec_last(&selection->selectors)->kind == SELECT_ENABLE)
+        error_set(err, -EINVAL,
+                  "%s applies to the -m, -f, -u or --span before it; put one there, such "
+                  "as -m '*' for all markers",
+                  option);
+    else if (strlen(text) > SELECTOR_MAX_TEXT || !text[strspn(text, " \t")])
+        error_set(err, -EINVAL,
+                  "%s needs a value: a parameter's name, retval, argN or a marker's key", option);
+    else
+        return vec_last(&selection->selectors);
+    return NULL;
 }
 
 /* Returns the argument's index. An expression that is given twice is read once. */
@@ -154,11 +154,10 @@ int selection_add_arg(struct selection *selection, const char *expression, bool 
                       struct error *err)
 {
     const char *option = group ? "--by" : "--arg";
-    struct selector *selector;
-    int status = find_qualified(selection, option, expression, &selector, err);
+    struct selector *selector = find_qualified(selection, option, expression, err);
 
-    if (status)
-        return status;
+    if (!selector)
+        return -EINVAL;
     if (group && selector->group_arg)
         return error_set(err, -EINVAL, "%s '%.200s' already has a --by; use --arg for more values",
                          selector_option(selector->kind), selector->text);
@@ -177,13 +176,12 @@ static void free_filter(struct selector_filter *filter)
 
 int selection_add_filter(struct selection *selection, const char *condition, struct error *err)
 {
-    struct selector *selector;
     struct selector_filter filter;
     AUTO_FREE char *expression = NULL;
-    int status = find_qualified(selection, "--where", condition, &selector, err);
+    struct selector *selector = find_qualified(selection, "--where", condition, err);
 
-    if (status)
-        return status;
+    if (!selector)
+        return -EINVAL;
     if (selector->filters.count == SCOPE_MAX_FILTERS)
         return error_set(err, -E2BIG, "%s '%.200s' can have at most %d of --where",
                          selector_option(selector->kind), selector->text, SCOPE_MAX_FILTERS);

@@ -68,14 +68,14 @@ struct probe_status probes_status(const struct probe_set *probes);
 void probes_count(struct probe_set *probes, uint64_t now_ns, struct probe_counts *counts);
 
 /* Takes a scope's probes out for a while, or puts them back. The stream is told of each edge. */
-void probes_pause(struct probe_set *probes, uint32_t scope, bool paused);
+void probes_pause(struct probe_set *probes, uint32_t id, bool paused);
 
 /* Starts to collect the callers that EXITS_IN_CALLERS will cover. */
-void probes_watch_callers(struct probe_set *probes, uint32_t scope);
+void probes_watch_callers(struct probe_set *probes, uint32_t id);
 /* Plans a function's new exits. Asked again for EXITS_IN_CALLERS, it covers the callers seen since.
  * If a place cannot be had, the function gets its own exits, and its counts no longer offer that
  * place. */
-void probes_move_exits(struct probe_set *probes, uint32_t scope, enum exit_place place);
+void probes_move_exits(struct probe_set *probes, uint32_t id, enum exit_place place);
 /* Plants the new exits of all those functions at once, and only then drops the old. */
 void probes_finish_moves(struct probe_set *probes);
 

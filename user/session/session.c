@@ -337,6 +337,7 @@ void session_stop(struct session *session)
 struct session_status session_status(struct session *session)
 {
     struct probe_status probes = probes_status(session->probes);
+    enum arch host = ARCH_HOST;
 
     return (struct session_status){
         .scopes = probes.scopes,
@@ -344,7 +345,7 @@ struct session_status session_status(struct session *session)
         .processes = target_process_count(session->target),
         .stacks = session->stack_mode == STACKS_WHOLE,
         .patching = probes.patching,
-        .can_patch = session->options->may_patch && session->drains && ARCH_HOST == ARCH_X86_64,
+        .can_patch = session->options->may_patch && session->drains && host == ARCH_X86_64,
         .batched = session->batch && probes.has_markers,
         .detach_ns = session->control ? probes.detach_ns : session->detach_ns,
         .command_pid = session->command_pid};
