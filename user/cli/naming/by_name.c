@@ -85,7 +85,8 @@ int by_name_find(const struct process_table *table, const char *name, bool each,
                : eldest.count > 1 ? refuse_several(table, name, &eldest, err)
                                   : 0;
     vec_each (entry, &table->entries) {
-        bool wanted = code == 0 && (each ? has_name(entry, name) : entry->pid == eldest.items[0]);
+        bool wanted =
+            eldest.count == 1 && (each ? has_name(entry, name) : entry->pid == eldest.items[0]);
 
         vec_each (known, pids)
             wanted &= *known != entry->pid;
