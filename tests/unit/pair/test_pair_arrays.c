@@ -204,7 +204,8 @@ static void assert_same_row(const struct row *a, const struct row *b)
     for (uint32_t i = 0; i < a->slowest_count; i++) {
         assert_int_equal(a->slowest[i].begin_ns, b->slowest[i].begin_ns);
         assert_int_equal(a->slowest[i].duration_ns, b->slowest[i].duration_ns);
-        if (!a->group)
+        assert_int_equal(a->slowest[i].arg_count, b->slowest[i].arg_count);
+        if (!a->group && a->slowest[i].arg_count)
             assert_int_equal(a->slowest[i].args[0].u, b->slowest[i].args[0].u);
     }
 }
