@@ -1,4 +1,5 @@
 #include "base/near.h"
+#include "base/truncation.h"
 #include "cli/command.h"
 #include "cli/help.h"
 #include "cli/message.h"
@@ -48,6 +49,7 @@ int main(int argc, char **argv)
     sigemptyset(&signals);
     sigaddset(&signals, SIGXFSZ);
     sigprocmask(SIG_BLOCK, &signals, NULL);
+    truncation_survive();
 
     if (argc < 2 && terminal_is_usable())
         return top_command.run(1, (char *[]){(char *)top_command.name, NULL});

@@ -42,7 +42,7 @@ struct terminal {
 /* A signal handler has no other way to find it. */
 static const struct terminal *volatile terminal_to_rescue;
 
-static const int fatal_signals[] = {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, SIGSYS};
+static const int fatal_signals[] = {SIGABRT, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, SIGSYS};
 
 static const struct {
     short ink, rich_ink, paper; /* rich: with 256 colours */
