@@ -76,6 +76,11 @@ static int plan_new_file(struct probe_set *probes, struct target_file *file, str
     int result =
         plan_file(file->binary, probes->options.selection, &options, &plan, &probes->matches, err);
 
+    /* The plan may be of half of each version. The new one will appear as another file. */
+    if (write_watch_tripped(&file->writes)) {
+        target_warn_unread(probes->target, binary_path(file->binary));
+        return 0;
+    }
     if (hazard)
         result = error_set(
             err, -EPERM,

@@ -8,6 +8,7 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <time.h>
 
 #define UNUSED_DEVICE_BIT (UINT64_C(1) << 48)
 /* Time for a writer to finish. */
@@ -94,6 +95,7 @@ static struct target_file *open_mapping(struct target_set *target, const struct 
     struct target_file *file =
         fd < 0 ? target_file_of(target, mapping) : identity_find(target, fd, mapping);
     struct binary *binary = NULL;
+    struct stat status;
 
     /* The process has moved on; another may map the file for longer. */
     if (file || fd == -ENOENT || fd == -ESRCH)
@@ -106,6 +108,8 @@ static struct target_file *open_mapping(struct target_set *target, const struct 
     else if (proc_has_shadow_stack(maps->tid))
         binary_assume_shadow_stack(binary);
     file = add_file(target, mapping, binary);
+    file->just_written =
+        !fstat(fd, &status) && status.st_nlink && status.st_mtime + 1 >= time(NULL);
     identity_remember(target, fd, mapping, file);
     return file;
 }

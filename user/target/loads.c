@@ -4,6 +4,8 @@
 
 #include <stdio.h>
 
+#define MOST_UNREAD_WARNINGS 8
+
 static struct target_file *find_mapped(const struct target_set *target,
                                        const struct target_process *process,
                                        const struct new_mapping *seen)
@@ -36,13 +38,12 @@ static struct target_file *find_by_path(struct target_set *target, const struct 
     return file ? file : find_from(target, getpid(), seen);
 }
 
-static void warn_unseen(struct target_set *target, const char *what)
+void target_warn_unread(struct target_set *target, const char *path)
 {
-    if (!target->warned_unseen)
+    if (target->armed && target->unread_count++ < MOST_UNREAD_WARNINGS)
         event_queue_warn(target->options.queue, DIAG_PICKED_UP_LATE,
                          "%s came and went before it could be read: any calls in it are missing",
-                         what);
-    target->warned_unseen = true;
+                         path);
 }
 
 void loads_report(struct target_set *target, const struct new_mapping *seen)
@@ -51,10 +52,12 @@ void loads_report(struct target_set *target, const struct new_mapping *seen)
 
     if (!process || !seen->inode || !target->armed)
         return;
+    size_t known_count = target->files.count;
     struct target_file *file = find_mapped(target, process, seen) ?: find_by_path(target, seen);
 
     if (file)
         target_report(target, (struct target_change){CHANGE_FILE_LOADED, seen->pid, .file = file});
-    else
-        warn_unseen(target, seen->path);
+    /* What was found after the process had let go of it may not be what the process loaded. */
+    if (!file || (file->just_written && (!file->binary || target->files.count > known_count)))
+        target_warn_unread(target, seen->path);
 }

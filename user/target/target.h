@@ -19,6 +19,7 @@ struct target_file {
     bool expected;         /* named by the user, so worth probing before it is mapped */
     bool exclusive;        /* see target_claim_files() */
     bool named;            /* its functions are loaded */
+    bool just_written;     /* in the second before it was opened */
 };
 
 struct target_process {
@@ -127,6 +128,9 @@ void target_forget_file(struct target_set *target, struct target_file *file);
 /* Fails with the first program or library that could not be read: a likely reason if nothing
  * matches. */
 int target_check_unreadable(const struct target_set *target, struct error *err);
+
+/* Says that a file which the target loaded was gone, or being rewritten, when it was read. */
+void target_warn_unread(struct target_set *target, const char *path);
 
 /* Makes writers wait for CHANGE_FILE_REWRITTEN, if that can be done. False if one is at work. */
 bool target_lease_file(struct target_file *file);

@@ -16,7 +16,7 @@ struct target_set {
     uint64_t now_ns, swept_ns, listed_ns, checked_ns;
     uint64_t rescan_ns; /* when to read all mappings again, or 0 */
     bool loading;       /* a process has mapped a file since the last poll */
-    bool warned_unseen;
+    uint32_t unread_count;
     struct map identities, aliases; /* files, by what identity.c knows them by */
     struct map claimed_numbers;     /* the inode numbers of files that are or were exclusive */
     struct map moves;               /* by thread and base: those that await target_end_move() */
