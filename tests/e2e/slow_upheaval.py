@@ -106,7 +106,9 @@ class Round:
 
     def check(self, report):
         """Returns what the report's counts turned out to be."""
-        assert report.codes() <= WARNINGS, report.stderr
+        # An exec takes the patches away, which is a gap of unknown size.
+        gap = {"events-lost"} if self.lost_patches else set()
+        assert report.codes() <= WARNINGS | gap, report.stderr
         assert not report["skipped"] and not report["lost_events"], report["skipped"]
         counted = Counter()
         for row in report["scopes"]:

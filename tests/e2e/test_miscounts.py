@@ -119,3 +119,18 @@ def test_another_container_of_the_image_is_not_probed(lab, binary):
     target.cue("work 7")
     assert has_copied_code(target.pid) and not has_copied_code(outsider.pid)
     assert tracer.stop().calls() == {"work": 7}
+
+
+@pytest.mark.parametrize("replacement", [os.devnull, "/bin/true"])
+def test_a_program_that_is_rewritten_before_it_is_read(lab, replacement):
+    program = lab.build("hazards.c", name="program")
+    target = lab.start(lab.build("hazards.c"))
+    tracer = lab.trace("-p", target.pid, "-f", "work")
+
+    def run_and_rewrite():
+        assert target.cue("program 2") == "2\n0"
+        program.write_bytes(Path(replacement).read_bytes())
+
+    while_stopped(tracer, run_and_rewrite)
+    tracer.wait_for(f"{program} came and went")
+    assert tracer.stop().codes() == {"picked-up-late"}

@@ -8,7 +8,6 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <time.h>
 
 #define UNUSED_DEVICE_BIT (UINT64_C(1) << 48)
 /* Time for a writer to finish. */
@@ -87,6 +86,17 @@ static void note_unreadable(struct target_set *target, int code, const struct er
     event_queue_warn(target->options.queue, DIAG_FILE_UNREADABLE, "%s", cause->text);
 }
 
+static bool is_just_written(const struct target_set *target, int fd)
+{
+    struct stat status;
+
+    if (fstat(fd, &status) || !status.st_nlink)
+        return false;
+    uint64_t written_ns = (uint64_t)status.st_ctim.tv_sec * NS_PER_S + status.st_ctim.tv_nsec;
+    return written_ns >= target->armed_real_ns &&
+           written_ns + NS_PER_S >= clock_read_ns(CLOCK_REALTIME);
+}
+
 static struct target_file *open_mapping(struct target_set *target, const struct maps *maps,
                                         const struct mapping *mapping)
 {
@@ -95,7 +105,6 @@ static struct target_file *open_mapping(struct target_set *target, const struct 
     struct target_file *file =
         fd < 0 ? target_file_of(target, mapping) : identity_find(target, fd, mapping);
     struct binary *binary = NULL;
-    struct stat status;
 
     /* The process has moved on; another may map the file for longer. */
     if (file || fd == -ENOENT || fd == -ESRCH)
@@ -108,8 +117,7 @@ static struct target_file *open_mapping(struct target_set *target, const struct 
     else if (proc_has_shadow_stack(maps->tid))
         binary_assume_shadow_stack(binary);
     file = add_file(target, mapping, binary);
-    file->just_written =
-        !fstat(fd, &status) && status.st_nlink && status.st_mtime + 1 >= time(NULL);
+    file->just_written = target->armed && is_just_written(target, fd);
     identity_remember(target, fd, mapping, file);
     return file;
 }

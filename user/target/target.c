@@ -47,6 +47,7 @@ void target_free(struct target_set *target)
 void target_arm(struct target_set *target)
 {
     target->armed = true;
+    target->armed_real_ns = clock_read_ns(CLOCK_REALTIME_COARSE);
 }
 
 void target_fds(const struct target_set *target, int fds[TARGET_FD_COUNT])

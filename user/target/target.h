@@ -19,7 +19,7 @@ struct target_file {
     bool expected;         /* named by the user, so worth probing before it is mapped */
     bool exclusive;        /* see target_claim_files() */
     bool named;            /* its functions are loaded */
-    bool just_written;     /* in the second before it was opened */
+    bool just_written;     /* during the run, in the second before it was opened */
 };
 
 struct target_process {

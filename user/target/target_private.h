@@ -13,6 +13,7 @@ struct target_set {
     struct ring notices;
     uint32_t notices_lost;
     bool armed;
+    uint64_t armed_real_ns; /* by the clock that stamps files */
     uint64_t now_ns, swept_ns, listed_ns, checked_ns;
     uint64_t rescan_ns; /* when to read all mappings again, or 0 */
     bool loading;       /* a process has mapped a file since the last poll */
