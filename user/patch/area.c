@@ -156,8 +156,9 @@ uint32_t area_entry_at(const struct area *area, uint64_t address)
 uint32_t area_add(struct area *area, uint64_t key, struct trampoline_request request)
 {
     uintptr_t known = (uintptr_t)map_get(&area->by_key, key, request.address);
-    const struct area_entry *last = area->entries.count ? vec_last(&area->entries) : NULL;
-    uint64_t offset = last ? (uint64_t)last->code_offset + last->code_size : AREA_TRAMPOLINES;
+    uint64_t offset = area->entries.count ? (uint64_t)vec_last(&area->entries)->code_offset +
+                                                vec_last(&area->entries)->code_size
+                                          : AREA_TRAMPOLINES;
     AUTO(trampoline_free) struct trampoline trampoline = {0};
     struct patch_bytes bytes;
 

@@ -66,7 +66,7 @@ static void load_address(struct assembler *to, uint8_t reg, uint8_t base, int32_
 {
     bool near = distance == (int8_t)distance;
 
-    EMIT(to, 0x48, 0x8d, (near ? 0x40 : 0x80) | number_of(reg) << 3 | number_of(base));
+    EMIT(to, 0x48, 0x8d, (near ? 0x40 : 0x80) | (number_of(reg) & 7) << 3 | (number_of(base) & 7));
     if (base == X86_RSP)
         EMIT(to, 0x24);
     emit(to, &distance, near ? 1 : sizeof distance);

@@ -328,9 +328,9 @@ static void a_record_has_its_frame_and_its_registers(void **state)
     struct probe_spec spec = {.frame_register = X86_RBP, .frame_offset = 16};
 
     set_gate(bench, true);
-    for (uint8_t count = 1; count <= ARRAY_LEN(asked); count++) {
+    for (size_t count = 1; count <= ARRAY_LEN(asked); count++) {
         spec.args[count - 1] = (struct operand){.base = asked[count - 1], .index = REGISTER_NONE};
-        spec.operand_count = count;
+        spec.operand_count = (uint8_t)count;
         lay_out(bench, long_move, sizeof long_move);
         struct outcome original = run(bench, count);
         plant(bench, over_long_move, &spec);
