@@ -16,6 +16,7 @@ from measure import (
     Series,
     memory_mb,
     missing,
+    peak_resident_kb,
     ratio,
     section,
     take_turns,
@@ -50,12 +51,15 @@ def all_functions(effort: Effort) -> Iterator[Row]:
             tracer = lab.trace("-p", target.pid, "-f", "many:*")
             attach.figures.append(time.monotonic() - start)
             target.cue()
-            tracing_mb = memory_mb(tracer.pid)
+            tracing_mb, peak_kb = memory_mb(tracer.pid), 0
             start = time.monotonic()
             tracer.send_signal(signal.SIGINT)
-            usage = os.wait4(tracer.pid, 0)[2]
+            while latest_kb := peak_resident_kb(tracer.pid):
+                peak_kb = latest_kb
+                time.sleep(0.005)
+            tracer.wait()
             finish.figures.append(time.monotonic() - start)
-            memory.figures.append(max(tracing_mb, usage.ru_maxrss * 1024 / 1e6))
+            memory.figures.append(max(tracing_mb, peak_kb * 1024 / 1e6))
             finish.lost += missing(tracer.result(), 2 * FUNCTIONS)
     work = f"`-f '*'` on {FUNCTIONS:,} functions, each called once"
     yield memory.row(f"{work}: tracer's memory, rings included", " MB", most=250)

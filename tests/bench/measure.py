@@ -15,6 +15,7 @@ import os
 import random
 import re
 import statistics
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -115,6 +116,14 @@ class Series:
         return row
 
 
+def settle() -> None:
+    """Waits, up to a second, for the last turn's tool to finish its work in the background."""
+    deadline, quiet = time.monotonic() + 1, 0
+    while quiet < 3 and time.monotonic() < deadline:
+        time.sleep(0.002)
+        quiet = quiet + 1 if Path("/proc/loadavg").read_text().split()[3].startswith("1/") else 0
+
+
 def in_turns(rounds: int, *contenders: Callable[[], T]) -> list[list[T]]:
     """What each contender returned in each round.
 
@@ -125,6 +134,7 @@ def in_turns(rounds: int, *contenders: Callable[[], T]) -> list[list[T]]:
     chance = random.Random(1)
     for _ in range(rounds):
         for i in chance.sample(range(len(contenders)), len(contenders)):
+            settle()
             results[i].append(contenders[i]())
     return results
 
@@ -156,10 +166,16 @@ def cpu_seconds(pid: int) -> float:
     return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
 
 
+def peak_resident_kb(pid: int) -> int:
+    """0 once it has ended. The figure of wait4() would include that of the parent at the fork."""
+    found = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) if found else 0
+
+
 def memory_mb(pid: int) -> float:
     """Peak resident memory plus every BPF map, once each: a ring is mapped twice over."""
     proc = Path(f"/proc/{pid}")
-    peak_kb = int((proc / "status").read_text().split("VmHWM:")[1].split()[0])
+    peak_kb = peak_resident_kb(pid)
     smaps = (proc / "smaps").read_text()
     mapped_kb = sum(map(int, re.findall(r"bpf-map\n(?:.*\n)*?Rss: +(\d+)", smaps)))
     maps: dict[str, int] = {}
