@@ -28,8 +28,12 @@ struct scope_info *scope_info_copy(const struct scope_info *info)
     }
     for (uint32_t i = 0; i < info->arg_count; i++)
         texts[text_count++] = &head.arg_names[i];
-    for (size_t i = 0; i < text_count; i++)
-        size += *texts[i] ? strlen(*texts[i]) + 1 : 0;
+    /* Each is measured once: it may lie in a mapped file that is being rewritten. */
+    size_t lengths[ARRAY_LEN(texts)];
+    for (size_t i = 0; i < text_count; i++) {
+        lengths[i] = *texts[i] ? strlen(*texts[i]) : 0;
+        size += *texts[i] ? lengths[i] + 1 : 0;
+    }
 
     struct scope_info *copy = mem_alloc(1, size);
     char *at = (char *)(copy + 1) + filters_size;
@@ -41,7 +45,7 @@ struct scope_info *scope_info_copy(const struct scope_info *info)
 
         if (text) {
             *texts[i] = at;
-            at = mempcpy(at, text, strlen(text) + 1);
+            at = (char *)mempcpy(at, text, lengths[i]) + 1;
         }
     }
     head.filters = filters_size ? memcpy(copy + 1, filters, filters_size) : NULL;
