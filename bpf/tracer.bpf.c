@@ -95,6 +95,18 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct tas
     return 0;
 }
 
+/* Some kernels pass over on_switch now and then for the thread that comes in, whose wait would
+ * count as CPU time. This runs in that thread, before on_resume. */
+SEC("tp_btf/sched_exit_tp")
+int after_switch(void *context)
+{
+    struct thread *thread = thread_find(bpf_get_current_task_btf());
+
+    if (thread && thread->out_ns)
+        switch_in(thread, bpf_ktime_get_ns());
+    return 0;
+}
+
 SEC("tp_btf/sched_wakeup")
 int BPF_PROG(on_wakeup, struct task_struct *task)
 {

@@ -42,6 +42,8 @@ static void choose_hooks(struct tracer_bpf *skeleton, bool batch)
                    !feature_available(FEATURE_PERF_EVENTS);
     bool finds_vma = feature_available(FEATURE_FIND_VMA);
 
+    bpf_program__set_autoload(skeleton->progs.after_switch,
+                              tracepoint_arguments(btf, "sched_exit_tp") > 0);
     btf__free(btf);
     bpf_program__set_autoload(skeleton->progs.before_exec, batch && early);
     bpf_program__set_autoload(skeleton->progs.before_memory_goes, batch && !early);
