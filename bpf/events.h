@@ -163,6 +163,9 @@ enum notice_type {
                         */
 };
 
+/* Added to a notice's `base` that is the address of the file's first code, not of its start. */
+#define BASE_IS_CODE 1
+
 struct notice {
     __u32 type, pid, file, tid;
     __u64 base; /* the address of the file's first byte */

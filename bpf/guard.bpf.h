@@ -25,6 +25,7 @@ enum {
 
 enum {
     SIGSTOP = 19,
+    BUSY = 16, /* the errno */
     SECCOMP_MODE_STRICT = 1,
     PROT_EXEC = 4,
     VM_EXEC = 4,
@@ -91,9 +92,22 @@ static long note_probed_code(struct task_struct *task __attribute__((unused)),
 
 static __always_inline bool holds_probes(struct task_struct *task, struct replaced_code *code)
 {
-    bpf_find_vma(task, code->start, note_probed_code, code, 0);
+    bool busy = bpf_find_vma(task, code->start, note_probed_code, code, 0) == -BUSY;
+
     if (!code->file)
-        bpf_find_vma(task, code->end - 1, note_probed_code, code, 0);
+        busy |= bpf_find_vma(task, code->end - 1, note_probed_code, code, 0) == -BUSY;
+    if (code->file || !busy)
+        return code->file;
+
+    /* The mappings are locked, perhaps to take out our own probes. The program's are known. */
+    __u64 start = BPF_CORE_READ(task, mm, start_code);
+    __u64 inode = (__u64)BPF_CORE_READ(task, mm, exe_file, f_inode);
+    const __u32 *file = bpf_map_lookup_elem(&probed_inodes, &inode);
+
+    if (file && code->start < BPF_CORE_READ(task, mm, end_code) && code->end > start) {
+        code->file = *file;
+        code->base = start + BASE_IS_CODE;
+    }
     return code->file;
 }
 

@@ -46,6 +46,7 @@ struct mm_struct {
     unsigned long start_stack;
     unsigned long start_code;
     unsigned long end_code;
+    struct file *exe_file;
 };
 
 struct file {

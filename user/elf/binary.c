@@ -318,6 +318,14 @@ bool binary_vaddr_of(const struct binary *binary, uint64_t file_offset, uint64_t
     return false;
 }
 
+uint64_t binary_code_offset(const struct binary *binary)
+{
+    vec_each (segment, &binary->segments)
+        if (segment->flags & PF_X)
+            return segment->offset;
+    return 0;
+}
+
 const uint8_t *binary_bytes(const struct binary *binary, uint64_t vaddr, size_t *size)
 {
     const struct segment *segment = file_segment(binary, vaddr);

@@ -57,6 +57,9 @@ const char *binary_build_id(const struct binary *binary);
 
 bool binary_offset_of(const struct binary *binary, uint64_t vaddr, uint64_t *file_offset);
 bool binary_vaddr_of(const struct binary *binary, uint64_t file_offset, uint64_t *vaddr);
+/* Where its first executable segment starts in the file. */
+uint64_t binary_code_offset(const struct binary *binary);
+
 /* The file's bytes from `vaddr` to the end of its segment, or NULL. */
 const uint8_t *binary_bytes(const struct binary *binary, uint64_t vaddr, size_t *size);
 bool binary_is_code(const struct binary *binary, uint64_t vaddr);

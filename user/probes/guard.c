@@ -85,7 +85,8 @@ void guard_release_file(struct probe_set *probes, struct probed_file *file)
     }
     if (file->patchable)
         areas_restore(probes, file->file);
-    if (in_use) {
+    /* One that was opened while it was being written has had no probes. */
+    if (in_use && file->planted.count) {
         event_queue_warn(probes->options.queue, DIAG_FILE_REWRITTEN,
                          "%s was opened for writing while the target had it loaded, so its probes "
                          "were taken out: calls may be missing",
@@ -105,11 +106,14 @@ static void restore_instructions(struct probe_set *probes, const struct probed_f
     enum arch arch = binary_arch(file->binary);
     struct maps maps = {0};
     struct error ignored;
+    uint64_t base = moved->base & BASE_IS_CODE
+                        ? moved->base - BASE_IS_CODE - binary_code_offset(file->binary)
+                        : moved->base;
 
     maps_read(moved->pid, &maps, &ignored);
     vec_each (each, &file->sites) {
         const struct site_plan *site = &(*each)->plan;
-        uint64_t address = moved->base + site->file_offset;
+        uint64_t address = base + site->file_offset;
         const struct mapping *mapping = maps_find_address(&maps, address);
         size_t size = 0;
         const uint8_t *planned = binary_bytes(file->binary, site->vaddr, &size);
@@ -128,7 +132,7 @@ static void restore_instructions(struct probe_set *probes, const struct probed_f
                 (whole ? CODE_TRAPPED : CODE_SAME))
             remote_write(fd, address, planned, probed);
     }
-    areas_restore_copy(probes, file, &maps, moved->base);
+    areas_restore_copy(probes, file, &maps, base);
     maps_free(&maps);
 }
 
