@@ -39,4 +39,4 @@ def run(lab, blocks, target=0, status=0, **variables):
 
 
 def has_calls(output, name):
-    return re.search(rf"(?m)^\W*{re.escape(name)}\S*(?: \*)?\s+[1-9][\d,]*\s", output)
+    return re.search(rf"(?m)^\W*{re.escape(name)}\S*(?: \*+)?\s+[1-9][\d,]*\s", output)

@@ -107,14 +107,17 @@ class Round:
     def check(self, report):
         """Returns what the report's counts turned out to be."""
         # An exec takes the patches away, which is a gap of unknown size.
-        gap = {"events-lost"} if self.lost_patches else set()
+        # Beside an outsider, a child that is picked up midway may lose what it has batched.
+        gap = {"events-lost"} if self.lost_patches or self.outsider else set()
         assert report.codes() <= WARNINGS | gap, report.stderr
-        assert not report["skipped"] and not report["lost_events"], report["skipped"]
+        assert not report["skipped"], report["skipped"]
         counted = Counter()
         for row in report["scopes"]:
             counted[row["name"]] += row["calls"]
         detail = f"made {self.made}, counted {counted}\n{report.stderr}"
         assert self.certain <= counted <= self.made, detail
+        missing_calls = (self.made - counted).total() if self.outsider else 0
+        assert report["lost_events"] <= 2 * missing_calls, detail
         late = str(
             [one["text"] for one in report["diagnostics"] if one["code"] == "picked-up-late"]
         )

@@ -3,6 +3,7 @@
 import json
 import platform
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -186,10 +187,17 @@ def test_another_tracers_uprobes_keep_their_hits(lab, binary, target):
 
 def test_patching_and_killing_while_it_runs(lab, binary, target):
     target.cue("storm")
+    patched_rounds = 0
     for how in (signal.SIGKILL, signal.SIGINT) * 2:
-        tracer = trace(lab, target)
+        tracer = trace(lab, target, patches=False)
+        # In a storm a site may keep its uprobe, as when its padding still holds an old jump.
+        deadline = time.monotonic() + (3 if patched_rounds else 10)
+        while not (jumps := has_jumps(target.pid, binary)) and time.monotonic() < deadline:
+            time.sleep(0.005)
+        patched_rounds += jumps
         tracer.send_signal(how)
         tracer.wait()
+    assert patched_rounds
     assert int(target.cue("calm"))
     # A jump in padding stays if a busy thread could not be looked at.
     assert "removed" not in lab.run("unpatch", "-p", target.pid).stderr
