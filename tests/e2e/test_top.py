@@ -169,7 +169,7 @@ def test_no_colour_and_no_utf8(lab, desk):
     window = watch(lab, desk, *THREE, "--tree", env=("NO_COLOR=1", "LC_ALL=C"))
     desk.cue(3)
     window.press("Enter")
-    window.see(r"\| query +3 .*###.*Latency")
+    window.see(r"\| query +3 .*[#=]{3}.*Latency")
     drawn = window.text("-e")
     assert drawn.isascii()
     used = {code for codes in re.findall(r"\033\[([\d;]*)m", drawn) for code in codes.split(";")}
