@@ -98,7 +98,7 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct tas
 /* Some kernels pass over on_switch now and then for the thread that comes in, whose wait would
  * count as CPU time. This runs in that thread, before on_resume. */
 SEC("tp_btf/sched_exit_tp")
-int after_switch(void *context)
+int after_switch(void *context __attribute__((unused)))
 {
     struct thread *thread = thread_find(bpf_get_current_task_btf());
 
