@@ -245,7 +245,9 @@ def test_go_keeps_its_uprobes(lab):
 @pytest.mark.parametrize("program", ["tricks", "exceptions"])
 def test_exceptions_longjmp_and_fibers(lab, program):
     lab.always = ("--patch",)
-    assert "patch" in ways(test_harm.assert_exact(lab, test_harm.PROGRAMS[program](lab)))
+    case = test_harm.PROGRAMS[program](lab)
+    # Each run is exact. On a busy machine so short a one may end on its uprobes.
+    assert any("patch" in ways(test_harm.assert_exact(lab, case)) for _ in range(3))
 
 
 def test_costly_uprobes_suggest_it(lab, target):

@@ -35,7 +35,8 @@ def row(name, calls=r"[\d,.k]+"):
 
 
 def test_sort_filter_tree_details_and_quit(lab, desk):
-    window = watch(lab, desk, *THREE, size=(80, 24))
+    # Findings would move the headings between the look and the click.
+    window = watch(lab, desk, *THREE, "--no-stacks", size=(80, 24))
     desk.cue(40)
     window.see(".*".join([row("serve", 40), row("query", 40), row("parse", 120)]))
     window.click("CALLS")
