@@ -246,12 +246,12 @@ class Lab:
         assert (line := target.stdout.readline()) == "ready\n", f"{command} printed {line!r}"
         return target
 
-    def scopetop(self, *args, without="", prefix=(), wait=True, retries=3, **options):
+    def scopetop(self, *args, without="", prefix=(), wait=True, **options):
         """Starts any scopetop command and waits until it traces.
 
         `without` forces fallbacks (SCOPETOP_WITHOUT); `prefix` is a wrapper such as setpriv.
         """
-        log, given = self._fresh("stderr"), args
+        log = self._fresh("stderr")
         if args[0] in ("stat", "record", "serve"):
             args = (args[0], *self.always, *args[1:])
         options["env"] = _environment(without, options.get("env"))
@@ -260,10 +260,6 @@ class Lab:
         tracer.log = log
         if wait:
             tracer.wait_for("scopetop: tracing")
-        # scopetop's trial of stores now and then sees a torn one, and then rightly patches nothing.
-        if wait and retries and not without and "changed safely" in tracer.messages():
-            _end(tracer)
-            return self.scopetop(*given, prefix=prefix, retries=retries - 1, **options)
         return tracer
 
     def trace(self, *args, **options):

@@ -3,7 +3,6 @@
 import json
 import platform
 import signal
-import time
 from pathlib import Path
 
 import pytest
@@ -187,17 +186,10 @@ def test_another_tracers_uprobes_keep_their_hits(lab, binary, target):
 
 def test_patching_and_killing_while_it_runs(lab, binary, target):
     target.cue("storm")
-    patched_rounds = 0
     for how in (signal.SIGKILL, signal.SIGINT) * 2:
-        tracer = trace(lab, target, patches=False)
-        # In a storm a site may keep its uprobe, as when its padding still holds an old jump.
-        deadline = time.monotonic() + (3 if patched_rounds else 10)
-        while not (jumps := has_jumps(target.pid, binary)) and time.monotonic() < deadline:
-            time.sleep(0.005)
-        patched_rounds += jumps
+        tracer = trace(lab, target)
         tracer.send_signal(how)
         tracer.wait()
-    assert patched_rounds
     assert int(target.cue("calm"))
     # A jump in padding stays if a busy thread could not be looked at.
     assert "removed" not in lab.run("unpatch", "-p", target.pid).stderr
@@ -246,8 +238,7 @@ def test_go_keeps_its_uprobes(lab):
 def test_exceptions_longjmp_and_fibers(lab, program):
     lab.always = ("--patch",)
     case = test_harm.PROGRAMS[program](lab)
-    # Each run is exact. On a busy machine so short a one may end on its uprobes.
-    assert any("patch" in ways(test_harm.assert_exact(lab, case)) for _ in range(3))
+    assert "patch" in ways(test_harm.assert_exact(lab, case))
 
 
 def test_costly_uprobes_suggest_it(lab, target):

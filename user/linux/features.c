@@ -3,7 +3,7 @@
 #include "base/mem.h"
 #include "linux/bpf/links.h"
 #include "linux/proc.h"
-#include "linux/remote.h"
+#include "linux/store_trial.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -274,10 +274,11 @@ static const struct {
                       "every marker traps, which costs more; the kernel's clock source must be "
                       "tsc, arch_sys_counter, or kvm-clock with an invariant TSC",
                       .required = false}},
-    [FEATURE_CODE_WRITES] = {remote_stores_work,
+    [FEATURE_CODE_WRITES] = {store_trial_verdict,
                              {"code_writes", "--patch",
                               "functions keep their uprobes; the kernel must let /proc/PID/mem "
-                              "write to code, which proc_mem.force_override may forbid",
+                              "write to code, which proc_mem.force_override may forbid, and must "
+                              "copy eight bytes in one store",
                               .required = false}},
     [FEATURE_TIERS] = {probe_nothing,
                        {"tiers", "cheaper exit probes for hot functions", "unset " WITHOUT,

@@ -10,7 +10,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/audit.h>
-#include <stdatomic.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -42,49 +41,6 @@ bool remote_write(int memory, uint64_t address, const void *bytes, size_t size)
 bool remote_store(int memory, uint64_t address, const uint8_t bytes[REMOTE_STORE_BYTES])
 {
     return remote_write(memory, address, bytes, REMOTE_STORE_BYTES);
-}
-
-#define TRIAL_STORES 1000
-#define TRIAL_PAGE_BYTES 4096
-#define TRIAL_OFFSET 13 /* across a word and a 16-byte block, as a patch may be */
-
-struct store_trial {
-    const char *page;
-    atomic_bool done, torn;
-};
-
-static void *watch_stores(void *argument)
-{
-    struct store_trial *trial = argument;
-    const volatile struct __attribute__((packed)) {
-        uint64_t value;
-    } *word = (const void *)(trial->page + TRIAL_OFFSET);
-
-    while (!trial->done)
-        if (word->value + 1 > 1)
-            trial->torn = true;
-    return NULL;
-}
-
-bool remote_stores_work(void)
-{
-    AUTO_CLOSE int memory = remote_open(getpid());
-    void *page = mmap(NULL, TRIAL_PAGE_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    struct store_trial trial = {.page = page};
-    uint8_t bytes[REMOTE_STORE_BYTES];
-    pthread_t watcher;
-
-    if (page == MAP_FAILED)
-        return false;
-    bool stored = !thread_start(&watcher, watch_stores, &trial), watched = stored;
-    for (int i = 0; stored && i < TRIAL_STORES; i++)
-        stored = remote_store(memory, (uintptr_t)page + TRIAL_OFFSET,
-                              memset(bytes, i % 2 ? 0 : 0xff, sizeof bytes));
-    trial.done = true;
-    if (watched)
-        pthread_join(watcher, NULL);
-    munmap(page, TRIAL_PAGE_BYTES);
-    return stored && !trial.torn;
 }
 
 #ifdef __x86_64__

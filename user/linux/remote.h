@@ -15,13 +15,14 @@ bool remote_read(int memory, uint64_t address, void *bytes, size_t size);
 bool remote_write(int memory, uint64_t address, const void *bytes, size_t size);
 
 #define REMOTE_STORE_BYTES 8
+/* The kernel copies from the start of a page of its own. AMD processors take a destination that is
+ * only a few bytes further into its page for an overlap, and then copy byte by byte. On Zen 4 that
+ * is so up to byte 15. */
+#define REMOTE_STORE_MARGIN 32
 
-/* Changes code that may be running. The bytes must lie in one cache line. */
+/* Changes code that may be running, in one store if linux/store_trial.h says so. The bytes must lie
+ * in one cache line, and past the margin at the start of their page. */
 bool remote_store(int memory, uint64_t address, const uint8_t bytes[REMOTE_STORE_BYTES]);
-
-/* Tries on ourselves whether the kernel lets code be written, and makes one store of each
- * remote_store(). Takes a few milliseconds. */
-bool remote_stores_work(void);
 
 /* ---- System calls, made by one of the target's threads ---- */
 

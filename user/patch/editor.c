@@ -218,6 +218,19 @@ static bool is_in_jump(const struct editor *editor, uint64_t line, const struct 
     return false;
 }
 
+_Static_assert(PATCH_PAGE_MARGIN >= REMOTE_STORE_MARGIN, "a patch must be within a store's reach");
+
+/* The lowest address of a store that takes in these bytes. An area's log may have a patch inside
+ * the margin, from a release that kept none; it can only be taken out where it is. */
+static uint64_t earliest_store(uint64_t address, size_t size)
+{
+    uint64_t past_margin = address - address % PAGE_BYTES + REMOTE_STORE_MARGIN;
+    uint64_t first =
+        max_u64(address + size - REMOTE_STORE_BYTES, address - address % CACHE_LINE_BYTES);
+
+    return address >= past_margin ? max_u64(first, past_margin) : first;
+}
+
 /* `bytes` is NULL for the file's own. The store takes in some of their neighbours, but never a
  * breakpoint: if its owner took that out meanwhile, we would put it back for nobody to handle. */
 static bool store(const struct editor *editor, uint64_t address, const uint8_t *bytes, size_t size)
@@ -239,7 +252,7 @@ static bool store(const struct editor *editor, uint64_t address, const uint8_t *
     memcpy(copy, code.now, CACHE_LINE_BYTES);
     if (!same)
         return false;
-    for (size_t first = end > REMOTE_STORE_BYTES ? end - REMOTE_STORE_BYTES : 0;
+    for (size_t first = earliest_store(address, size) - line;
          first <= start && first + REMOTE_STORE_BYTES <= CACHE_LINE_BYTES; first++) {
         bool clear = true;
 

@@ -96,10 +96,6 @@ static const char *why_not_patch(void *context)
     const struct session_options *options = session->options;
     bool prepared = options->patch || options->may_patch;
 
-    /* The trial of stores can fail at the start and pass later. */
-    if (options->patch && !session->drains && session->programs.drains_at_exit)
-        return startup_why_not_patch(options)
-                   ?: "a trial showed that code cannot be changed safely through /proc/PID/mem";
     return startup_why_not_patch(options)
                ?: session->drains || !prepared
                   ? NULL

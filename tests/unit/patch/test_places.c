@@ -165,6 +165,7 @@ static void check_write(const struct program *program, uint64_t *owners, uint64_
 
     assert_int_equal(vaddr / CACHE_LINE_BYTES, (vaddr + size - 1) / CACHE_LINE_BYTES);
     assert_int_equal(vaddr / 4096, site / 4096);
+    assert_in_range(vaddr % 4096, PATCH_PAGE_MARGIN, 4095);
     assert_int_equal(program->uses[at], vaddr == site ? USE_MOVABLE : USE_DEAD);
     for (size_t i = at; i < at + size; i++) {
         assert_true(i == at || program->uses[i] == USE_INSIDE || program->uses[i] == USE_DEAD);

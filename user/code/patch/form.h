@@ -2,12 +2,14 @@
  *
  * A patch relies only on its own instruction's bytes and on padding that nothing runs, so no thread
  * can be in the middle of it, and no breakpoint on another instruction can spoil it. What it
- * changes lies within one cache line, where one store changes all of it at once. */
+ * changes lies within one cache line and past the first bytes of its page, where one store changes
+ * all of it at once. */
 #pragma once
 
 #include <stdint.h>
 
 #define CACHE_LINE_BYTES 64
+#define PATCH_PAGE_MARGIN 32
 
 enum patch_form {
     PATCH_NONE,

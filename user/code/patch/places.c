@@ -8,9 +8,10 @@
 #define PAGE_BYTES 4096
 #define OPCODE_NOP 0x90
 
-static bool in_one_line(uint64_t vaddr, size_t size)
+static bool takes_one_store(uint64_t vaddr, size_t size)
 {
-    return vaddr % CACHE_LINE_BYTES + size <= CACHE_LINE_BYTES;
+    return vaddr % PAGE_BYTES >= PATCH_PAGE_MARGIN &&
+           vaddr % CACHE_LINE_BYTES + size <= CACHE_LINE_BYTES;
 }
 
 static uint64_t end_of(const struct code_insn *insn)
@@ -94,11 +95,11 @@ static enum patch_form form_of(const struct code_graph *graph, const struct code
         !relocate_is_possible(bytes_at(graph->view, insn->vaddr), insn->size, node->stack.fp_known))
         return PATCH_NONE;
     if (code_is_call(insn))
-        return insn->size <= JUMP_BYTES + 1 && in_one_line(insn->vaddr, insn->size) ? PATCH_CALL
+        return insn->size <= JUMP_BYTES + 1 && takes_one_store(insn->vaddr, insn->size) ? PATCH_CALL
                                                                                     : PATCH_NONE;
-    if (insn->size + padding >= JUMP_BYTES && in_one_line(insn->vaddr, JUMP_BYTES))
+    if (insn->size + padding >= JUMP_BYTES && takes_one_store(insn->vaddr, JUMP_BYTES))
         return PATCH_JUMP;
-    return insn->size >= SHORT_JUMP_BYTES && in_one_line(insn->vaddr, SHORT_JUMP_BYTES)
+    return insn->size >= SHORT_JUMP_BYTES && takes_one_store(insn->vaddr, SHORT_JUMP_BYTES)
                ? PATCH_HOP
                : PATCH_NONE;
 }
@@ -188,7 +189,7 @@ static struct patch_gap *gap_near(const struct patch_places *places, uint64_t va
         int64_t distance = (int64_t)(hop - vaddr - SHORT_JUMP_BYTES);
 
         if (gap->end - gap->start >= JUMP_BYTES && distance >= INT8_MIN && distance <= INT8_MAX &&
-            in_one_line(hop, JUMP_BYTES) && hop / PAGE_BYTES == vaddr / PAGE_BYTES)
+            takes_one_store(hop, JUMP_BYTES) && hop / PAGE_BYTES == vaddr / PAGE_BYTES)
             return gap;
     }
     return NULL;

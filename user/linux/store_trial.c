@@ -1,0 +1,97 @@
+#include "linux/store_trial.h"
+
+#include "base/mem.h"
+#include "base/thread.h"
+#include "linux/bpf/links.h"
+
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#define PAGE_BYTES 4096
+#define INTERRUPT_PERIOD_NS 10000
+#define STORES_A_CHANGE 4
+#define VERDICT_CHANGES 3000
+/* Across the widest word that a processor stores at once. */
+#define STRADDLING_OFFSET 93
+
+struct watch {
+    const char *word;
+    atomic_uint changes;
+    atomic_bool done, torn;
+};
+
+static void *watch_word(void *argument)
+{
+    struct watch *watch = argument;
+    const volatile struct __attribute__((packed)) {
+        uint64_t value;
+    } *word = (const void *)watch->word;
+
+    for (uint64_t last = 0, now; !watch->done; last = now) {
+        now = word->value;
+        if (now && now != UINT64_MAX)
+            watch->torn = true;
+        if (now != last)
+            watch->changes++;
+    }
+    return NULL;
+}
+
+static int interrupt_often(void)
+{
+    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
+                                   .size = sizeof attr,
+                                   .config = PERF_COUNT_SW_CPU_CLOCK,
+                                   .sample_period = INTERRUPT_PERIOD_NS,
+                                   .exclude_kernel = true}; /* no sample, but still the interrupt */
+
+    return perf_open(&attr, 0, -1);
+}
+
+static bool store_until_seen(store_function *store, struct watch *watch, unsigned changes)
+{
+    AUTO_CLOSE int memory = remote_open(getpid());
+    AUTO_CLOSE int timer = interrupt_often();
+    uint8_t bytes[REMOTE_STORE_BYTES];
+
+    for (unsigned i = 0; i < STORES_A_CHANGE * changes && watch->changes < changes && !watch->torn;
+         i++)
+        if (!store(memory, (uintptr_t)watch->word, memset(bytes, i % 2 ? 0 : 0xff, sizeof bytes)))
+            return false;
+    return true;
+}
+
+bool store_trial_passes(store_function *store, size_t offset, unsigned changes)
+{
+    char *page = mmap(NULL, PAGE_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    bool stored = false;
+    pthread_t watcher;
+
+    if (page == MAP_FAILED)
+        return false;
+    struct watch watch = {.word = page + offset};
+    if (!thread_start(&watcher, watch_word, &watch)) {
+        stored = store_until_seen(store, &watch, changes);
+        watch.done = true;
+        pthread_join(watcher, NULL);
+    }
+    munmap(page, PAGE_BYTES);
+    return stored && !watch.torn;
+}
+
+static bool verdict;
+
+static void reach_verdict(void)
+{
+    verdict = store_trial_passes(remote_store, REMOTE_STORE_MARGIN, VERDICT_CHANGES) &&
+              store_trial_passes(remote_store, STRADDLING_OFFSET, VERDICT_CHANGES);
+}
+
+bool store_trial_verdict(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, reach_verdict);
+    return verdict;
+}
