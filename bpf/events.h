@@ -170,3 +170,10 @@ struct notice {
     __u32 type, pid, file, tid;
     __u64 base; /* the address of the file's first byte */
 };
+
+/* ---- What the iterator over the machine's uprobe_multi links writes for each. ---- */
+
+struct listed_link {
+    __u32 id, program_id;
+    __u64 inode;
+};

@@ -150,6 +150,24 @@ int list_threads(struct bpf_iter__task *context)
     return 0;
 }
 
+/* ---- Other tracers ---- */
+
+SEC("iter/bpf_link")
+int list_links(struct bpf_iter__bpf_link *context)
+{
+    struct bpf_link *link = context->link;
+
+    if (!link || link->type != LINK_TYPE_UPROBE_MULTI)
+        return 0;
+    struct bpf_uprobe_multi_link *multi =
+        (void *)(as_number(link) - bpf_core_field_offset(struct bpf_uprobe_multi_link, link));
+    struct listed_link listed = {link->id, BPF_CORE_READ(link, prog, aux, id),
+                                 BPF_CORE_READ(multi, path.dentry, d_inode, i_ino)};
+
+    bpf_seq_write(context->meta->seq, &listed, sizeof listed);
+    return 0;
+}
+
 /* ---- The timer: drains a thread that neither flushes nor is switched out, and takes samples. ----
  */
 

@@ -49,6 +49,18 @@ struct mm_struct {
     struct file *exe_file;
 };
 
+struct inode {
+    unsigned long i_ino;
+};
+
+struct dentry {
+    struct inode *d_inode;
+};
+
+struct path {
+    struct dentry *dentry;
+};
+
 struct file {
     struct inode *f_inode;
 };
@@ -101,8 +113,33 @@ struct bpf_iter__task {
     struct task_struct *task;
 };
 
+struct bpf_prog_aux {
+    __u32 id;
+};
+
+struct bpf_prog {
+    struct bpf_prog_aux *aux;
+};
+
+struct bpf_link {
+    __u32 id;
+    enum bpf_link_type type;
+    struct bpf_prog *prog;
+};
+
+struct bpf_uprobe_multi_link {
+    struct path path;
+    struct bpf_link link;
+};
+
+struct bpf_iter__bpf_link {
+    struct bpf_iter_meta *meta;
+    struct bpf_link *link;
+};
+
 #pragma clang attribute pop
 
+#define LINK_TYPE_UPROBE_MULTI 12
 #define PF_EXITING 0x4
 #define CLONE_VM 0x100
 #define CLONE_VFORK 0x4000

@@ -209,22 +209,35 @@ void verify_before_planting(struct probe_set *probes, struct probed_file *file)
     }
 }
 
+static bool joins_ours(const struct probe_set *probes, const struct probed_file *file, uint32_t id)
+{
+    struct other_link link;
+    bool joins = false;
+
+    if (!other_link_read(id, &link))
+        return false;
+    for (size_t i = 0; i < link.count; i++)
+        joins |= !!map_get(&file->planted, link.offsets[i], 0);
+    free(link.offsets);
+    return joins && (!link.pid || target_process(probes->target, link.pid));
+}
+
 /* A probe that joins one of ours leaves no mark in the code. */
 static void find_other_links(struct probe_set *probes)
 {
-    for (struct other_link link;
-         other_link_next(&probes->last_link_id, probes->options.programs->multi_fd, &link);
-         free(link.offsets)) {
-        if (link.pid && !target_process(probes->target, link.pid))
-            continue;
+    struct listed_links links = {0};
+
+    other_links_list(probes->options.programs, &probes->last_link_id, &links);
+    vec_each (link, &links) {
         map_each (entry, &probes->files) {
             struct probed_file *file = entry->value;
 
-            for (size_t i = 0; link.inode == file->file->inode && i < link.count; i++)
-                if (map_get(&file->planted, link.offsets[i], 0))
-                    warn_other_tracer(probes, file);
+            if (link->inode == file->file->inode && !file->warned_other_tracer &&
+                joins_ours(probes, file, link->id))
+                warn_other_tracer(probes, file);
         }
     }
+    vec_free(&links);
 }
 
 void verify_audit(struct probe_set *probes)

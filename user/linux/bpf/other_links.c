@@ -3,10 +3,7 @@
 #include "base/mem.h"
 
 #include <bpf/bpf.h>
-#include <limits.h>
-#include <sys/stat.h>
-
-#define LINK_TYPE_UPROBE_MULTI 12
+#include <bpf/libbpf.h>
 
 /* The uprobe_multi form of struct bpf_link_info. */
 struct multi_info {
@@ -20,37 +17,38 @@ static bool describe(int fd, void *info, uint32_t size)
     return fd >= 0 && !bpf_obj_get_info_by_fd(fd, info, &size);
 }
 
-static bool read_link(uint32_t id, uint32_t own_program, struct other_link *link)
+void other_links_list(const struct programs *programs, uint32_t *last_id,
+                      struct listed_links *links)
+{
+    AUTO_CLOSE int fd =
+        programs->link_lister ? bpf_iter_create(bpf_link__fd(programs->link_lister)) : -1;
+    struct bpf_prog_info own = {0};
+    struct listed_link link;
+
+    describe(programs->multi_fd, &own, sizeof own);
+    while (fd >= 0 && read(fd, &link, sizeof link) == sizeof link) {
+        if (link.id <= *last_id)
+            continue;
+        *last_id = link.id;
+        if (link.program_id != own.id)
+            vec_push(links, link);
+    }
+}
+
+bool other_link_read(uint32_t id, struct other_link *link)
 {
     AUTO_CLOSE int fd = bpf_link_get_fd_by_id(id);
     struct multi_info info = {0};
-    char path[PATH_MAX] = "";
-    struct stat status;
 
-    if (!describe(fd, &info, sizeof info) || info.type != LINK_TYPE_UPROBE_MULTI ||
-        info.program_id == own_program || !info.count)
+    if (!describe(fd, &info, sizeof info) || !info.count)
         return false;
     uint64_t *offsets = mem_alloc(info.count, sizeof *offsets);
 
-    info = (struct multi_info){.path = (uintptr_t)path,
-                               .path_size = sizeof path,
-                               .offsets = (uintptr_t)offsets,
-                               .count = info.count};
-    if (!describe(fd, &info, sizeof info) || stat(path, &status)) {
+    info = (struct multi_info){.offsets = (uintptr_t)offsets, .count = info.count};
+    if (!describe(fd, &info, sizeof info)) {
         free(offsets);
         return false;
     }
-    *link = (struct other_link){status.st_ino, (pid_t)info.pid, offsets, info.count};
+    *link = (struct other_link){(pid_t)info.pid, offsets, info.count};
     return true;
-}
-
-bool other_link_next(uint32_t *id, int own_program_fd, struct other_link *link)
-{
-    struct bpf_prog_info own = {0};
-
-    describe(own_program_fd, &own, sizeof own);
-    while (!bpf_link_get_next_id(*id, id))
-        if (read_link(*id, own.id, link))
-            return true;
-    return false;
 }

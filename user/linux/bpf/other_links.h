@@ -1,18 +1,25 @@
-/* The uprobe links of other tracers. The kernel describes them from Linux 6.8 on, to root. */
+/* The uprobe_multi links of other tracers. The kernel describes them from Linux 6.8 on, to root.
+ *
+ * Links are listed by a BPF iterator, and only one that matters is opened. An open link keeps its
+ * probes in after its owner has gone, and asking about a perf link waits for every one that is
+ * being closed on the machine. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <sys/types.h>
+#include "linux/bpf/programs.h"
+
+struct listed_links {
+    struct listed_link *items; /* a VEC */
+    size_t count, capacity;
+};
+
+/* Those that were made after link `*last_id`, which is moved on. */
+void other_links_list(const struct programs *programs, uint32_t *last_id,
+                      struct listed_links *links);
 
 struct other_link {
-    uint64_t inode;
     pid_t pid;         /* or 0, for every process */
     uint64_t *offsets; /* for free() */
     size_t count;
 };
 
-/* Finds the next link after `*id`, and moves that on. Passes over those that run `own_program_fd`.
- */
-bool other_link_next(uint32_t *id, int own_program_fd, struct other_link *link);
+bool other_link_read(uint32_t id, struct other_link *link);

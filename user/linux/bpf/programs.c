@@ -104,6 +104,8 @@ static int attach_tracepoints(struct programs *programs, struct error *err)
             !keep_link(programs, bpf_program__attach(program)))
             return error_set(err, -errno, "cannot attach to %s: %s; see scopetop doctor",
                              bpf_program__section_name(program), strerror(errno));
+        if (bpf_program__autoload(program) && program == programs->skeleton->progs.list_links)
+            programs->link_lister = *vec_last(&programs->links);
     }
     programs->drains_at_exit =
         !bpf_program__autoload(before_memory_goes) ||
@@ -144,6 +146,7 @@ int programs_load(struct programs *programs, const struct program_options *optio
     bpf_program__set_autoload(multi[!sleepable], false);
     bpf_program__set_autoload(perf[!sleepable], false);
     bpf_program__set_autoload(multi[sleepable], has_multi);
+    bpf_program__set_autoload(skeleton->progs.list_links, has_multi);
     bpf_program__set_expected_attach_type(multi[sleepable], LINK_ATTACH_UPROBE_MULTI);
     choose_hooks(skeleton, settings.batch);
 

@@ -26,6 +26,7 @@ struct programs {
     bool drains_at_exit; /* else batched markers would be lost there */
     struct sampler sampler;
     VEC(struct bpf_link *) links;
+    const struct bpf_link *link_lister; /* one of them, or NULL without uprobe_multi */
     VEC(int) timer_fds;
 };
 
