@@ -96,8 +96,8 @@ def measure_rates(
             loads[tool](effort.seconds)
             loads[tool](WARM_SECONDS if tool == "scopetop" else effort.seconds)
 
-        turns = [functools.partial(load, 3 * effort.seconds) for load in loads.values()]
-        rates = dict(zip(loads, map(Rate, take_turns(2 * effort.rounds - 1, *turns))))
+        turns = [functools.partial(load, effort.seconds) for load in loads.values()]
+        rates = dict(zip(loads, map(Rate, take_turns(10 * effort.rounds - 9, *turns))))
         for tool, finish in finishes.items():
             rates[tool].calls, rates[tool].series.lost, rates[tool].note = finish()
         return rates

@@ -26,16 +26,16 @@ static inline bool hit_is_plain(const struct event *hit)
     return !hit->flags && hit->cost != COST_SHARED && !hit->probe.goroutine && !hit->probe.counters;
 }
 
-_Static_assert(offsetof(struct event, tid) == sizeof(uint64_t), "the head is one word");
+_Static_assert(EVENT_PROBE == 0 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ &&
+                   offsetof(struct event, role) == 1 && offsetof(struct event, cost) == 2 &&
+                   offsetof(struct event, scope) == 4 && offsetof(struct event, tid) == 8,
+               "hit_head() knows the layout");
 
-/* An event's first word, which a producer can remember and store at once. */
+/* An event's first word, which a producer can remember and store at once. It is put together in a
+ * register: a load of the word from its fields would have to wait for their stores. */
 static inline uint64_t hit_head(enum role role, enum cost cost, uint32_t scope)
 {
-    struct event hit = {.role = (uint8_t)role, .cost = (uint8_t)cost, .scope = scope};
-    uint64_t head;
-
-    memcpy(&head, &hit, sizeof head);
-    return head;
+    return (uint64_t)(uint8_t)role << 8 | (uint64_t)(uint8_t)cost << 16 | (uint64_t)scope << 32;
 }
 
 /* For the next item of a hit_array, which then lacks only its frame and key. */
