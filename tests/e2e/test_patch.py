@@ -11,6 +11,7 @@ import sampled
 import test_harm
 from harness import wait_until
 from procfs import patched
+from test_processes import start_in
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 is patched")
 
@@ -103,6 +104,19 @@ def test_a_child_that_is_left_out_is_restored(lab, binary, target):
     wait_until(lambda: not patched(child, binary), "the child's patches to go")
     assert has_jumps(target.pid, binary)
     assert tracer.stop().calls() == rounds(1000)
+
+
+def test_a_cgroup(lab, cgroup, binary, target):
+    members = [start_in(lab, path, binary) for path in (cgroup, cgroup / "below")]
+    tracer = lab.trace("--patch", "--cgroup", cgroup, *BOTH)
+    members.append(start_in(lab, cgroup, binary))
+    wait_until(lambda: all(has_jumps(each.pid, binary) for each in members), "the patches")
+    for each in (*members, target):
+        each.cue("calls 1000")
+    assert not patched(target.pid, binary) and not areas(target.pid)
+    report = tracer.stop()
+    assert report.calls() == rounds(3000) and ways(report) == {"patch"}
+    assert not any(patched(each.pid, binary) for each in members)
 
 
 def test_values_and_a_recording(lab, binary, target):

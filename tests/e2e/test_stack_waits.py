@@ -14,11 +14,18 @@ from skips import unsupported
 MS = 1_000_000
 
 
-def slowest_call(lab, step, *options):
-    report = lab.stat("--stacks", *options, "--", lab.build("causes.c"), cues=[step])
+# Linux 7.3 passes over about one wake-up in 5,000 that an interrupt makes, for any tracer. That wait
+# then has no waker, so a test of such wakers makes its call more than once.
+INTERRUPTED_CALLS = 3
+
+
+def longest_waits(lab, steps, *options):
+    """The longest wait of each call."""
+    report = lab.stat("--stacks", *options, "--", lab.build("causes.c"), cues=steps)
     if "no userfaultfd" in report.stdout:
         unsupported("the kernel has no userfaultfd")
-    return report.scope("request")["slowest"][0]["stacks"]
+    calls = report.scope("request")["slowest"][: len(steps)]
+    return [longest(select(call["stacks"], state="blocked")) for call in calls]
 
 
 @pytest.mark.parametrize(
@@ -33,19 +40,24 @@ def slowest_call(lab, step, *options):
 def test_the_slowest_call_names_its_wait_and_waker(
     lab, markers, step, function, wait, waker, wakers_function
 ):
-    stack = longest(select(slowest_call(lab, f"{step} 80", *markers), state="blocked"))
-    assert stack["wait"] == wait and stack["scope"] == "request" and stack["time_ns"] > 20 * MS
-    assert passes(stack, "main", function) and stack["complete"]
-    assert names(stack, ["kernel"])[0] == (wait if step == "fault" else f"sys_{wait}")
-    assert stack["waker"]["thread"] == waker and passes(stack["waker"], wakers_function)
+    count = INTERRUPTED_CALLS if "interrupt" in waker else 1
+    stacks = longest_waits(lab, [f"{step} 80"] * count, *markers)
+    for stack in stacks:
+        assert stack["wait"] == wait and stack["scope"] == "request" and stack["time_ns"] > 20 * MS
+        assert passes(stack, "main", function) and stack["complete"]
+        assert names(stack, ["kernel"])[0] == (wait if step == "fault" else f"sys_{wait}")
+    wakers = [stack["waker"] for stack in stacks if stack["waker"]]
+    assert {(each["thread"], passes(each, wakers_function)) for each in wakers} == {(waker, True)}
 
 
 def test_fsync(lab):
-    blocked = select(slowest_call(lab, "fsync 16"), state="blocked")
-    if not blocked and "tmpfs" in os.popen(f"stat -fc %T {lab.dir}").read():
+    if "tmpfs" in os.popen(f"stat -fc %T {lab.dir}").read():
         unsupported("the temporary directory is not on a disk")
-    assert share(blocked, "commit", "sys_fsync", wait="fsync") == 1
-    assert longest(blocked)["waker"]["thread"]
+    steps = ["fsync 8"] * INTERRUPTED_CALLS
+    calls = lab.stat("--stacks", "--", lab.build("causes.c"), cues=steps).scope("request")["slowest"]
+    blocked = [select(call["stacks"], state="blocked") for call in calls]
+    assert [share(each, "commit", "sys_fsync", wait="fsync") for each in blocked] == [1] * len(steps)
+    assert any(waker and waker["thread"] for waker in (longest(each)["waker"] for each in blocked))
 
 
 def test_a_busy_cpu(lab):

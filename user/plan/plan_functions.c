@@ -335,7 +335,7 @@ void plan_functions(struct planner *planner, const struct selector *selector, ui
 {
     struct binary *binary = planner->binary;
 
-    if (!match_file(binary, selector->file))
+    if (!planner_is_file(planner, selector->file))
         return;
     struct function_matches matches = match_functions(binary, selector->pattern);
     vec_each (pattern, &selector->exceptions)

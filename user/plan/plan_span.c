@@ -127,7 +127,7 @@ static int add_point(struct span *span, const struct span_point *point, bool *fo
     struct binary *binary = span->planner->binary;
     int status = point->prefix && !point->at_return ? add_probes(span, point, found, err) : 0;
 
-    if (status || *found || !match_file(binary, point->prefix) ||
+    if (status || *found || !planner_is_file(span->planner, point->prefix) ||
         (!point->prefix && binary_is_dynamic_linker(binary)))
         return status;
     struct function_matches matches = match_functions(binary, point->name);

@@ -1,5 +1,6 @@
 #include "plan/planner.h"
 
+#include "plan/match.h"
 #include "stream/filter.h"
 
 #include <errno.h>
@@ -33,6 +34,20 @@ void planner_close(struct planner *planner)
                                     mem_strdup("`scopetop list` gives the reason for each"),
                                     DIAG_TOO_MANY_SKIPPED});
     map_free(&planner->planned);
+    map_free_values(&planner->file_verdicts);
+}
+
+bool planner_is_file(struct planner *planner, const char *file)
+{
+    size_t length = file ? strlen(file) : 0;
+    uint64_t hash = map_hash(MAP_HASH_START, file, length);
+    bool *verdict = map_get(&planner->file_verdicts, hash, length);
+
+    if (!verdict) {
+        verdict = mem_copy(&(bool){match_file(planner->binary, file)}, sizeof *verdict);
+        map_put(&planner->file_verdicts, hash, length, verdict);
+    }
+    return *verdict;
 }
 
 void planner_add_note(char **note, const char *more)

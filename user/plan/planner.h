@@ -20,6 +20,7 @@ struct planner {
     const struct plan_options *options;
     struct plan *plan;
     struct map planned;          /* functions by address, and USDT scopes by name */
+    struct map file_verdicts;    /* see planner_is_file() */
     struct lookahead *lookahead; /* if not NULL, it has the code of the functions being planned */
     bool only_asked_values;
     bool offers_values; /* functions get parameters that were not asked for */
@@ -33,6 +34,9 @@ struct planner {
 struct planner planner_open(struct binary *binary, const struct plan_options *options,
                             struct plan *plan);
 void planner_close(struct planner *planner);
+
+/* As match_file(), which asks the file system. A thousand selectors may name the same file. */
+bool planner_is_file(struct planner *planner, const char *file);
 
 /* Copies `info`, with the group and the filters of `selector`, which may be NULL. If `info` names
  * no arguments, they are the selector's. Returns its index. */
