@@ -54,9 +54,13 @@ def test_fsync(lab):
     if "tmpfs" in os.popen(f"stat -fc %T {lab.dir}").read():
         unsupported("the temporary directory is not on a disk")
     steps = ["fsync 8"] * INTERRUPTED_CALLS
-    calls = lab.stat("--stacks", "--", lab.build("causes.c"), cues=steps).scope("request")["slowest"]
+    calls = lab.stat("--stacks", "--", lab.build("causes.c"), cues=steps).scope("request")[
+        "slowest"
+    ]
     blocked = [select(call["stacks"], state="blocked") for call in calls]
-    assert [share(each, "commit", "sys_fsync", wait="fsync") for each in blocked] == [1] * len(steps)
+    assert [share(each, "commit", "sys_fsync", wait="fsync") for each in blocked] == [1] * len(
+        steps
+    )
     assert any(waker and waker["thread"] for waker in (longest(each)["waker"] for each in blocked))
 
 

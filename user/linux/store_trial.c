@@ -80,18 +80,8 @@ bool store_trial_passes(store_function *store, size_t offset, unsigned changes)
     return stored && !watch.torn;
 }
 
-static bool verdict;
-
-static void reach_verdict(void)
-{
-    verdict = store_trial_passes(remote_store, REMOTE_STORE_MARGIN, VERDICT_CHANGES) &&
-              store_trial_passes(remote_store, STRADDLING_OFFSET, VERDICT_CHANGES);
-}
-
 bool store_trial_verdict(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-    pthread_once(&once, reach_verdict);
-    return verdict;
+    return store_trial_passes(remote_store, REMOTE_STORE_MARGIN, VERDICT_CHANGES) &&
+           store_trial_passes(remote_store, STRADDLING_OFFSET, VERDICT_CHANGES);
 }

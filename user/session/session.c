@@ -24,6 +24,8 @@ struct session {
     pid_t command_pid;
     bool held, asked_for_names;
     bool drains, batch; /* BPF drains buffers; markers use them */
+    bool judged_patching;
+    const char *patch_obstacle;
     uint64_t detach_ns;
 
     struct counters *counters;
@@ -49,11 +51,22 @@ static pid_t first_pid(const struct session *session)
     return session->options->pid_count ? session->options->pids[0] : session->command_pid;
 }
 
+/* Judged once, and only if asked: it rests on a trial. */
+static const char *patch_obstacle(struct session *session)
+{
+    if (!session->judged_patching)
+        session->patch_obstacle = startup_why_not_patch(session->options);
+    session->judged_patching = true;
+    return session->patch_obstacle;
+}
+
 static int load(struct session *session, struct error *err)
 {
     const struct session_options *options = session->options;
     struct rlimit given = features_raise_descriptor_limit();
-    int result = features_require(err) ?: startup_choose(options, &session->loaded, err);
+    int result = features_require(err)
+                     ?: startup_choose(options, options->patch && !patch_obstacle(session),
+                                       &session->loaded, err);
 
     /* First, so that the command inherits nothing of ours. */
     setrlimit(RLIMIT_NOFILE, &given);
@@ -92,11 +105,11 @@ static int load(struct session *session, struct error *err)
 
 static const char *why_not_patch(void *context)
 {
-    const struct session *session = context;
+    struct session *session = context;
     const struct session_options *options = session->options;
     bool prepared = options->patch || options->may_patch;
 
-    return startup_why_not_patch(options)
+    return patch_obstacle(session)
                ?: session->drains || !prepared
                   ? NULL
                   : "this kernel needs kprobes to drain a thread that exits";

@@ -134,16 +134,15 @@ enum stack_mode startup_stack_mode(const struct session_options *options, bool h
     return STACKS_NONE;
 }
 
-int startup_choose(const struct session_options *wanted, struct program_options *options,
-                   struct error *err)
+int startup_choose(const struct session_options *wanted, bool patches,
+                   struct program_options *options, struct error *err)
 {
     const char *obstacle = why_not_batch(wanted);
 
     if (wanted->markers == MARKERS_BATCH && obstacle)
         return error_set(err, -EINVAL, "--markers batch cannot work: %s, or use --markers trap",
                          obstacle);
-    bool batch =
-        startup_batches_markers(wanted) || (wanted->patch && !startup_why_not_patch(wanted));
+    bool batch = startup_batches_markers(wanted) || patches;
     options->settings.batch = batch || (wanted->may_patch && !obstacle);
     options->settings.stacks = startup_stack_mode(wanted, false);
     options->settings.follow_children = !wanted->no_children;

@@ -5,8 +5,8 @@
 #include "session/session.h"
 
 /* Checks the machine and the options, and chooses the marker mode and the rings. */
-int startup_choose(const struct session_options *wanted, struct program_options *options,
-                   struct error *err);
+int startup_choose(const struct session_options *wanted, bool patches,
+                   struct program_options *options, struct error *err);
 
 struct startup {
     const struct session_options *options;

@@ -1,100 +1,11 @@
 /* Plans for small functions, written out as machine code. */
-#include "code/insn.h"
+#include "tests/unit/code/hex_file.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
 #include <string.h>
 
 #include <cmocka.h>
-
-/* Piece N lies at BASE + N * STRIDE. Piece 6 is the PLT and piece 7 is data. */
-#define BASE 0x10000
-#define STRIDE 0x100
-#define PIECES 8
-#define PLT 6
-#define DATA 7
-
-struct file {
-    enum arch arch;
-    const char *code[PIECES]; /* hexadecimal: bytes, or words of eight digits */
-    const char *names[PIECES];
-    bool shadow_stack;
-    struct code_request request;
-    uint8_t bytes[PIECES * STRIDE];
-    size_t sizes[PIECES];
-};
-
-static const uint8_t *get_bytes(void *context, uint64_t vaddr, size_t *size)
-{
-    struct file *file = context;
-
-    if (vaddr - BASE >= sizeof file->bytes)
-        return NULL;
-    *size = sizeof file->bytes - (vaddr - BASE);
-    return file->bytes + (vaddr - BASE);
-}
-
-static bool get_extent(void *context, uint64_t vaddr, struct code_range *range)
-{
-    struct file *file = context;
-    uint64_t piece = (vaddr - BASE) / STRIDE;
-
-    if (piece >= PLT || vaddr % STRIDE >= file->sizes[piece])
-        return false;
-    *range = (struct code_range){BASE + piece * STRIDE, file->sizes[piece]};
-    return true;
-}
-
-static const char *get_symbol(void *context, uint64_t vaddr)
-{
-    struct file *file = context;
-    uint64_t piece = (vaddr - BASE) / STRIDE;
-
-    return piece < PLT && vaddr % STRIDE == 0 ? file->names[piece] : NULL;
-}
-
-static const char *get_import(void *context, uint64_t vaddr)
-{
-    (void)context, (void)vaddr;
-    return NULL;
-}
-
-static bool get_is_plt(void *context, uint64_t vaddr)
-{
-    (void)context;
-    return (vaddr - BASE) / STRIDE == PLT;
-}
-
-/* NOLINTNEXTLINE(readability-non-const-parameter): the callback's type */
-static bool get_frame(void *context, uint64_t vaddr, uint8_t *reg, int64_t *offset)
-{
-    (void)context, (void)vaddr, (void)reg, (void)offset;
-    return false;
-}
-
-static struct code_view load(struct file *file)
-{
-    for (size_t i = 0; i < PIECES; i++) {
-        char *end;
-
-        for (const char *at = file->code[i]; at && *at; at = end + strspn(end, " ")) {
-            uint32_t value = strtoul(at, &end, 16);
-
-            memcpy(file->bytes + i * STRIDE + file->sizes[i], &value, (end - at) / 2);
-            file->sizes[i] += (end - at) / 2;
-        }
-    }
-    file->request.vaddr = BASE;
-    return (struct code_view){.arch = file->arch,
-                              .shadow_stack = file->shadow_stack,
-                              .context = file,
-                              .bytes = get_bytes,
-                              .extent = get_extent,
-                              .symbol = get_symbol,
-                              .import = get_import,
-                              .is_plt = get_is_plt,
-                              .frame = get_frame};
-}
 
 /* "leave@1c sp+8", then "!" if it is stepped and "?" with its condition. */
 static void describe(FILE *out, const struct code_site *site)
@@ -121,7 +32,7 @@ static void describe(FILE *out, const struct code_site *site)
 /* `expected` is the plan, or "refused: " and a part of the reason. */
 static void expect_plan(struct file *file, const char *expected)
 {
-    struct code_view image = load(file);
+    struct code_view image = hex_file_load(file);
     struct code_plan plan;
     const struct refusal *refusal = code_plan_function(&image, &file->request, &plan);
     char text[512] = "";
@@ -145,7 +56,7 @@ static void expect_plan(struct file *file, const char *expected)
 
 static void expect_return(struct file *file, unsigned offset, const char *expected)
 {
-    struct code_view image = load(file);
+    struct code_view image = hex_file_load(file);
     struct code_site site;
     char text[64] = "";
     FILE *out = fmemopen(text, sizeof text, "w");
@@ -159,7 +70,7 @@ static void expect_return(struct file *file, unsigned offset, const char *expect
 /* The callee is the second piece. */
 static void expect_approach(struct file *file, unsigned offset, const char *expected)
 {
-    struct code_view image = load(file);
+    struct code_view image = hex_file_load(file);
     struct code_plan plan = {0};
     char text[128] = "";
     FILE *out = fmemopen(text, sizeof text, "w");
@@ -233,7 +144,7 @@ static void unsafe_instructions_get_no_site(void **state)
     (void)state;
     for (size_t i = 0; i < ARRAY_LEN(unsafe); i++) {
         struct file *file = X86({unsafe[i]});
-        struct code_view image = load(file);
+        struct code_view image = hex_file_load(file);
         struct code_insn insn;
 
         assert_true(code_decode_at(&image, BASE, &insn));
@@ -322,7 +233,7 @@ static void cold_parts(void **state)
 
 static bool can_end_at_jumps(struct file *file)
 {
-    struct code_view image = load(file);
+    struct code_view image = hex_file_load(file);
     AUTO(code_plan_free) struct code_plan plan = {0};
 
     return code_plan_tail_jumps(&image, &file->request, &plan);
@@ -455,7 +366,7 @@ static void calls_are_found(void **state)
                             "c3", [PLT] = (ENDBR "ff 25 f6 00 00 00")});
     /* b plt.  plt: adrp x16,.; ldr x17,[x16,#0x700]; br x17 */
     struct file *arm = ARM({"14000180", [PLT] = "90000010 f9438211 d61f0220"});
-    struct code_view x86_image = load(x86), arm_image = load(arm);
+    struct code_view x86_image = hex_file_load(x86), arm_image = hex_file_load(arm);
     struct code_calls found = {0};
 
     (void)state;
@@ -468,118 +379,6 @@ static void calls_are_found(void **state)
     assert_int_equal(found.calls.items[2].target.offset, 8);
     assert_int_equal(found.calls.items[3].slot_vaddr, BASE + DATA * STRIDE);
     vec_free(&found.calls);
-}
-
-static uint32_t next_random(uint64_t *seed)
-{
-    *seed = *seed * 6364136223846793005U + 1442695040888963407U;
-    return *seed >> 32;
-}
-
-/* A function of two-byte instructions with a frame of one push, and random branches in it. */
-static void make_random_function(struct file *file, uint64_t *seed)
-{
-    static const uint8_t plain[][2] = {{0xff, 0xc0}, {0xff, 0xd0}, {0x89, 0x07},
-                                       {0xf7, 0xf6}, {0x5b, 0xc3}, {0x5b, 0xc3}};
-    unsigned count = 2 + next_random(seed) % 24;
-
-    memcpy(file->bytes, next_random(seed) % 2 ? "\x41\x54" : "\x6a\x00", 2);
-    for (unsigned i = 1; i <= count; i++) {
-        uint8_t *at = file->bytes + 2 * i;
-        unsigned kind = i == count ? 4 : next_random(seed) % 10;
-
-        if (kind < ARRAY_LEN(plain)) {
-            memcpy(at, plain[kind], 2);
-        } else {
-            at[0] = kind == 9 ? 0xeb : 0x74 + kind % 2;
-            at[1] = 2 * (1 + next_random(seed) % count) - (2 * i + 2);
-        }
-    }
-    file->sizes[0] = 2 * count + 2;
-}
-
-/* Runs the function down a random path, as the probes would see it. */
-static void run_random_path(const struct file *file, const struct code_plan *plan, uint64_t *seed)
-{
-    unsigned at = 0, entries = 0, exits = 0;
-    int depth = 8;
-
-    for (unsigned steps = 0; steps < 200; steps++) {
-        uint8_t opcode = file->bytes[at];
-        bool zero = next_random(seed) % 2;
-
-        vec_each (site, &plan->sites) {
-            if (site->vaddr != BASE + at ||
-                (site->condition.kind == CONDITION_FLAGS && (site->condition.code == 4) != zero))
-                continue;
-            assert_int_equal(site->frame_offset, depth);
-            entries += site->role == ROLE_ENTER;
-            exits += site->role == ROLE_LEAVE;
-            assert_true(entries == 1 && exits <= 1);
-        }
-        if (opcode == 0xc3) {
-            assert_int_equal(exits, 1);
-            return;
-        }
-        if (opcode == 0xf7 || (opcode == 0xff && file->bytes[at + 1] == 0xd0))
-            assert_true(entries == 1 && exits == 0);
-        depth += at == 0 ? 8 : opcode == 0x5b ? -8 : 0;
-        if (opcode == 0xeb || opcode == (zero ? 0x74 : 0x75))
-            at += (int8_t)file->bytes[at + 1];
-        at += opcode == 0x5b ? 1 : 2;
-    }
-}
-
-static void every_path_enters_once_and_leaves_once(void **state)
-{
-    uint64_t seed = 1;
-    unsigned planned = 0;
-
-    (void)state;
-    for (unsigned round = 0; round < 10000; round++) {
-        struct file file = {.arch = ARCH_X86_64};
-        struct code_view image = load(&file);
-        struct code_plan plan;
-
-        make_random_function(&file, &seed);
-        if (code_plan_function(&image, &file.request, &plan))
-            continue;
-        planned++;
-        for (unsigned path = 0; path < 10; path++)
-            run_random_path(&file, &plan, &seed);
-        code_plan_free(&plan);
-    }
-    assert_true(planned > 1000);
-}
-
-static void random_bytes_get_no_unsafe_site(void **state)
-{
-    uint64_t seed = 2;
-
-    (void)state;
-    for (unsigned round = 0; round < 20000; round++) {
-        struct file file = {.arch = round % 2 ? ARCH_ARM64 : ARCH_X86_64, .request.go = round & 2};
-        struct code_view image = load(&file);
-        struct code_calls calls = {0};
-        struct code_plan plan;
-        struct code_site in_caller;
-        struct code_insn insn;
-
-        for (size_t i = 0; i < 32; i++)
-            file.bytes[i] = next_random(&seed);
-        file.sizes[0] = round % 2 ? 32 : 1 + next_random(&seed) % 16;
-        code_plan_function(&image, &file.request, &plan);
-        if (code_plan_return(&image, BASE + 4, &in_caller))
-            vec_push(&plan.sites, in_caller);
-        code_plan_approach(&image, BASE + 4, (struct code_callee){0}, &plan);
-        vec_each (site, &plan.sites) {
-            assert_true(code_decode_at(&image, site->vaddr, &insn));
-            assert_int_not_equal(insn.handling, HANDLING_UNSAFE);
-        }
-        code_find_calls(&image, BASE, &calls);
-        vec_free(&calls.calls);
-        code_plan_free(&plan);
-    }
 }
 
 int main(void)
@@ -600,8 +399,6 @@ int main(void)
         cmocka_unit_test(calls_that_may_lead_elsewhere_are_announced),
         cmocka_unit_test(arm64_functions),
         cmocka_unit_test(calls_are_found),
-        cmocka_unit_test(every_path_enters_once_and_leaves_once),
-        cmocka_unit_test(random_bytes_get_no_unsafe_site),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -95,8 +95,9 @@ static enum patch_form form_of(const struct code_graph *graph, const struct code
         !relocate_is_possible(bytes_at(graph->view, insn->vaddr), insn->size, node->stack.fp_known))
         return PATCH_NONE;
     if (code_is_call(insn))
-        return insn->size <= JUMP_BYTES + 1 && takes_one_store(insn->vaddr, insn->size) ? PATCH_CALL
-                                                                                    : PATCH_NONE;
+        return insn->size <= JUMP_BYTES + 1 && takes_one_store(insn->vaddr, insn->size)
+                   ? PATCH_CALL
+                   : PATCH_NONE;
     if (insn->size + padding >= JUMP_BYTES && takes_one_store(insn->vaddr, JUMP_BYTES))
         return PATCH_JUMP;
     return insn->size >= SHORT_JUMP_BYTES && takes_one_store(insn->vaddr, SHORT_JUMP_BYTES)
