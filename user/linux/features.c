@@ -3,7 +3,7 @@
 #include "base/mem.h"
 #include "linux/bpf/links.h"
 #include "linux/proc.h"
-#include "linux/store_trial.h"
+#include "linux/remote/store_trial.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>

@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/macros.h"
-#include "linux/remote.h"
-#include "linux/thread_place.h"
+#include "linux/remote/remote.h"
+#include "linux/remote/thread_place.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #include "base/macros.h"
 #include "bpf/markers.h"
 #include "linux/proc.h"
-#include "linux/remote.h"
+#include "linux/remote/remote.h"
 
 #include <errno.h>
 #include <fcntl.h>

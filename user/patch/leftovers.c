@@ -1,8 +1,8 @@
 #include "patch/leftovers.h"
 
 #include "elf/patch_facts.h"
-#include "linux/remote.h"
-#include "linux/thread_place.h"
+#include "linux/remote/remote.h"
+#include "linux/remote/thread_place.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 
 #include "linux/features.h"
 #include "linux/proc.h"
-#include "linux/remote.h"
+#include "linux/remote/remote.h"
 #include "patch/runtime.h"
 
 #include <linux/seccomp.h>

@@ -3,7 +3,7 @@
 #include "probes/probes_private.h"
 
 #include "code/compare.h"
-#include "linux/remote.h"
+#include "linux/remote/remote.h"
 
 #include <signal.h>
 #include <string.h>

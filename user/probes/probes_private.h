@@ -2,7 +2,7 @@
 #pragma once
 
 #include "linux/bpf/link_closer.h"
-#include "linux/thread_place.h"
+#include "linux/remote/thread_place.h"
 #include "patch/editor.h"
 #include "patch/suitability.h"
 #include "probes/probes.h"

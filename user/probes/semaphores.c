@@ -4,7 +4,7 @@
  * it counts two traps as one, and raises the semaphore in a copy that the program does not read. */
 #include "probes/probes_private.h"
 
-#include "linux/remote.h"
+#include "linux/remote/remote.h"
 
 #include <errno.h>
 

@@ -1,5 +1,5 @@
 /* The trial of stores, on made-up stores and on the kernel's. */
-#include "linux/store_trial.h"
+#include "linux/remote/store_trial.h"
 
 #include "code/patch/form.h"
 

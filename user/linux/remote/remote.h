@@ -20,8 +20,8 @@ bool remote_write(int memory, uint64_t address, const void *bytes, size_t size);
  * is so up to byte 15. */
 #define REMOTE_STORE_MARGIN 32
 
-/* Changes code that may be running, in one store if linux/store_trial.h says so. The bytes must lie
- * in one cache line, and past the margin at the start of their page. */
+/* Changes code that may be running, in one store if linux/remote/store_trial.h says so. The bytes
+ * must lie in one cache line, and past the margin at the start of their page. */
 bool remote_store(int memory, uint64_t address, const uint8_t bytes[REMOTE_STORE_BYTES]);
 
 /* ---- System calls, made by one of the target's threads ---- */

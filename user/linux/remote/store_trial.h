@@ -6,7 +6,7 @@
  * such store in a thousand show. */
 #pragma once
 
-#include "linux/remote.h"
+#include "linux/remote/remote.h"
 
 typedef bool store_function(int memory, uint64_t address, const uint8_t bytes[REMOTE_STORE_BYTES]);
 

@@ -1,4 +1,4 @@
-#include "linux/store_trial.h"
+#include "linux/remote/store_trial.h"
 
 #include "base/mem.h"
 #include "base/thread.h"

@@ -1,4 +1,4 @@
-#include "linux/syscall_filter.h"
+#include "linux/remote/syscall_filter.h"
 
 #include "base/mem.h"
 

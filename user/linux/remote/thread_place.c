@@ -1,4 +1,4 @@
-#include "linux/thread_place.h"
+#include "linux/remote/thread_place.h"
 
 #include "base/clock.h"
 #include "linux/bpf/links.h"

@@ -1,11 +1,11 @@
-#include "linux/remote.h"
+#include "linux/remote/remote.h"
 
 #include "base/clock.h"
 #include "base/thread.h"
 #include "linux/bpf/links.h"
 #include "linux/proc.h"
-#include "linux/syscall_filter.h"
-#include "linux/thread_place.h"
+#include "linux/remote/syscall_filter.h"
+#include "linux/remote/thread_place.h"
 
 #include <errno.h>
 #include <fcntl.h>
