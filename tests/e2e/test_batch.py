@@ -2,10 +2,11 @@
 has no buffers, must give the same counts."""
 
 import signal
+from pathlib import Path
 
 import pytest
 from harness import need, wait_until
-from procfs import only_child, state
+from procfs import only_child, state, while_stopped
 
 IN_THE_FUTURE = ("--time", "--monotonic", 1000000, "--fork")
 
@@ -130,13 +131,11 @@ def test_two_tracers(lab, binary, markers, other):
 def test_counts_are_exact_again_after_the_reader_catches_up(lab, markers):
     target = lab.start(lab.build("pairing.c"))
     tracer = lab.trace("-p", target.pid, *markers, "--buffer", "256K")
-    tracer.send_signal(signal.SIGSTOP)
-    wait_until(lambda: state(tracer.pid) == "T", "the tracer to stop")
-    target.cue("nest 20000")
-    tracer.send_signal(signal.SIGCONT)
-    wait_until(lambda: state(tracer.pid) == "S", "the tracer to have nothing left to read")
+    while_stopped(tracer, lambda: target.cue("nest 20000"))
+    tasks = Path(f"/proc/{tracer.pid}/task")
+    wait_until(lambda: {state(t.name) for t in tasks.iterdir()} == {"S"}, "the tracer to catch up")
     target.cue("crowd 10")
     report = tracer.stop()
-    assert report["lost_events"] > 0 and "events-lost" in report.codes()
+    assert report["lost_events"] > 0 and report.codes() == {"events-lost"}
     assert report.node("first", "second", "third")["calls"] == 10
     assert not any(row["unwound"] or row["open"] for row in report["scopes"])

@@ -3,12 +3,11 @@
 import csv
 import io
 import json
-import signal
 
 import pytest
 
 from harness import Report, wait_until
-from procfs import is_probed, patched
+from procfs import is_probed, patched, while_stopped
 from serving import Server
 
 CAP = ("--max-overhead", "5%")
@@ -35,7 +34,12 @@ class Program:
 
     def run_through_a_slice(self):
         self.run_until("helper", "helper", False)
-        wait_until(lambda: is_probed(self.pid, self.binary, "helper"), "the next slice")
+
+        def earned():
+            self.target.cue("toil 10")
+            return is_probed(self.pid, self.binary, "helper")
+
+        wait_until(earned, "the next slice")
         self.run_until("helper", "helper", False)
         self.run("helper")
 
@@ -82,6 +86,8 @@ def test_deep_recursion_is_counted_while_the_exits_move(lab, program):
     program.run("descend", 5000)
     counts = tracer.stop().counts("descend")
     assert set(counts) <= {"calls", "untimed"} and sum(counts.values()) == program.calls
+    # Only those of the one descent that is under way when the exits move.
+    assert counts.get("untimed", 0) <= 5000
 
 
 def test_slices_are_the_same_in_a_recording(lab, program):
@@ -116,12 +122,10 @@ def test_serve_says_for_how_long_a_scope_was_probed(lab, program):
 
 def test_the_cap_counts_hits_that_are_lost(lab, program):
     tracer = lab.trace("-p", program.pid, "-f", "helper", *CAP, "--buffer", "64K")
-    tracer.send_signal(signal.SIGSTOP)
-    program.run("helper", 20000)
-    tracer.send_signal(signal.SIGCONT)
+    while_stopped(tracer, lambda: program.run("helper", 100_000))
     wait_until(lambda: "slices" in tracer.messages(), "the cap to act")
     report = tracer.stop()
-    assert report["lost_events"] > 30000
+    assert report["lost_events"] > 190_000
     assert report.codes() == {"events-lost", "probed-in-slices"}
 
 

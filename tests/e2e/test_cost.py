@@ -32,9 +32,9 @@ class Hot:
 def test_counts_stay_exact_through_the_move(lab, flag):
     hot = Hot(lab, flag)
     tracer = lab.trace("-p", hot.pid, "-f", "hot", "--buffer", "128M")
-    first_tier = patched(hot.pid, hot.binary)
+    own_exits = patched(hot.pid, hot.binary)
     assert not hot.probed("first_caller")
-    hot.run_until("threads", lambda: first_tier - patched(hot.pid, hot.binary), "the move")
+    hot.run_until("threads", lambda: own_exits - patched(hot.pid, hot.binary), "the move")
     assert hot.probed("first_caller") and not hot.probed("second_caller")
     hot.run("threads")
     seen = hot.calls
@@ -55,23 +55,25 @@ def test_counts_stay_exact_through_the_move(lab, flag):
 def test_another_callee_does_not_end_an_abandoned_call(lab):
     hot = Hot(lab)
     tracer = lab.trace("-p", hot.pid, "-f", "hot", "--buffer", "128M")
-    first_tier = patched(hot.pid, hot.binary)
-    hot.run_until("pointer", lambda: first_tier - patched(hot.pid, hot.binary), "the move")
+    own_exits = patched(hot.pid, hot.binary)
+    hot.run_until("pointer", lambda: own_exits - patched(hot.pid, hot.binary), "the move")
     assert hot.target.cue("abandon 1") == "3"
     counts = tracer.stop().counts("hot")
     assert counts.pop("unwound") == 1 and sum(counts.values()) == hot.calls
+    assert counts.get("untimed", 0) <= 2
 
 
 def test_a_caller_that_mostly_calls_others_is_let_go(lab):
     hot = Hot(lab)
     tracer = lab.trace("-p", hot.pid, "-f", "hot", "--buffer", "128M")
-    first_tier = patched(hot.pid, hot.binary)
-    hot.run_until("pointer", lambda: first_tier - patched(hot.pid, hot.binary), "the move")
+    own_exits = patched(hot.pid, hot.binary)
+    hot.run_until("pointer", lambda: own_exits - patched(hot.pid, hot.binary), "the move")
     wait_until(lambda: hot.target.cue("others 20000") or not hot.probed("dispatch"), "the way back")
     hot.run("pointer")
-    assert patched(hot.pid, hot.binary) == first_tier
+    assert patched(hot.pid, hot.binary) == own_exits
     counts = tracer.stop().counts("hot")
     assert set(counts) <= {"calls", "untimed"} and sum(counts.values()) == hot.calls
+    assert counts.get("untimed", 0) <= 2
 
 
 def test_fast_returns(lab):
@@ -95,8 +97,8 @@ def test_fast_returns_are_refused_where_exceptions_fly(lab):
 
 def test_probe_cost_is_estimated(lab, markers):
     binary = lab.build("pairing.c")
-    selectors = ("-m", "*:*", "-f", "leaf")
-    report = lab.stat(*markers, *selectors, "--", binary, cues=["nest 2000", "recurse 0"])
+    selectors = ("-m", "*:*", "-f", "leaf", "--buffer", "128M")
+    report = lab.stat(*markers, *selectors, "--", binary, cues=["nest 20000", "recurse 0"])
     # The first does nothing but run probes, and the second sleeps.
     outer, level = report.scope("outer"), report.scope("level")
     assert outer["cpu_ns"] / 4 < outer["probe_cost_ns"] <= outer["total_ns"]

@@ -166,7 +166,7 @@ def stepped_exits(case):
 @pytest.mark.skipif(not X86, reason="the kernel emulates this machine's return, so no exit moves")
 @pytest.mark.skipif(PATCH_ALL, reason="a patched exit is cheap, so it does not move")
 @pytest.mark.parametrize("program", PROGRAMS)
-def test_upper_tier(lab, program):
+def test_exits_in_callers(lab, program):
     case = PROGRAMS[program](lab)
     exits = stepped_exits(case)
     run = Run(lab, case)
@@ -202,12 +202,12 @@ def test_upper_tier(lab, program):
 def test_fast_returns_are_refused(lab, program):
     case = PROGRAMS[program](lab)
     target = lab.start(case.binary)
-    pattern = case.pattern.split(",")[0]
+    pattern, untraced = case.pattern.split(",")[0], target.cue(case.steps[0])
     done = lab.run("stat", "-p", target.pid, "-f", pattern, "--returns", "fast", "-d", "1s")
     assert done.returncode == 1 and "--returns" in done.stderr, done.stderr
     assert f"{case.binary} it " not in done.stderr
     assert not patched(target.pid, case.binary)
-    assert target.cue(case.steps[0])
+    assert target.cue(case.steps[0]) == untraced
 
 
 SHAPES = """leaf tail tail_if tail_pointer tail_array tail_library mutual switch switch_in_loop

@@ -140,7 +140,7 @@ def test_a_debugger_has_the_code_to_itself(lab, order):
 
     wait_until(lambda: is_probed(target.pid, binary, "work"), "the probes to come back")
     report = tracer.stop()
-    assert "debugger-attached" in report.codes()
+    assert report.codes() == {"debugger-attached", "events-lost", "picked-up-late"}
     assert target.cue("work 5") == "5"
 
 
@@ -169,7 +169,7 @@ def test_a_worker_that_enters_strict_seccomp_later_and_waits(lab):
     target.cue("start-strict")
     wait_until(lambda: not patched(only_child(target.pid), binary), "the worker's probes to go")
     assert target.cue("strict 30") == "30"
-    assert "strict-seccomp" in tracer.stop().codes()
+    assert tracer.stop().codes() == {"strict-seccomp", "events-lost"}
 
 
 def test_another_tracer_is_named(lab):
@@ -180,7 +180,7 @@ def test_another_tracer_is_named(lab):
     first.wait_for("another tracer")
     for report in (second.stop(), first.stop(signal.SIGTERM)):
         assert report.calls() == {"work": 10}
-        assert "another-tracer" in report.codes()
+        assert report.codes() == {"another-tracer"}
 
 
 @pytest.mark.parametrize("without", ["", "uprobe_multi"])

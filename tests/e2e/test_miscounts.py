@@ -39,7 +39,7 @@ def test_a_vfork_child_outside_the_target(lab, binary):
 def test_a_child_that_shares_the_buffer_while_its_parent_runs(lab, binary):
     report = lab.stat("--markers", "batch", *MARKS, "--", binary, "clone", 10)
     assert 1 <= report.scope("mark")["calls"] <= 12
-    assert "events-lost" in report.codes()
+    assert report.codes() == {"events-lost"}
 
 
 def test_an_exit_that_was_not_taken_is_not_lost(lab):

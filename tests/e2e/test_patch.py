@@ -206,7 +206,8 @@ def test_patching_and_killing_while_it_runs(lab, binary, target):
         tracer.wait()
     assert int(target.cue("calm"))
     # A jump in padding stays if a busy thread could not be looked at.
-    assert "removed" not in lab.run("unpatch", "-p", target.pid).stderr
+    done = lab.run("unpatch", "-p", target.pid)
+    assert done.returncode == 0 and "removed" not in done.stderr, done.stderr
     assert not patched(target.pid, binary)
 
 

@@ -35,8 +35,7 @@ def recognised(lab, pid, name):
 def test_postgres(lab):
     server = Postgres(lab)
     tracer = recognised(lab, server.pid, "postgres")
-    # A new backend is probed a moment after it starts.
-    server.psql("\\! sleep 0.2\nselect 1;\nselect 2;\nselect 3;")
+    server.psql("select 1;\nselect 2;\nselect 3;")
     assert tracer.stop().counts("postgresql:query", group="select ?;") == {"calls": 3}
 
 

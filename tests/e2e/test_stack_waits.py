@@ -41,7 +41,7 @@ def test_the_slowest_call_names_its_wait_and_waker(
     lab, markers, step, function, wait, waker, wakers_function
 ):
     count = INTERRUPTED_CALLS if "interrupt" in waker else 1
-    stacks = longest_waits(lab, [f"{step} 80"] * count, *markers)
+    stacks = longest_waits(lab, [f"{step} 200"] * count, *markers)
     for stack in stacks:
         assert stack["wait"] == wait and stack["scope"] == "request" and stack["time_ns"] > 20 * MS
         assert passes(stack, "main", function) and stack["complete"]
@@ -58,14 +58,12 @@ def test_fsync(lab):
         "slowest"
     ]
     blocked = [select(call["stacks"], state="blocked") for call in calls]
-    assert [share(each, "commit", "sys_fsync", wait="fsync") for each in blocked] == [1] * len(
-        steps
-    )
+    assert {share(each, "commit", "sys_fsync", wait="fsync") for each in blocked} == {1}
     assert any(waker and waker["thread"] for waker in (longest(each)["waker"] for each in blocked))
 
 
 def test_a_busy_cpu(lab):
-    report = lab.stat("--stacks", "--", lab.build("causes.c"), cues=["busy 80"])
+    report = lab.stat("--stacks", "--sample", 999, "--", lab.build("causes.c"), cues=["busy 300"])
     row = report.scope("request")
     stacks = row["slowest"][0]["stacks"]
     truth = row["runqueue_ns"] / row["total_ns"]
@@ -75,7 +73,7 @@ def test_a_busy_cpu(lab):
 
 def test_very_many_short_waits_are_weighed_without_bias(lab):
     program = lab.build("causes.c", "-DSCOPETOP_DISABLE")
-    report = lab.stat("--", program, cues=["chatter 1000"])
+    report = lab.stat("--sample", 999, "--", program, cues=["chatter 1500"])
     chat_ns, rest_ns = map(int, report.stdout.split()[1:3])
     stacks = select(report["stacks"], "chatter")
     assert share(stacks, "chat") == pytest.approx(chat_ns / (chat_ns + rest_ns), abs=0.05)

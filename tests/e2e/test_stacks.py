@@ -2,14 +2,13 @@
 
 import os
 import re
-import signal
 import struct
 from pathlib import Path
 
 import pytest
 
 from harness import FIXTURES, check, need
-from procfs import only_child
+from procfs import only_child, while_stopped
 from sampled import longest, names, passes, running, select, share, time_ns
 
 GENERATED = 0x20000000
@@ -22,7 +21,7 @@ def sample(lab, program, *steps, options=()):
 
 
 def test_shares(lab):
-    stacks = sample(lab, lab.build("causes.c"), "shares 300")
+    stacks = sample(lab, lab.build("causes.c"), "shares 700")
     assert share(stacks, "main", "shares", "heavy") == pytest.approx(0.7, abs=0.05)
     assert share(stacks, "main", "shares", "light") == pytest.approx(0.3, abs=0.05)
     assert share(stacks, complete=True) >= 0.99
@@ -157,12 +156,12 @@ def test_hostile_perf_maps(lab):
 def test_lost_samples_are_counted(lab):
     target = lab.start(lab.build("causes.c"))
     tracer = lab.trace("-p", target.pid, "--sample", 1999)
-    tracer.send_signal(signal.SIGSTOP)
-    target.cue("recursion 200")  # the ring holds about 60 stacks this deep
-    tracer.send_signal(signal.SIGCONT)
+    # The ring holds about 60 stacks this deep.
+    while_stopped(tracer, lambda: target.cue("recursion 200"))
     report = tracer.stop()
     assert report.codes() == {"stacks-lost"}
-    (lost,) = re.findall(r"(\d+) stacks were lost", report["warnings"][0])
+    (text,) = (each["text"] for each in report["diagnostics"] if each["code"] == "stacks-lost")
+    (lost,) = re.findall(r"(\d+) stacks were lost", text)
     kept = time_ns(running(report)) * 1999 / 1e9
     assert kept < 100 and kept + int(lost) > 300
 
@@ -172,12 +171,12 @@ def test_short_lived_processes(lab):
     script = f"for i in 1 2 3 4 5 6 7 8; do echo shares 10 | {program}; done"
     stacks = running(lab.stat("--stacks", "--sample", 1999, "--", "sh", "-c", script))
     assert share(select(stacks, "churn"), "_start", "main", "shares", complete=True) == 1
-    assert share(stacks, "churn") > 0.5
+    assert time_ns(select(stacks, "churn")) == pytest.approx(80e6, rel=0.25)
 
 
 def test_our_probes_are_not_the_callers_time(lab):
     program = lab.build("causes.c")
-    stacks = sample(lab, program, "calls 50000", options=("-f", "tiny"))
+    stacks = sample(lab, program, "calls 400", options=("-f", "tiny", "--buffer", "128M"))
     probes = select(stacks, "[probes]")
     assert share(stacks, "[probes]") > 0.7
     assert share(probes, "main", "calls", complete=True) > 0.9

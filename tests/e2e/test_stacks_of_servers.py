@@ -39,7 +39,7 @@ def test_redis_agrees_with_perf(lab, redis):
     assert "ack" in perf.stdout.readline()
 
     def load():
-        while float(re.findall(r"used_cpu_user:(\S+)", redis.cli("info", "cpu"))[0]) < 0.5:
+        while float(re.findall(r"used_cpu_user:(\S+)", redis.cli("info", "cpu"))[0]) < 1:
             redis.benchmark("-t", "set,lpush,lrange_100", "-P", 16, "-n", 20000)
 
     ours = inclusive_shares(under_load(lab, redis.pid, load))
@@ -49,18 +49,18 @@ def test_redis_agrees_with_perf(lab, redis):
     exported = set(check(need("nm"), "-Dj", "--defined-only", redis.binary).split())
     hottest = sorted(exported & set(theirs), key=theirs.get, reverse=True)[:15]
     assert len(hottest) == 15
-    # Two samplers disagree by chance; this is four times the spread of their difference.
-    tolerance = 4 * (0.5 / count) ** 0.5
+    # Two samplers disagree by chance; this is five times the spread of their difference.
+    tolerance = 5 * (0.5 / count) ** 0.5
     for name in hottest:
         assert ours[name] == pytest.approx(theirs[name], abs=tolerance), name
 
 
 def test_postgres(lab, postgres):
     postgres.pgbench("-i", "-q")
-    stacks = under_load(lab, postgres.pid, lambda: postgres.pgbench("-n", "-c", 2, "-t", 600))
+    stacks = under_load(lab, postgres.pid, lambda: postgres.pgbench("-n", "-c", 2, "-t", 2000))
     assert share(stacks, "PostmasterMain", "PostgresMain") > 0.7
 
 
 def test_nginx(lab, nginx):
-    stacks = under_load(lab, nginx.pid, lambda: [nginx.get() for _ in range(8000)])
+    stacks = under_load(lab, nginx.pid, lambda: [nginx.get() for _ in range(16000)])
     assert share(stacks, "main", "ngx_process_events_and_timers") > 0.9

@@ -239,12 +239,6 @@ static void check(struct probe_set *probes, const struct planting *planting,
     verify_warn_missing(probes, file, process->pid);
 }
 
-static bool maps_file(const struct target_process *process, const struct probed_file *file)
-{
-    return !process->exited_ns &&
-           maps_find_file(&process->maps, file->file->device, file->file->inode);
-}
-
 static int plant_in_process(struct probe_set *probes, struct planting *planting,
                             struct target_process *process)
 {
@@ -293,16 +287,16 @@ static int update_file(struct probe_set *probes, struct probed_file *file, struc
         if (probed->withheld || (!replace && (!probed->remapped || file->file->exclusive)))
             continue;
         if (file->file->exclusive) {
-            if (maps_file(process, file))
+            if (sites_is_mapped(process, file))
                 check(probes, &planting, process);
         } else if (map_get(&probed->link_sets, file->index, 0)
                        ? replace
-                       : file->file->expected || maps_file(process, file)) {
+                       : file->file->expected || sites_is_mapped(process, file)) {
             planting.pid = process->pid;
             if (!prepared || file->instructions.count)
                 prepare(probes, &planting);
             prepared = true;
-            if (!replace && planting.sites.count && maps_file(process, file))
+            if (!replace && planting.sites.count && sites_is_mapped(process, file))
                 sites_warn_late(probes, file);
             result = plant_in_process(probes, &planting, process);
         }
@@ -333,7 +327,7 @@ void attach_share_files_of(struct probe_set *probes, const struct target_process
     map_each (entry, &probes->files) {
         struct probed_file *file = entry->value;
 
-        if (file->file->exclusive && maps_file(process, file)) {
+        if (file->file->exclusive && sites_is_mapped(process, file)) {
             file->file->exclusive = false;
             file->changed = true;
         }

@@ -361,12 +361,6 @@ static void bring_in_line(struct probe_set *probes, struct probed_file *file,
 
 /* ---- All of them ---- */
 
-static bool maps_file(const struct target_process *process, const struct probed_file *file)
-{
-    return !process->exited_ns &&
-           maps_find_file(&process->maps, file->file->device, file->file->inode);
-}
-
 static struct file_patches *patches_of(const struct probe_set *probes,
                                        const struct probed_file *file, pid_t pid)
 {
@@ -391,7 +385,7 @@ void patches_before_links(struct probe_set *probes, struct probed_file *file)
             !(changed || sites_process(probes, process->pid)->remapped ||
               (patches && patches->retry_ns && patches->retry_ns <= probes_now_ns(probes))))
             continue;
-        if (target_read_maps(probes->target, process) && maps_file(process, file))
+        if (target_read_maps(probes->target, process) && sites_is_mapped(process, file))
             bring_in_line(probes, file, process, file->file->exclusive && changed);
         else
             patches_forget(sites_process(probes, process->pid), file->index);
@@ -425,7 +419,7 @@ static void tell_scopes(struct probe_set *probes, struct probed_file *file)
         const struct file_patches *patches = patches_of(probes, file, (pid_t)entry->a);
 
         /* One that still waits is asleep, as a server's helpers are, or has only just started. */
-        if (!maps_file(entry->value, file) || !patches || patches->retry_ns)
+        if (!sites_is_mapped(entry->value, file) || !patches || patches->retry_ns)
             continue;
         mapped = true;
         vec_each (site, &file->sites)
@@ -446,7 +440,7 @@ void patches_after_links(struct probe_set *probes, struct probed_file *file)
         const struct file_patches *patches = patches_of(probes, file, (pid_t)entry->a);
 
         if (patches && patches->awaits_uprobes && patches->in_place.count < file->patchable &&
-            maps_file(entry->value, file))
+            sites_is_mapped(entry->value, file))
             bring_in_line(probes, file, entry->value, false);
     }
     file->patches_moved = false;

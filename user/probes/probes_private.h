@@ -188,6 +188,8 @@ struct probe_set {
 
 uint64_t probes_now_ns(const struct probe_set *probes);
 struct probed_file *sites_file(const struct probe_set *probes, const struct target_file *file);
+/* By a process that is alive. */
+bool sites_is_mapped(const struct target_process *process, const struct probed_file *file);
 bool sites_is_patchable(const struct plan_site *plan);
 /* Active, unless its scope has no use for it now. NULL, with a warning, if a limit is reached. */
 struct site *sites_add(struct probe_set *probes, struct target_file *file,

@@ -143,6 +143,12 @@ void sites_refresh(struct probe_set *probes, struct traced_scope *scope)
         sites_set_active(probes, *site, !(*site)->refused && is_wanted(*site));
 }
 
+bool sites_is_mapped(const struct target_process *process, const struct probed_file *file)
+{
+    return !process->exited_ns &&
+           maps_find_file(&process->maps, file->file->device, file->file->inode);
+}
+
 bool sites_is_patchable(const struct plan_site *plan)
 {
     return plan->patch.form && !(plan->flags & (PLAN_GUARDED | PLAN_RETURN_PROBE)) &&
