@@ -3,13 +3,13 @@
 
 #include "policy/action.h"
 
-/* All zeroes at the start of a trial. */
+/* All zeroes at the start of an estimate. */
 struct cost_estimate {
     uint64_t elapsed_ns, calls, cost_ns;
     double own_ns;
 };
 
-/* Returns true once the trial has seen enough. */
+/* Returns true once it has seen enough. */
 bool cost_estimate_step(struct cost_estimate *estimate, const struct probe_counts *counts);
 
 /* The share by which the probes would lengthen the target's time. It may be over 1. */

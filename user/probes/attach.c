@@ -132,7 +132,7 @@ static int plant_multi(struct probe_set *probes, struct planting *planting, stru
         int fd = link_multi(probes->options.programs->multi_fd, binary_fd(planting->file->binary),
                             pid, planting->points + first, count);
         if (fd < 0) {
-            /* These trials must stay silent, whenever they finish closing. */
+            /* These links must stay silent, whenever they finish closing. */
             stamp(planting, (uint16_t)(planting->file->generation + INT16_MAX / 2));
             if (is_refusal(fd))
                 find_refused(probes, planting, pid, first, count);

@@ -116,9 +116,9 @@ static void count_site(struct probe_set *probes, struct site *site, struct patch
         warn_of_jumps(probes, site->scope);
     if (site->scope)
         charge(counts_of(counts, site->scope), site, hits, cost_ns);
-    if (site->part == PART_TRIAL && site->active) {
-        counts->trial_calls += hits;
-        counts->trial_cost_ns += (uint64_t)hits * site->call_cost_ns;
+    if (site->part == PART_ESTIMATE && site->active) {
+        counts->estimate_calls += hits;
+        counts->estimate_cost_ns += (uint64_t)hits * site->call_cost_ns;
     }
 }
 

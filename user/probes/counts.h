@@ -35,8 +35,8 @@ struct probe_counts {
     uint64_t cpu_ns;  /* the target's, with the probes' */
     uint64_t cost_ns; /* of every hit, of a scope or not */
     uint32_t stepped_hit_ns;
-    /* The entries of the functions on trial, and what timing those calls would have cost. */
-    uint64_t trial_calls, trial_cost_ns;
+    /* The entries of the functions being estimated, and what timing those calls would have cost. */
+    uint64_t estimate_calls, estimate_cost_ns;
     /* Those that were hit or have changed, and all whose exits are in their callers. */
     VEC(struct scope_counts) scopes;
 };

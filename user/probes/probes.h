@@ -105,5 +105,5 @@ size_t probes_begin_patching(struct probe_set *probes);
 bool probes_would_patch(struct probe_set *probes, uint32_t scope);
 
 /* Counts the entries of the functions that `-f pattern` would probe. */
-int probes_begin_trial(struct probe_set *probes, const char *pattern, struct error *err);
-void probes_end_trial(struct probe_set *probes);
+int probes_begin_estimate(struct probe_set *probes, const char *pattern, struct error *err);
+void probes_end_estimate(struct probe_set *probes);

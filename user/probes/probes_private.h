@@ -15,7 +15,7 @@ enum site_part {
     PART_TAIL_JUMP,
     PART_CALLER,
     /* These have no scope. */
-    PART_TRIAL,
+    PART_ESTIMATE,
     PART_INDIRECT_CALL,
 };
 
@@ -40,7 +40,7 @@ struct site {
     uint32_t counted_hits;
     uint32_t patch_number; /* see patch_ids_add() */
     uint32_t counted_patch_hits, new_patch_hits;
-    uint32_t call_cost_ns; /* PART_TRIAL */
+    uint32_t call_cost_ns; /* PART_ESTIMATE */
 };
 
 /* Who asked for a scope. */

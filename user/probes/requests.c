@@ -1,4 +1,5 @@
-/* Changes to the selection while the probes run: adding, removing, drilling down and trials. */
+/* Changes to the selection while the probes run: adding, removing, drilling down and cost
+ * estimates. */
 #include "probes/probes_private.h"
 
 #include "base/macros.h"
@@ -285,22 +286,22 @@ static size_t add_counters(struct probe_set *probes, struct target_file *file, s
         entry->role = ROLE_NONE;
         entry->spec = (struct probe_spec){.frame_register = entry->spec.frame_register};
 
-        struct site *site = sites_add(probes, file, NULL, entry, PART_TRIAL);
+        struct site *site = sites_add(probes, file, NULL, entry, PART_ESTIMATE);
         if (site)
             site->call_cost_ns = hit_ns_of(probes, entry) + (uint32_t)exit_ns[entry->scope];
     }
     return 0;
 }
 
-int probes_begin_trial(struct probe_set *probes, const char *pattern, struct error *err)
+int probes_begin_estimate(struct probe_set *probes, const char *pattern, struct error *err)
 {
-    probes_end_trial(probes);
+    probes_end_estimate(probes);
     return plan_pattern(probes, pattern, add_counters, &(size_t){0}, err);
 }
 
-void probes_end_trial(struct probe_set *probes)
+void probes_end_estimate(struct probe_set *probes)
 {
-    struct site_list counters = retire_sites(probes, PART_TRIAL);
+    struct site_list counters = retire_sites(probes, PART_ESTIMATE);
 
     vec_free(&counters);
 }

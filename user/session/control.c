@@ -38,9 +38,9 @@ struct control {
     struct cap cap;
     struct exit_choice exits;
     struct auto_select select;
-    struct cost_estimate trial;
-    uint32_t trial_number; /* of the one under way, or 0 */
-    uint32_t trials_begun;
+    struct cost_estimate estimate;
+    uint32_t estimate_number; /* of the one under way, or 0 */
+    uint32_t estimates_begun;
     struct {
         char *name; /* NULL unless one is waiting for its indirect calls */
         size_t added;
@@ -49,7 +49,7 @@ struct control {
 
     /* Shared with other threads. */
     _Atomic bool stopping;
-    _Atomic uint32_t trials_asked, trials_done;
+    _Atomic uint32_t estimates_asked, estimates_done;
     _Atomic double estimated_share;
     pthread_mutex_t lock;
     struct requests requests;
@@ -76,12 +76,12 @@ static void attach_added(struct control *control)
 
 /* ---- Policy ---- */
 
-static void end_trial(struct control *control, double share)
+static void end_estimate(struct control *control, double share)
 {
-    probes_end_trial(control->options.probes);
+    probes_end_estimate(control->options.probes);
     control->estimated_share = share;
-    control->trials_done = control->trial_number;
-    control->trial_number = 0;
+    control->estimates_done = control->estimate_number;
+    control->estimate_number = 0;
 }
 
 static void add_chosen(struct control *control, const struct sampled_function *function,
@@ -174,8 +174,8 @@ static void step(struct control *control)
     cap_step(&control->cap, counts, &actions);
     exit_choice_step(&control->exits, counts, &actions);
     meter_step(&control->meter, counts, &actions);
-    if (control->trial_number && cost_estimate_step(&control->trial, counts))
-        end_trial(control, cost_estimate_share(&control->trial));
+    if (control->estimate_number && cost_estimate_step(&control->estimate, counts))
+        end_estimate(control, cost_estimate_share(&control->estimate));
     if (counts->now_ns >= control->steal_due_ns) {
         struct machine_time machine = proc_machine_time();
 
@@ -266,18 +266,18 @@ static void begin_drill(struct control *control, const struct control_request *r
     control->drill.due_ns = control->added_ns + (watching ? WATCH_NS : 0);
 }
 
-static void begin_trial(struct control *control, const char *pattern)
+static void begin_estimate(struct control *control, const char *pattern)
 {
     struct error err;
-    int result = probes_begin_trial(control->options.probes, pattern, &err);
+    int result = probes_begin_estimate(control->options.probes, pattern, &err);
 
-    /* So that the trial's first period starts with its probes. */
-    control->trial_number = 0;
+    /* So that the estimate's first period starts with its probes. */
+    control->estimate_number = 0;
     step(control);
-    control->trial = (struct cost_estimate){0};
-    control->trial_number = ++control->trials_begun;
+    control->estimate = (struct cost_estimate){0};
+    control->estimate_number = ++control->estimates_begun;
     if (result)
-        end_trial(control, NAN);
+        end_estimate(control, NAN);
     attach_added(control);
 }
 
@@ -307,7 +307,7 @@ static void serve_requests(struct control *control)
         else if (request->kind == REQUEST_DRILL)
             begin_drill(control, request);
         else if (request->kind == REQUEST_ESTIMATE)
-            begin_trial(control, request->text);
+            begin_estimate(control, request->text);
         else if (request->kind == REQUEST_PATCH)
             serve_patch(control);
         else
@@ -407,7 +407,7 @@ void control_free(struct control *control)
 
 void control_submit(struct control *control, struct control_request request)
 {
-    control->trials_asked += request.kind == REQUEST_ESTIMATE;
+    control->estimates_asked += request.kind == REQUEST_ESTIMATE;
     pthread_mutex_lock(&control->lock);
     vec_push(&control->requests, request);
     pthread_mutex_unlock(&control->lock);
@@ -416,7 +416,7 @@ void control_submit(struct control *control, struct control_request request)
 
 bool control_estimate(const struct control *control, double *share)
 {
-    bool done = control->trials_asked && control->trials_done == control->trials_asked;
+    bool done = control->estimates_asked && control->estimates_done == control->estimates_asked;
 
     *share = control->estimated_share;
     return done;

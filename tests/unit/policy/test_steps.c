@@ -178,8 +178,8 @@ static void an_estimate_is_a_share_of_the_time_without_probes(void **state)
     struct probe_counts counts = {.elapsed_ns = 100 * NS_PER_MS,
                                   .cpu_ns = 100 * NS_PER_MS,
                                   .cost_ns = 20 * NS_PER_MS,
-                                  .trial_calls = 100,
-                                  .trial_cost_ns = 40 * NS_PER_MS};
+                                  .estimate_calls = 100,
+                                  .estimate_cost_ns = 40 * NS_PER_MS};
 
     (void)state;
     assert_false(cost_estimate_step(&estimate, &counts));
@@ -188,7 +188,7 @@ static void an_estimate_is_a_share_of_the_time_without_probes(void **state)
     assert_float_equal(cost_estimate_share(&estimate), 0.5, 1e-6);
 
     /* A very hot function is not counted for long. */
-    counts.trial_calls = 1000000;
+    counts.estimate_calls = 1000000;
     assert_true(cost_estimate_step(&(struct cost_estimate){0}, &counts));
 }
 
