@@ -219,6 +219,58 @@ def test_a_wait_is_not_cut_short(lab, target):
     assert tracer.stop().calls() == rounds(10)
 
 
+def test_a_read_of_a_socket_is_not_cut_short(lab, target):
+    target.cue("half")
+    tracer = trace(lab, target, patches=False)
+    assert target.cue() == "8"
+    target.cue("calls 10")
+    assert tracer.stop().calls() == rounds(10)
+
+
+def test_a_descriptor_that_the_target_reuses_meanwhile_is_left_alone(lab, target):
+    (lab.dir / "precious").write_text("as it was")
+    target.cue("reuse")
+    tracer = trace(lab, target)
+    target.cue()
+    target.cue("calls 10")
+    assert tracer.stop().calls() == rounds(10)
+    assert (lab.dir / "precious").read_text() == "as it was"
+    target.finish()
+
+
+def test_tracers_that_start_together_make_one_area(lab, binary, target):
+    target.cue("idlers 3")
+    tracers = [lab.trace("--patch", "-p", target.pid, *BOTH, wait=False) for _ in range(3)]
+    for tracer in tracers:
+        tracer.wait_for("scopetop: tracing")
+    target.cue("calls 1000")
+    assert len(areas(target.pid)) <= 1
+    reports = [tracer.stop() for tracer in tracers]
+    for report in reports:
+        skipped = report.skipped()
+        assert set(skipped.values()) <= {"code-differs"}
+        assert report.calls() == {
+            name: n for name, n in rounds(1000).items() if name not in skipped
+        }
+    assert {name for report in reports for name in report.calls()} == {"outer", "inner"}
+    assert not patched(target.pid, binary)
+
+
+def test_a_tracer_that_joins_before_the_patches_keeps_its_hits(lab, binary, target):
+    target.cue("epoll 600000")
+    first, second = trace(lab, target, patches=False), lab.trace("-p", target.pid, *BOTH)
+    assert not areas(target.pid)
+    target.cue()
+    wait_until(lambda: areas(target.pid) and peek(target.pid, areas(target.pid)[0]) == b"\1", "it")
+    target.cue("calls 1000")
+    assert first.stop().calls() == second.stop().calls() == rounds(1000)
+
+
+def test_a_profiler_in_the_target_is_warned_of(lab, target):
+    target.cue(f"handle {signal.SIGPROF:d}")
+    assert trace(lab, target).stop().codes() == {"patches-hide-stacks"}
+
+
 @pytest.mark.parametrize(
     "step, args, without, reason",
     [

@@ -122,6 +122,8 @@ static void explain_silence(const struct run *run)
                 "'scopetop list' shows them";
     else if (!status.scopes)
         cause = "no process of the target mapped a file that matches; see 'scopetop list'";
+    else if (options->pid_count && !status.processes)
+        cause = "the target ended before its work passed these probes";
     else if (options->no_children)
         cause = "it was idle, or its children do the work and --no-children left them out";
     else if (options->command)

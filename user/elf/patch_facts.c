@@ -29,7 +29,8 @@ static void read_symbols(Elf *elf, uint32_t type, struct patch_facts *facts)
              !strcmp(name, "mono_jit_init")))
             facts->process_hazard = own_addresses;
         facts->cancels_threads |= !strcmp(name, "pthread_cancel");
-        facts->switches_stacks |= !strcmp(name, "swapcontext") || !strcmp(name, "jump_fcontext");
+        facts->switches_stacks |= !strcmp(name, "swapcontext") || !strcmp(name, "setcontext") ||
+                                  !strcmp(name, "jump_fcontext");
     }
 }
 

@@ -197,8 +197,8 @@ void editor_hide_patches(const struct editor *editor, uint64_t address, uint8_t 
     }
 }
 
-/* Whether a byte that is not the file's is part of a patch's distance, though it looks like a
- * breakpoint. */
+/* Whether a byte of the line is part of a patch's distance, whatever it looks like: a breakpoint,
+ * or the padding that was there. */
 static bool is_in_jump(const struct editor *editor, uint64_t line, const struct stretch *code,
                        size_t index)
 {
@@ -208,7 +208,8 @@ static bool is_in_jump(const struct editor *editor, uint64_t line, const struct 
         if (code->now[at] == OPCODE_SHORT_JUMP && code->file[at] != OPCODE_SHORT_JUMP &&
             at + 1 == index)
             return true;
-        if (at + JUMP_BYTES > CACHE_LINE_BYTES || (code->now[at] | 1) != OPCODE_JUMP)
+        if (at + JUMP_BYTES > CACHE_LINE_BYTES ||
+            ((code->now[at] | 1) != OPCODE_JUMP && code->now[at] != BREAKPOINT))
             continue;
         memcpy(&distance, code->now + at + 1, sizeof distance);
         if (area_entry_at(editor->area, line + at + JUMP_BYTES + (uint64_t)(int64_t)distance) !=
@@ -294,6 +295,19 @@ void editor_uncover(const struct editor *editor, uint64_t address)
     }
 }
 
+/* A jump that starts among these bytes shows, since no padding has its opcode. One that ends there
+ * may not. */
+static bool is_free_padding(const struct editor *editor, uint64_t address, size_t size)
+{
+    size_t at = address % CACHE_LINE_BYTES;
+    struct stretch line;
+
+    return at + size <= CACHE_LINE_BYTES &&
+           read_stretch(editor, address - at, CACHE_LINE_BYTES, &line) &&
+           !memcmp(line.now + at, line.file + at, size) &&
+           !is_in_jump(editor, address - at, &line, at);
+}
+
 static bool plant_hop(const struct editor *editor, const struct area_entry *entry,
                       const struct patch_bytes *bytes)
 {
@@ -304,7 +318,7 @@ static bool plant_hop(const struct editor *editor, const struct area_entry *entr
     if (!memcmp(padding.now, bytes->hop, JUMP_BYTES))
         return true;
     /* An earlier hop from the same instruction may be turned to the new trampoline. */
-    return (!memcmp(padding.now, padding.file, JUMP_BYTES) ||
+    return (is_free_padding(editor, hop_of(entry), JUMP_BYTES) ||
             (padding.now[0] == OPCODE_JUMP &&
              entry_of_jump(editor, entry->address, hop_of(entry), padding.now) != AREA_NO_ENTRY)) &&
            store(editor, hop_of(entry), bytes->hop, JUMP_BYTES);
@@ -323,7 +337,7 @@ bool editor_plant(const struct editor *editor, uint32_t index)
     uint32_t old = entry_in_place(editor, entry->address, code.now);
     if (old != AREA_NO_ENTRY
             ? patch_size(entry_of(editor, old)->patch) != bytes.size
-            : own < bytes.size && memcmp(code.now + own, code.file + own, bytes.size - own) != 0)
+            : own < bytes.size && !is_free_padding(editor, entry->address + own, bytes.size - own))
         return false;
     return (entry->patch.form != PATCH_HOP || plant_hop(editor, entry, &bytes)) &&
            store(editor, entry->address, bytes.site, bytes.size);
@@ -401,7 +415,7 @@ void editor_sweep(const struct editor *editor, pid_t pid,
     size_t count;
 
     area_entries(editor->area, &count);
-    for (uint32_t i = 0, mend = !threads_are_traced(pid); mend && i < count; i++)
+    for (uint32_t i = 0, mend = !threads_are_traced(pid, 0); mend && i < count; i++)
         editor_uncover(editor, entry_of(editor, i)->address);
     for (uint32_t i = 0; i < count; i++)
         if (sweep_entry(editor, i, sweep))

@@ -44,7 +44,7 @@ struct install_range install_choose_place(const char *maps, struct install_range
 struct installation {
     const struct install_request *request;
     struct area_header header;
-    int fd;
+    struct area *area;
     const char *reason;
 };
 
@@ -81,32 +81,52 @@ static struct install_range find_place(const struct install_file *file, const ch
                          : install_choose_place(text, image, size - size % PAGE_BYTES);
 }
 
-static long map_area(struct remote_thread *thread, struct installation *job)
+static long map_file(struct remote_thread *thread, const struct area_header *header)
 {
-    struct area_header *header = &job->header;
-    long fd = remote_memory_file(thread, AREA_NAME);
-    long result = fd < 0 ? fd
-                         : remote_map(thread, header->address, header->size, PROT_READ | PROT_EXEC,
-                                      MAP_PRIVATE | MAP_FIXED_NOREPLACE, (int)fd);
+    long result = remote_map(thread, header->address, header->size, PROT_READ | PROT_EXEC,
+                             MAP_PRIVATE | MAP_FIXED_NOREPLACE);
 
     if (result < 0)
         return result == -EEXIST ? -EAGAIN : result;
     result = remote_map(thread, header->address, PAGE_BYTES, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_FIXED, (int)fd);
-    if (result >= 0 && !job->request->dry_run) {
-        AUTO_FREE char *path = mem_printf("/proc/%d/fd/%ld", remote_tid(thread), fd);
-
-        job->fd = open(path, O_RDWR | O_CLOEXEC);
-        result = job->fd < 0 ? -errno : 0;
-    }
-    if (result >= 0 && !header->pool) {
-        result = remote_map(thread, 0, sizeof(struct scopetop_pool_), PROT_READ | PROT_WRITE,
-                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
-        header->pool = (uint64_t)result;
-    }
+                        MAP_PRIVATE | MAP_FIXED);
     if (result < 0)
         remote_unmap(thread, header->address, header->size);
     return result;
+}
+
+static long map_pool(struct remote_thread *thread)
+{
+    return remote_map(thread, 0, sizeof(struct scopetop_pool_), PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE);
+}
+
+/* The file has its size before it is mapped, or a read of it would end in SIGBUS. It is filled
+ * before the thread is let go, so that the next tracer finds it whole. */
+static long make_area(struct remote_thread *thread, struct installation *job)
+{
+    struct area_header *header = &job->header;
+    AUTO_CLOSE int fd = (int)remote_memory_file(thread, AREA_NAME);
+    long result = fd < 0 ? fd : ftruncate(fd, AREA_LOG) ? -EFBIG : map_file(thread, header);
+
+    if (result < 0)
+        return result;
+    result = (long)job->request->pool ?: map_pool(thread);
+    header->pool = (uint64_t)result;
+    if (result >= 0 && !(job->area = area_create(fcntl(fd, F_DUPFD_CLOEXEC, 0), *header)))
+        result = -EFBIG;
+    if (result < 0)
+        remote_unmap(thread, header->address, header->size);
+    return result;
+}
+
+size_t install_count_areas(const struct maps *maps)
+{
+    size_t count = 0;
+
+    vec_each (mapping, &maps->mappings)
+        count += !strcmp(mapping->path, AREA_PATH);
+    return count;
 }
 
 /* The maps are read while the thread is stopped, so that they are those of its program. */
@@ -120,7 +140,8 @@ static int install(struct remote_thread *thread, void *context)
     if (!text)
         return -EAGAIN;
     maps_parse(text, strlen(text), &maps);
-    if (!maps_find_file(&maps, request->file.device, request->file.inode))
+    if (!maps_find_file(&maps, request->file.device, request->file.inode) ||
+        install_count_areas(&maps) != request->area_count)
         return -EAGAIN;
 
     struct install_range place = find_place(&request->file, text, &maps);
@@ -129,32 +150,28 @@ static int install(struct remote_thread *thread, void *context)
         return fail(job, -ENOSPC, "has no room for trampolines near its code");
     job->header = (struct area_header){.address = place.address,
                                        .size = place.size,
-                                       .pool = request->pool,
                                        .device = request->file.device,
                                        .inode = request->file.inode};
 
-    long result = remote_begin(thread, stub, request->dry_run);
+    long result = remote_begin(thread, stub);
     if (!result)
         result = remote_reads_cycles(thread);
     if (!result)
         return fail(job, -EPERM, "has forbidden itself the cycle counter");
     if (result > 0)
-        result = map_area(thread, job);
+        result = make_area(thread, job);
+    if (result == -EFBIG)
+        return fail(job, result,
+                    "has a memory file that could not be filled; check scopetop's ulimit -f");
     return result < 0 ? fail(job, result, "was refused the memory for trampolines") : 0;
 }
 
 int install_area(const struct install_request *request, struct area **out, const char **reason)
 {
-    struct installation job = {
-        .request = request, .fd = -1, .reason = "may not be reached by ptrace"};
+    struct installation job = {.request = request, .reason = "may not be reached by ptrace"};
     int result = remote_borrow(request->pid, install, &job);
 
     *reason = job.reason;
-    if (result || request->dry_run) {
-        mem_auto_close(&job.fd);
-        return result;
-    }
-    *out = area_create(job.fd, job.header);
-    *reason = "has a memory file that could not be filled; check scopetop's ulimit -f";
-    return *out ? 0 : -EIO;
+    *out = job.area;
+    return result;
 }

@@ -15,9 +15,11 @@ struct install_request {
     struct install_file file;
     const struct install_file *hosts; /* files whose spare bytes may hold the stub */
     size_t host_count;
-    uint64_t pool; /* of another area in this process, or 0 */
-    bool dry_run;  /* only find out whether seccomp allows it */
+    size_t area_count; /* that it is known to map: another tracer may have added one since */
+    uint64_t pool;     /* of another area in this process, or 0 */
 };
+
+size_t install_count_areas(const struct maps *maps);
 
 /* -EAGAIN if it may work later. Otherwise a failure sets `*reason`, as suitability_of_process(). */
 int install_area(const struct install_request *request, struct area **out, const char **reason);

@@ -123,7 +123,7 @@ void leftovers_erase_stubs(pid_t pid, const struct maps *maps)
 
         /* Under ptrace, a live tracer may be using it. */
         if (!remote_read(memory, stub, now, sizeof now) || !remote_is_stub(now) ||
-            threads_are_traced(pid) || !is_unused(pid, stub))
+            threads_are_traced(pid, 0) || !is_unused(pid, stub))
             continue;
         AUTO(free_binary) struct binary *binary = open_binary(maps, mapping);
         if (binary && pread(binary_fd(binary), original, sizeof original,

@@ -100,6 +100,7 @@ int areas_install(struct probe_set *probes, struct target_process *process,
     struct install_request request = {
         .pid = process->pid,
         .file = {file->device, file->inode, fitness_facts(probes, file)},
+        .area_count = install_count_areas(&process->maps),
         .pool = other ? area_header(other->area)->pool : 0};
     VEC(struct install_file) hosts = {0};
     struct area *area = NULL;
@@ -118,7 +119,7 @@ int areas_install(struct probe_set *probes, struct target_process *process,
     int result = install_area(&request, &area, reason);
     vec_free(&hosts);
     if (result)
-        return result == -EPERM && threads_are_traced(process->pid) ? -EAGAIN : result;
+        return result == -EPERM && threads_are_traced(process->pid, 0) ? -EAGAIN : result;
     remember(probes, area);
     target_read_maps(probes->target, process);
     return 0;

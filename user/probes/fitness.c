@@ -1,6 +1,8 @@
 /* Whether a file's code may be patched in a process, from all that the process has loaded. */
 #include "probes/probes_private.h"
 
+#include <signal.h>
+
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -78,6 +80,19 @@ bool fitness_is_likely(struct probe_set *probes, const struct target_file *file)
         mapped = true;
     }
     return !mapped;
+}
+
+void fitness_warn_of_profiler(struct probe_set *probes, const struct target_process *process)
+{
+    if (probes->patching.warned_profiler ||
+        !(thread_signals(process->maps.tid, "SigCgt") >> (SIGPROF - 1) & 1) ||
+        !proc_is_alive(process->pid))
+        return;
+    probes->patching.warned_profiler = true;
+    event_queue_warn(probes->options.queue, DIAG_PATCHES_HIDE_STACKS,
+                     "process %d handles SIGPROF; if a profiler runs inside it, its stacks end at "
+                     "each patch that they are taken in. Leave out --patch to keep them whole",
+                     process->pid);
 }
 
 void fitness_note(struct probe_set *probes, const char *subject, const char *reason)

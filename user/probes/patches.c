@@ -101,6 +101,7 @@ struct pass {
     bool allowed;
     bool vanished;      /* the process has ended, or become another program */
     bool uprobes_first; /* an instruction that is new waits for its uprobe */
+    bool looked_for_others;
     size_t planted, failed;
 };
 
@@ -151,6 +152,15 @@ static void refuse_all(struct pass *pass)
         refuse(pass, entry->value);
 }
 
+/* Whether the breakpoint on it may be ours alone. */
+static bool is_own_breakpoint(struct pass *pass, const struct instruction *instruction)
+{
+    if (!pass->looked_for_others)
+        verify_other_links(pass->probes);
+    pass->looked_for_others = true;
+    return !map_get(&pass->file->joined, instruction->sites.items[0]->plan.file_offset, 0);
+}
+
 /* Returns whether it now has the patch that is wanted. */
 static bool edit(struct pass *pass, struct instruction *instruction, uint64_t address)
 {
@@ -165,7 +175,9 @@ static bool edit(struct pass *pass, struct instruction *instruction, uint64_t ad
 
     if (state != INSTRUCTION_PATCHED)
         return wanted && state != INSTRUCTION_ALTERED &&
-               (instruction->jumped || !pass->uprobes_first) && plant(pass, instruction, address);
+               (instruction->jumped || !pass->uprobes_first) &&
+               (state != INSTRUCTION_PROBED || is_own_breakpoint(pass, instruction)) &&
+               plant(pass, instruction, address);
     if (wanted && area_entries(pass->editor.area, &count)[entry].key == instruction->key) {
         area_hold(pass->editor.area, entry);
         return true;
@@ -196,9 +208,10 @@ static void edit_all(struct pass *pass)
     }
 }
 
-static void note_process(struct pass *pass, const char *reason)
+static void note_process(struct pass *pass, const char *when, const char *reason)
 {
-    AUTO_FREE char *subject = mem_printf("process %d cannot be patched: it ", pass->process->pid);
+    AUTO_FREE char *subject =
+        mem_printf("process %d cannot be patched%s: it ", pass->process->pid, when);
 
     if (proc_is_alive(pass->process->pid))
         fitness_note(pass->probes, subject, reason);
@@ -211,7 +224,7 @@ static void try_later(struct pass *pass, const char *reason)
     patches->wait_ns = min_u64(max_u64(2 * patches->wait_ns, FIRST_RETRY_NS), LAST_RETRY_NS);
     patches->retry_ns = probes_now_ns(pass->probes) + patches->wait_ns;
     if (patches->wait_ns == LAST_RETRY_NS)
-        note_process(pass, reason);
+        note_process(pass, " yet", reason);
 }
 
 static bool has_functions(const struct probed_file *file)
@@ -225,19 +238,27 @@ static bool has_functions(const struct probed_file *file)
 
 static void note_functions(struct pass *pass)
 {
-    vec_each (each, &pass->file->sites) {
-        const struct site *site = *each;
+    AUTO(map_free) struct map unpatched = {0};
+    const char *example = NULL;
+
+    for (size_t i = 0; !pass->file->warned_unpatched && i < pass->file->sites.count; i++) {
+        const struct site *site = pass->file->sites.items[i];
 
         if (site->active && site->scope && site->scope->vaddr && !site->plan.patch.form) {
-            AUTO_FREE char *subject = mem_printf(
-                "%s, and perhaps others, cannot be wholly patched: ", site->scope->info->name);
-
-            fitness_note(pass->probes, subject,
-                         "a value is read from memory, another tracer is there, or as 'scopetop "
-                         "list' says");
-            return;
+            map_put(&unpatched, site->scope->id, 0, site->scope);
+            example = example ?: site->scope->info->name;
         }
     }
+    if (!example)
+        return;
+    AUTO_FREE char *others =
+        unpatched.count > 1 ? mem_printf(" and %zu more", unpatched.count - 1) : mem_strdup("");
+    event_queue_warn(pass->probes->options.queue, DIAG_NOT_PATCHED,
+                     "%s%s of %s cannot be wholly patched: a value is read from memory, another "
+                     "tracer is there, or as 'scopetop list' says; uprobes are used instead, which "
+                     "count the same and cost more",
+                     example, others, binary_name(pass->file->binary));
+    pass->file->warned_unpatched = true;
 }
 
 static bool is_fit(struct pass *pass)
@@ -248,7 +269,7 @@ static bool is_fit(struct pass *pass)
     AUTO_FREE char *subject = mem_printf("%s cannot be patched: ", binary_path(pass->file->binary));
 
     if (fitness.of_process) {
-        note_process(pass, fitness.of_process);
+        note_process(pass, "", fitness.of_process);
     } else if (fitness.of_file) {
         fitness_note(pass->probes, subject, fitness.of_file);
     } else if (fitness.unsettled && !areas_find(pass->probes, pass->process, pass->file->file)) {
@@ -272,7 +293,7 @@ static struct known_area *need_area(struct pass *pass)
         try_later(pass, "has had no thread so far that could be stopped unnoticed");
     } else if (result) {
         pass->patches->refused = true;
-        note_process(pass, reason);
+        note_process(pass, "", reason);
     }
     return areas_find(pass->probes, pass->process, pass->file->file);
 }
@@ -285,8 +306,10 @@ static void edit_process(struct pass *pass)
     struct known_area *known = need_area(pass);
     if (!known)
         return;
+    if (pass->allowed)
+        fitness_warn_of_profiler(pass->probes, pass->process);
     if (pass->allowed && !(pass->allowed = areas_open_gate(pass->probes, known)))
-        note_process(pass, "has a memory file in which the kernel refused a probe");
+        note_process(pass, "", "has a memory file in which the kernel refused a probe");
     if (!area_lock(known->area)) {
         refuse_all(pass);
         return;

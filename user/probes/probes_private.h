@@ -106,8 +106,9 @@ struct probed_file {
     bool changed;    /* its links do not match its active sites */
     bool placed;     /* it has been offered to target_claim_files() */
     bool miscounted; /* by the kernel: see semaphores.c */
-    bool late, warned_late, warned_missing, warned_moved, warned_other_tracer;
+    bool late, warned_late, warned_missing, warned_moved, warned_other_tracer, warned_unpatched;
     struct map planted;    /* the offsets at which a trap may be ours */
+    struct map joined;     /* those of them at which another tracer has put a probe too */
     struct link_set links; /* for all processes, while the file is exclusive */
 
     struct map instructions; /* by offset; empty until something is patched, or is to be */
@@ -134,7 +135,7 @@ struct patching {
     _Atomic bool on;
     _Atomic size_t scope_total; /* of those that are attached, and wholly patched */
     _Atomic bool in_use;        /* some gate has been opened */
-    bool warned_leftovers;
+    bool warned_leftovers, warned_profiler;
     struct patch_ids *ids;
     struct map areas; /* by inode: struct known_area */
     struct map facts; /* by struct target_file pointer: struct patch_facts */
@@ -227,6 +228,7 @@ struct fitness fitness_judge(struct probe_set *probes, const struct target_proce
                              const struct target_file *file);
 /* Whether the file is worth planning for patches, whose places make dearer uprobes. */
 bool fitness_is_likely(struct probe_set *probes, const struct target_file *file);
+void fitness_warn_of_profiler(struct probe_set *probes, const struct target_process *process);
 /* Once for each `reason`, which is static text. */
 void fitness_note(struct probe_set *probes, const char *subject, const char *reason);
 
@@ -293,6 +295,8 @@ void semaphores_correct_outsiders(struct probe_set *probes, struct probed_file *
 void verify_before_planting(struct probe_set *probes, struct probed_file *file);
 /* Looks at a part of what has been planted, if it is time to. */
 void verify_audit(struct probe_set *probes);
+/* Notes the links that have joined ours, which leaves no mark in the code. */
+void verify_other_links(struct probe_set *probes);
 void verify_warn_missing(struct probe_set *probes, struct probed_file *file, pid_t pid);
 void verify_warn_moved(struct probe_set *probes, struct probed_file *file, pid_t pid);
 

@@ -229,6 +229,7 @@ void sites_free_file(struct probe_set *probes, struct probed_file *file)
     }
     vec_free(&file->sites);
     map_free(&file->planted);
+    map_free(&file->joined);
     map_each (entry, &file->instructions)
         vec_free(&((struct instruction *)entry->value)->sites);
     map_free_values(&file->instructions);

@@ -28,6 +28,7 @@ struct inspection {
     struct target_process *process;
     int memory_fd;
     struct editor editor; /* if the file has an area there */
+    bool reads_patches;   /* what its trampolines record reaches us */
 };
 
 void verify_warn_moved(struct probe_set *probes, struct probed_file *file, pid_t pid)
@@ -95,7 +96,9 @@ static enum finding compare(const struct inspection *inspection, const struct si
     if (!before && !memcmp(memory, planned, wanted) && should_trap(inspection, site))
         return FOUND_NO_PROBE;
 
-    if (inspection->editor.area)
+    /* Somebody else's patch in place of our trap is a change like any other. */
+    if (inspection->editor.area &&
+        (before || inspection->reads_patches || !should_trap(inspection, site)))
         editor_hide_patches(&inspection->editor, address - before, memory, size);
     enum code_likeness likeness = code_compare(arch, planned, memory, size, &trap_at);
     if (likeness == CODE_TRAPPED &&
@@ -164,14 +167,15 @@ static void inspect(const struct inspection *inspection, struct site *site)
 static void inspect_process(struct probe_set *probes, struct probed_file *file,
                             struct target_process *process, size_t first, size_t count, bool all)
 {
-    struct inspection inspection = {probes, file, process, -1, {0}};
+    struct inspection inspection = {probes, file, process, .memory_fd = -1};
 
     if (process->exited_ns || process->debugged || !maps_file(&inspection))
         return;
     AUTO_CLOSE int fd = inspection.memory_fd = proc_open_memory(process->maps.tid);
     const struct known_area *known = areas_find(probes, process, file->file);
     if (known) {
-        if (known->gate.links.count && area_others_hold_any(known->area))
+        inspection.reads_patches = known->gate.links.count;
+        if (inspection.reads_patches && area_others_hold_any(known->area))
             warn_other_tracer(probes, file);
         area_refresh(known->area);
         inspection.editor =
@@ -209,34 +213,32 @@ void verify_before_planting(struct probe_set *probes, struct probed_file *file)
     }
 }
 
-static bool joins_ours(const struct probe_set *probes, const struct probed_file *file, uint32_t id)
+/* A patch would take the other tracer's hits away. */
+static void note_joined(struct probe_set *probes, struct probed_file *file, uint32_t link_id)
 {
     struct other_link link;
-    bool joins = false;
 
-    if (!other_link_read(id, &link))
-        return false;
-    for (size_t i = 0; i < link.count; i++)
-        joins |= !!map_get(&file->planted, link.offsets[i], 0);
+    if (!other_link_read(link_id, &link))
+        return;
+    for (size_t i = 0; i < link.count && (!link.pid || target_process(probes->target, link.pid));
+         i++) {
+        if (map_get(&file->planted, link.offsets[i], 0)) {
+            map_put(&file->joined, link.offsets[i], 0, file);
+            warn_other_tracer(probes, file);
+        }
+    }
     free(link.offsets);
-    return joins && (!link.pid || target_process(probes->target, link.pid));
 }
 
-/* A probe that joins one of ours leaves no mark in the code. */
-static void find_other_links(struct probe_set *probes)
+void verify_other_links(struct probe_set *probes)
 {
     struct listed_links links = {0};
 
     other_links_list(probes->options.programs, &probes->last_link_id, &links);
-    vec_each (link, &links) {
-        map_each (entry, &probes->files) {
-            struct probed_file *file = entry->value;
-
-            if (link->inode == file->file->inode && !file->warned_other_tracer &&
-                joins_ours(probes, file, link->id))
-                warn_other_tracer(probes, file);
-        }
-    }
+    vec_each (link, &links)
+        map_each (entry, &probes->files)
+            if (link->inode == ((struct probed_file *)entry->value)->file->inode)
+                note_joined(probes, entry->value, link->id);
     vec_free(&links);
 }
 
@@ -258,7 +260,7 @@ void verify_audit(struct probe_set *probes)
         inspect_process(probes, file, turn->value, round * MOST_SITES_AUDITED,
                         min_u64(file->sites.count, MOST_SITES_AUDITED), true);
     }
-    find_other_links(probes);
+    verify_other_links(probes);
     probes->audits++;
     probes->audited_ns = now_ns;
 }

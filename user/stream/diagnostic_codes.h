@@ -44,6 +44,7 @@ X(ANOTHER_TRACER, "another-tracer")
 X(NOT_PATCHED, "not-patched")
 X(PATCHES_LEFT_OVER, "patches-left-over")
 X(PATCHES_REMAIN, "patches-remain")
+X(PATCHES_HIDE_STACKS, "patches-hide-stacks")
 
 /* Limits */
 X(EVENTS_LOST, "events-lost")

@@ -15,6 +15,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/user.h>
 #include <sys/wait.h>
@@ -100,9 +101,10 @@ struct remote_thread {
     int (*work)(struct remote_thread *thread, void *context);
     void *context;
     int result;
-    bool held, running, filtered, dry_run;
+    bool held, running, filtered;
     bool lost; /* it stopped for something else: the stub has to take it back */
     int memory, fd;
+    struct stat file;            /* the memory file, which `fd` was given for */
     struct user_regs_struct own; /* its registers */
     uint64_t signal_mask, stub, frame;
     uint8_t covered[sizeof stub_code];
@@ -169,8 +171,6 @@ static long call(struct remote_thread *thread, enum stub_offset at, int number,
         return -EAGAIN;
     if (!allows(thread, at, number, args))
         return -ENOSYS;
-    if (thread->dry_run)
-        return 0;
     if (!go_to(thread, at, number, args) || !step(thread) || !step(thread) ||
         ptrace(PTRACE_GETREGS, thread->tid, NULL, &registers))
         return -EAGAIN;
@@ -222,12 +222,11 @@ static bool leave_held_call(struct remote_thread *thread, bool *put_off)
     return true;
 }
 
-int remote_begin(struct remote_thread *thread, uint64_t stub, bool dry_run)
+int remote_begin(struct remote_thread *thread, uint64_t stub)
 {
     uint64_t dispatch[4] = {0}, all_signals = UINT64_MAX, none[6] = {0};
     bool put_off = false;
 
-    thread->dry_run = dry_run;
     thread->memory = remote_open(thread->tid);
     thread->filtered = proc_status(thread->tid, "Seccomp") > 0;
     ptrace(GET_SYSCALL_DISPATCH, thread->tid, sizeof dispatch, dispatch);
@@ -243,8 +242,6 @@ int remote_begin(struct remote_thread *thread, uint64_t stub, bool dry_run)
         !allows(thread, STUB_TAIL_MASK, SYS_rt_sigprocmask,
                 (uint64_t[6]){SIG_SETMASK, thread->frame, 0, sizeof all_signals}))
         result = -ENOSYS;
-    else if (dry_run)
-        return 0;
     else if (!remote_read(thread->memory, stub, thread->covered, sizeof stub_code) ||
              !remote_write(thread->memory, thread->frame, &frame, sizeof frame) ||
              !remote_write(thread->memory, stub, stub_code, sizeof stub_code) ||
@@ -259,15 +256,29 @@ int remote_begin(struct remote_thread *thread, uint64_t stub, bool dry_run)
     return !put_off || step(thread) ? 0 : -EAGAIN;
 }
 
+static char *path_of_file(const struct remote_thread *thread)
+{
+    return mem_printf("/proc/%d/fd/%d", thread->tid, thread->fd);
+}
+
+static bool still_has_file(const struct remote_thread *thread)
+{
+    AUTO_FREE char *path = path_of_file(thread);
+    struct stat now;
+
+    return !stat(path, &now) && now.st_dev == thread->file.st_dev &&
+           now.st_ino == thread->file.st_ino;
+}
+
 /* Once it is let go, the kernel restarts its call or delivers a signal, as it was about to. */
 static void give_back(struct remote_thread *thread)
 {
-    int fd = thread->fd;
+    int fd = thread->fd >= 0 && still_has_file(thread) ? thread->fd : -1;
 
     thread->fd = -1;
     if (fd >= 0)
         call(thread, STUB_TAIL_CLOSE, SYS_close, (uint64_t[6]){(uint64_t)fd});
-    if (thread->stub && !thread->lost && !thread->dry_run &&
+    if (thread->stub && !thread->lost &&
         !ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof thread->signal_mask, &thread->signal_mask) &&
         !ptrace(PTRACE_SETREGS, thread->tid, NULL, &thread->own))
         remote_write(thread->memory, thread->stub, thread->covered, sizeof stub_code);
@@ -317,10 +328,10 @@ static bool stop_thread(struct remote_thread *thread)
     AUTO_CLOSE int timer = thread->running ? signal_in_own_code(thread->tid, &wanted) : -1;
     struct thread_place place;
 
-    if (thread->running
-            ? timer < 0
-            : !thread_place_read(thread->tid, &place) || !thread_place_restarts_unseen(&place) ||
-                  ptrace(PTRACE_INTERRUPT, thread->tid, NULL, NULL))
+    if (thread->running ? timer < 0
+                        : !thread_place_read(thread->tid, &place) ||
+                              !thread_place_restarts_unseen(thread->tid, &place) ||
+                              ptrace(PTRACE_INTERRUPT, thread->tid, NULL, NULL))
         return false;
     for (uint64_t now_ns; (now_ns = clock_now_ns()) < end_ns;) {
         stop = await_stop(thread->tid, end_ns - now_ns);
@@ -347,7 +358,7 @@ static void *seize_and_work(void *argument)
 
     if (ptrace(PTRACE_SEIZE, thread->tid, NULL, PTRACE_O_TRACESYSGOOD)) {
         thread->result = errno == EPERM && proc_is_alive(thread->pid) ? -EPERM : -EAGAIN;
-    } else if (stop_thread(thread)) {
+    } else if (!threads_are_traced(thread->pid, thread->tid) && stop_thread(thread)) {
         thread->result = thread->work(thread, thread->context);
         give_back(thread);
         if (!thread->lost)
@@ -388,12 +399,14 @@ int remote_borrow(pid_t pid, int (*work)(struct remote_thread *thread, void *con
         return result;
     }
     proc_list_threads(pid, &threads);
-    for (size_t i = 0; result == -EAGAIN && i < threads.count; i++) {
+    /* The main thread last. While that is traced, the kernel queues even the signals that the
+     * process ignores, and wakes another thread for them. */
+    for (size_t i = threads.count; result == -EAGAIN && i-- > 0;) {
         if (!thread_place_read(threads.items[i], &place))
             continue;
         if (place.running) {
             vec_push(&running, threads.items[i]);
-        } else if (thread_place_restarts_unseen(&place)) {
+        } else if (thread_place_restarts_unseen(threads.items[i], &place)) {
             result = try_thread(thread, threads.items[i], false);
             break;
         }
@@ -420,24 +433,52 @@ static uint64_t scratch_of(const struct remote_thread *thread)
     return thread->frame + offsetof(struct stub_frame, scratch);
 }
 
+/* It is looked at before it is opened, which for a device or a pipe would have effects. */
+static int open_memory_file(struct remote_thread *thread, const char *name)
+{
+    AUTO_FREE char *theirs = path_of_file(thread);
+    AUTO_CLOSE int found = open(theirs, O_PATH | O_CLOEXEC);
+    AUTO_FREE char *ours = mem_printf("/proc/self/fd/%d", found);
+    AUTO_FREE char *wanted = mem_printf("/memfd:%s (deleted)", name);
+    char link[sizeof(struct stub_frame)] = "";
+    struct stat status;
+
+    if (found < 0)
+        return errno == ENOENT ? -EAGAIN : -errno;
+    if (readlink(ours, link, sizeof link - 1) < 0 || strcmp(link, wanted) != 0 ||
+        fstat(found, &status) || status.st_nlink || status.st_size)
+        return -EAGAIN;
+    thread->file = status;
+    int fd = open(ours, O_RDWR | O_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
+
 long remote_memory_file(struct remote_thread *thread, const char *name)
 {
     size_t size = strlen(name) + 1;
 
     if (thread->lost || size > sizeof(struct stub_frame){0}.scratch ||
-        (!thread->dry_run && !remote_write(thread->memory, scratch_of(thread), name, size)))
+        !remote_write(thread->memory, scratch_of(thread), name, size))
         return -EAGAIN;
     long fd =
         call(thread, STUB_OPEN, SYS_memfd_create, (uint64_t[6]){scratch_of(thread), MFD_CLOEXEC});
     thread->fd = fd < 0 ? -1 : (int)fd;
-    return fd;
+    return fd < 0 ? fd : open_memory_file(thread, name);
 }
 
 long remote_map(struct remote_thread *thread, uint64_t address, uint64_t size, int protection,
-                int flags, int fd)
+                int flags)
 {
-    return call(thread, STUB_CALL, SYS_mmap,
-                (uint64_t[6]){address, size, (uint64_t)protection, (uint64_t)flags, (uint64_t)fd});
+    int fd = flags & MAP_ANONYMOUS ? -1 : thread->fd;
+    long result =
+        call(thread, STUB_CALL, SYS_mmap,
+             (uint64_t[6]){address, size, (uint64_t)protection, (uint64_t)flags, (uint64_t)fd});
+
+    if (fd < 0 || still_has_file(thread))
+        return result;
+    if (result >= 0 && !(flags & MAP_FIXED))
+        remote_unmap(thread, (uint64_t)result, size);
+    return -EAGAIN;
 }
 
 long remote_unmap(struct remote_thread *thread, uint64_t address, uint64_t size)
@@ -450,8 +491,8 @@ long remote_reads_cycles(struct remote_thread *thread)
     long result = call(thread, STUB_CALL, SYS_prctl, (uint64_t[6]){PR_GET_TSC, scratch_of(thread)});
     int mode = 0;
 
-    if (result < 0 || thread->dry_run)
-        return result ?: 1;
+    if (result < 0)
+        return result;
     return remote_read(thread->memory, scratch_of(thread), &mode, sizeof mode) &&
            mode == PR_TSC_ENABLE;
 }
@@ -471,9 +512,9 @@ pid_t remote_tid(const struct remote_thread *thread)
     return 0;
 }
 
-int remote_begin(struct remote_thread *thread, uint64_t stub, bool dry_run)
+int remote_begin(struct remote_thread *thread, uint64_t stub)
 {
-    (void)thread, (void)stub, (void)dry_run;
+    (void)thread, (void)stub;
     return -EOPNOTSUPP;
 }
 
@@ -490,9 +531,9 @@ long remote_memory_file(struct remote_thread *thread, const char *name)
 }
 
 long remote_map(struct remote_thread *thread, uint64_t address, uint64_t size, int protection,
-                int flags, int fd)
+                int flags)
 {
-    (void)thread, (void)address, (void)size, (void)protection, (void)flags, (void)fd;
+    (void)thread, (void)address, (void)size, (void)protection, (void)flags;
     return -EOPNOTSUPP;
 }
 

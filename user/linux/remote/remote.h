@@ -34,26 +34,29 @@ struct remote_thread;
  * holds the process in a ptrace stop already. Only a thread that will notice nothing is taken: one
  * that runs its own code, or sleeps in a call that restarts unseen.
  *
- * Returns what `work` does; -EAGAIN if there is no such thread now; -EPERM if ptrace is refused. */
+ * Returns what `work` does; -EAGAIN if there is no such thread now, or another is under ptrace, so
+ * that two tracers never work at once; -EPERM if ptrace is refused. */
 int remote_borrow(pid_t pid, int (*work)(struct remote_thread *thread, void *context),
                   void *context);
 
 pid_t remote_tid(const struct remote_thread *thread);
 
 /* Readies the thread for calls, with a stub at `stub`, in executable bytes that nothing runs. The
- * stub takes the thread back to its own work if the tracer dies, and is erased otherwise. In a dry
- * run nothing is written, and each call that would be allowed seems to succeed. */
-int remote_begin(struct remote_thread *thread, uint64_t stub, bool dry_run);
+ * stub takes the thread back to its own work if the tracer dies, and is erased otherwise. */
+int remote_begin(struct remote_thread *thread, uint64_t stub);
 /* Whether these bytes, of REMOTE_STUB_BYTES, are a stub that was left behind. */
 bool remote_is_stub(const uint8_t *bytes);
 
 /* These return a negative errno on failure: -ENOSYS if a seccomp filter might not allow the call,
  * which is then not made. */
 
-/* A descriptor in the target, which is closed when the thread is let go. */
+/* Makes the thread's one memory file, and returns a descriptor of our own for it.
+ * The target's is closed when the thread is let go. Its other threads may close that before, and
+ * use its number for something else: each call here that finds so gives -EAGAIN. */
 long remote_memory_file(struct remote_thread *thread, const char *name);
+/* Of that file from its start, unless `flags` has MAP_ANONYMOUS. */
 long remote_map(struct remote_thread *thread, uint64_t address, uint64_t size, int protection,
-                int flags, int fd);
+                int flags);
 long remote_unmap(struct remote_thread *thread, uint64_t address, uint64_t size);
 /* 1 if the thread may read the cycle counter, else 0. */
 long remote_reads_cycles(struct remote_thread *thread);

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
@@ -49,8 +49,22 @@ bool thread_place_read(pid_t tid, struct thread_place *place)
     return text && thread_place_parse(text, place) && (place->running || place->pc);
 }
 
-bool thread_place_restarts_unseen(const struct thread_place *place)
+#ifdef __x86_64__
+/* A socket or a terminal may have a timeout, which would start again, or hold part of what is asked
+ * for, which would be returned. Pipes do neither, nor do eventfd and its like, which have no type.
+ */
+static bool waits_for_first_byte(pid_t tid, int fd)
 {
+    AUTO_FREE char *path = mem_printf("/proc/%d/fd/%d", tid, fd);
+    struct stat status;
+
+    return !stat(path, &status) && (S_ISFIFO(status.st_mode) || !(status.st_mode & S_IFMT));
+}
+#endif
+
+bool thread_place_restarts_unseen(pid_t tid, const struct thread_place *place)
+{
+    (void)tid;
     switch (place->running ? PLACE_NO_CALL : place->call) {
 #ifdef __x86_64__
     case SYS_futex:
@@ -65,15 +79,10 @@ bool thread_place_restarts_unseen(const struct thread_place *place)
     case SYS_waitid:
     case SYS_pause:
     case SYS_rt_sigsuspend:
-    case SYS_accept:
-    case SYS_accept4:
+        return true;
     case SYS_read:
     case SYS_readv:
-        return true;
-    case SYS_recvfrom:
-        return !(place->args[3] & MSG_WAITALL);
-    case SYS_recvmsg:
-        return !(place->args[2] & MSG_WAITALL);
+        return waits_for_first_byte(tid, (int)place->args[0]);
     /* These would start their timeouts again. */
     case SYS_epoll_wait:
     case SYS_epoll_pwait:
@@ -95,14 +104,14 @@ uint64_t thread_signals(pid_t tid, const char *field)
     return at ? strtoull(at + strlen(label), NULL, 16) : UINT64_MAX;
 }
 
-bool threads_are_traced(pid_t pid)
+bool threads_are_traced(pid_t pid, pid_t except)
 {
     struct pids threads = {0};
     bool traced = false;
 
     proc_list_threads(pid, &threads);
     vec_each (tid, &threads)
-        traced |= proc_status(*tid, "TracerPid") > 0;
+        traced |= *tid != except && proc_status(*tid, "TracerPid") > 0;
     vec_free(&threads);
     return traced;
 }

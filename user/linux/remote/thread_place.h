@@ -21,13 +21,13 @@ bool thread_place_parse(const char *text, struct thread_place *place);
 bool thread_place_read(pid_t tid, struct thread_place *place);
 
 /* Whether it sleeps in a call that has done nothing yet, and goes on as before once restarted. */
-bool thread_place_restarts_unseen(const struct thread_place *place);
+bool thread_place_restarts_unseen(pid_t tid, const struct thread_place *place);
 
 /* A bit for each signal, from signal 1 on, in a field of /proc/TID/status such as "SigCgt". */
 uint64_t thread_signals(pid_t tid, const char *field);
 
-/* Whether any thread of the process is under ptrace. */
-bool threads_are_traced(pid_t pid);
+/* Whether any thread of the process is under ptrace, but for `except`, which may be 0. */
+bool threads_are_traced(pid_t pid, pid_t except);
 
 /* Takes out of `addresses`, which are the keys (address, 0), each one at which a thread is now or a
  * signal handler will return. False if some thread could not be looked at. */
