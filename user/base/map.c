@@ -3,6 +3,7 @@
 #include "base/mem.h"
 
 #include <stdbool.h>
+#include <string.h>
 
 #define LARGE_CAPACITY (1 << 17)
 
@@ -111,4 +112,14 @@ uint64_t map_hash(uint64_t hash, const void *bytes, size_t size)
     for (size_t i = 0; i < size; i++)
         hash = (hash ^ ((const uint8_t *)bytes)[i]) * UINT64_C(0x100000001b3);
     return hash;
+}
+
+uint64_t map_hash_text(const char *text)
+{
+    return map_hash(MAP_HASH_START, text, strlen(text));
+}
+
+uint64_t map_hash_piece(uint64_t hash, const char *text)
+{
+    return text ? map_hash(hash, text, strlen(text) + 1) : map_hash(hash, "", 1);
 }

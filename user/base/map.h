@@ -36,3 +36,7 @@ struct map_entry *map_next(const struct map *map, struct map_entry *previous);
 /* 64-bit FNV-1a. Start from MAP_HASH_START, or from an earlier result to hash several pieces. */
 #define MAP_HASH_START UINT64_C(0xcbf29ce484222325)
 uint64_t map_hash(uint64_t hash, const void *bytes, size_t size);
+/* Of one text, without its NUL. */
+uint64_t map_hash_text(const char *text);
+/* Adds one of several texts, with its NUL to keep them apart. NULL counts as empty. */
+uint64_t map_hash_piece(uint64_t hash, const char *text);

@@ -215,9 +215,7 @@ static void decode_hit(struct decoder *decoder, struct decode_thread *thread,
             decode_loss(decoder, thread, 1);
             return;
         }
-        event.probe.key = args[0].type == ARG_STRING
-                              ? map_hash(MAP_HASH_START, args[0].text, strlen(args[0].text))
-                              : args[0].u;
+        event.probe.key = args[0].type == ARG_STRING ? map_hash_text(args[0].text) : args[0].u;
         event.probe.args++;
         event.probe.arg_count--;
         if (site->seen_addresses)

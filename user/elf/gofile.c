@@ -52,11 +52,6 @@ static uint64_t find_text(const struct binary *binary, uint64_t table_vaddr)
     return text;
 }
 
-static uint64_t hash_of(const char *name)
-{
-    return map_hash(MAP_HASH_START, name, strlen(name));
-}
-
 static bool has_suffix(const char *text, const char *suffix)
 {
     size_t length = text ? strlen(text) : 0, wanted = strlen(suffix);
@@ -83,9 +78,9 @@ static void drop_assembly_wrappers(struct binary *binary)
     vec_each (function, &binary->functions) {
         if (function->flags & FUNCTION_GO_NO_G)
             continue;
-        struct binary_function *twin = map_get(&first, hash_of(function->symbol), 0);
+        struct binary_function *twin = map_get(&first, map_hash_text(function->symbol), 0);
         if (!twin) {
-            map_put(&first, hash_of(function->symbol), 0, function);
+            map_put(&first, map_hash_text(function->symbol), 0, function);
             continue;
         }
         bool wraps = is_wrapper(&binary->go, function);

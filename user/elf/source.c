@@ -141,11 +141,6 @@ static const char *symbol_of(Dwarf_Die *function)
                ?: dwarf_diename(function);
 }
 
-static uint64_t hash_of(const char *symbol)
-{
-    return map_hash(MAP_HASH_START, symbol, strlen(symbol));
-}
-
 static void note_entry(struct source *source, Dwarf_Die *die, int tag)
 {
     Dwarf_Addr base, start, end;
@@ -166,7 +161,7 @@ static void note_entry(struct source *source, Dwarf_Die *die, int tag)
         if (is_code && !map_get(&source->bodies, start, 0))
             remember(&source->bodies, start, die);
         else if ((symbol = symbol_of(die)))
-            remember(&source->folded, hash_of(symbol), die);
+            remember(&source->folded, map_hash_text(symbol), die);
     }
 }
 
@@ -291,9 +286,9 @@ static bool find_body(struct source *source, uint64_t vaddr, const char *symbol,
     if (!found)
         return false;
     if (is_shared(source->binary, vaddr) && !is_same_function(symbol, symbol_of(found))) {
-        if (source->may_walk_all && !map_get(&source->folded, hash_of(symbol), 0))
+        if (source->may_walk_all && !map_get(&source->folded, map_hash_text(symbol), 0))
             walk_all(source);
-        found = map_get(&source->folded, hash_of(symbol), 0) ?: found;
+        found = map_get(&source->folded, map_hash_text(symbol), 0) ?: found;
     }
     *entry = *found;
     return true;

@@ -18,11 +18,6 @@ static bool same_text(const char *a, const char *b)
     return a == b || (a && b && strcmp(a, b) == 0);
 }
 
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-    return text ? map_hash(hash, text, strlen(text) + 1) : hash + 1;
-}
-
 static const char *place_text(char **at, const char *text)
 {
     const char *copy = text ? *at : NULL;
@@ -36,7 +31,8 @@ static const char *place_text(char **at, const char *text)
 static const struct label *intern(struct labels *labels, const struct scope_info *info,
                                   const char *name, const char *group, bool may_add)
 {
-    uint64_t hash = hash_text(hash_text(hash_text(MAP_HASH_START, info->category), name), group);
+    uint64_t hash =
+        map_hash_piece(map_hash_piece(map_hash_piece(MAP_HASH_START, info->category), name), group);
     uint64_t slot = info->kind;
     struct label *label;
 

@@ -196,7 +196,7 @@ static int add_scope(struct planner *planner, const struct selector *selector, s
 {
     bool paired = sites->role.begins || sites->role.ends;
     struct scope_info info = {.kind = paired ? SCOPE_USDT : SCOPE_INSTANT, .name = sites->name};
-    uint64_t key = map_hash(MAP_HASH_START, sites->name, strlen(sites->name));
+    uint64_t key = map_hash_text(sites->name);
 
     for (struct chosen *one = sites; one < sites + count; one++) {
         const struct refusal *reason = planner_note_site(planner, one->note, &one->site);

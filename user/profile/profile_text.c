@@ -8,7 +8,7 @@ const char *rows_text(struct profile_state *state, const char *raw, bool may_add
     if (!raw)
         return NULL;
     char *clean = text_clean(raw), *known;
-    uint64_t hash = map_hash(MAP_HASH_START, clean, strlen(clean)), slot = 0;
+    uint64_t hash = map_hash_text(clean), slot = 0;
 
     while ((known = map_get(&state->texts, hash, slot)) && strcmp(known, clean) != 0)
         slot++;

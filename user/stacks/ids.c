@@ -1,14 +1,7 @@
 /* Only hashes are kept, since the stream has the rest. */
 #include "stacks/ids.h"
 
-#include <string.h>
-
 #define MOST_KEPT 120000
-
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-    return map_hash(hash, text ? text : "", text ? strlen(text) + 1 : 1);
-}
 
 /* Returns whether it is new. */
 static bool find_id(struct map *map, uint64_t hash, uint64_t detail, uint32_t *id)
@@ -23,8 +16,9 @@ static bool find_id(struct map *map, uint64_t hash, uint64_t detail, uint32_t *i
 
 uint32_t ids_frame(struct ids *ids, const struct frame_info *frame)
 {
-    uint64_t hash = hash_text(hash_text(hash_text(MAP_HASH_START, frame->function), frame->file),
-                              frame->module);
+    uint64_t hash =
+        map_hash_piece(map_hash_piece(map_hash_piece(MAP_HASH_START, frame->function), frame->file),
+                       frame->module);
     uint64_t detail = (uint64_t)frame->line << 32 | (uint64_t)frame->kind << 2 |
                       (uint64_t)frame->inlined << 1 | frame->probe_cost;
     uint32_t id;

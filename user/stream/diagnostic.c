@@ -48,7 +48,7 @@ bool diagnostic_means_missing_calls(enum diagnostic code)
 bool diagnostic_set_add(struct diagnostic_set *set, const char *text)
 {
     AUTO_FREE char *clean = text_clean(text);
-    uint64_t hash = map_hash(MAP_HASH_START, clean, strlen(clean));
+    uint64_t hash = map_hash_text(clean);
 
     if (map_get(&set->hashes, hash, 0))
         return false;

@@ -52,7 +52,7 @@ static char *make_labels(const char *name, const char *category, const char *gro
 /* Takes `labels` over. */
 static struct series *find_series(struct series_set *set, char *labels, bool always)
 {
-    uint64_t hash = map_hash(MAP_HASH_START, labels, strlen(labels));
+    uint64_t hash = map_hash_text(labels);
     struct series *series = map_get(&set->by_labels, hash, strlen(labels));
 
     if (series || (!always && set->all.count >= METRICS_MOST_SERIES)) {

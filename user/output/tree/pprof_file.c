@@ -64,7 +64,7 @@ static int64_t add_string(struct pprof_file *file, const char *text)
 
     if (!text)
         return 0;
-    uint64_t hash = map_hash(MAP_HASH_START, text, strlen(text)), rank = 0;
+    uint64_t hash = map_hash_text(text), rank = 0;
     for (intptr_t known; (known = (intptr_t)map_get(&file->string_numbers, hash, rank)); rank++)
         if (strcmp(file->strings.items[known - 1], text) == 0)
             return known - 1;

@@ -244,7 +244,7 @@ struct inlined_listing {
 
 static bool is_new_name(struct map *named, const char *name)
 {
-    uint64_t hash = map_hash(MAP_HASH_START, name, strlen(name));
+    uint64_t hash = map_hash_text(name);
     bool is_new = !map_get(named, hash, 0);
 
     map_put(named, hash, 0, named);

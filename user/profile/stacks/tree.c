@@ -23,7 +23,7 @@ struct stack_tree {
 static struct tree_node *child_of(struct stack_tree *tree, struct tree_node *parent,
                                   const char *name)
 {
-    uint64_t id = map_hash(parent->id, name, strlen(name) + 1);
+    uint64_t id = map_hash_piece(parent->id, name);
     struct tree_node *node = map_get(&tree->by_id, id, 0);
 
     if (node)
@@ -189,7 +189,7 @@ static void place_sampled_scopes(struct stack_tree *tree, struct homes *homes)
     }
     vec_each (at, &tree->nodes) {
         const char *name = (*at)->name;
-        uint64_t hash = (*at)->frame ? map_hash(MAP_HASH_START, name, strlen(name)) : 0;
+        uint64_t hash = (*at)->frame ? map_hash_text(name) : 0;
 
         if (hash && is_larger(*at, map_get(&homes->by_function, hash, 0)))
             map_put(&homes->by_function, hash, 0, *at);
@@ -216,8 +216,7 @@ static void place_other_scopes(struct stack_tree *tree, const struct profile *pr
             AUTO_FREE char *title = profile_title(profile, scope->row);
 
             if (scope->row->kind == SCOPE_FUNCTION)
-                home =
-                    map_get(&homes->by_function, map_hash(MAP_HASH_START, title, strlen(title)), 0);
+                home = map_get(&homes->by_function, map_hash_text(title), 0);
             if (home && is_below(home, above))
                 home->scope_shared = true;
             else

@@ -144,8 +144,7 @@ static enum style flame_style(const struct top *top, const struct line *line)
         return STYLE_HEADING;
     if (2 * ns[TIME_CPU] < sampled_ns(&line->times, TIMES_WALL))
         return STYLE_FLAME_WAITING;
-    return map_hash(MAP_HASH_START, line->name, strlen(line->name)) & 16 ? STYLE_FLAME
-                                                                         : STYLE_FLAME_OTHER;
+    return map_hash_text(line->name) & 16 ? STYLE_FLAME : STYLE_FLAME_OTHER;
 }
 
 static void draw_flame_heading(const struct top *top, struct pen pen)

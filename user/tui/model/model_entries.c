@@ -43,11 +43,6 @@ static void each_entry(struct model *model, void (*visit)(struct entry *))
         visit(*entry);
 }
 
-static uint64_t hash_name(const char *name)
-{
-    return map_hash(MAP_HASH_START, name, strlen(name));
-}
-
 /* A function's frames are also sampled before its probe is placed, and between its slices. */
 const struct entry *model_entry_of_node(const struct model *model, const struct tree_node *node)
 {
@@ -55,7 +50,7 @@ const struct entry *model_entry_of_node(const struct model *model, const struct 
         return map_get(&model->scope_of_row, (uintptr_t)node->scope->row, 0);
     if (!node->frame || node->frame->inlined || !model->scope_of_function.count)
         return NULL;
-    return map_get(&model->scope_of_function, hash_name(node->name), 0);
+    return map_get(&model->scope_of_function, map_hash_text(node->name), 0);
 }
 
 static struct entry *scope_entry(struct model *model, const struct row *row)
@@ -72,7 +67,7 @@ static struct entry *scope_entry(struct model *model, const struct row *row)
         map_put(&model->scope_of_row, (uintptr_t)row, 0, entry);
         vec_push(&model->scopes, entry);
         if (row->kind == SCOPE_FUNCTION && !row->group)
-            map_put(&model->scope_of_function, hash_name(row->name), 0, entry);
+            map_put(&model->scope_of_function, map_hash_text(row->name), 0, entry);
     }
     /* A row gets its label at its first hit. */
     if (entry->label_id != row->label_id) {

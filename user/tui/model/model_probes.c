@@ -8,19 +8,14 @@
 
 #define ANY_END "(end)" /* every stream has this scope, for SCOPETOP_END */
 
-static uint64_t hash_text(const char *text)
-{
-    return map_hash(MAP_HASH_START, text, strlen(text));
-}
-
 const struct probe *model_find_probe(const struct model *model, const char *name)
 {
-    return map_get(&model->probe_of_name, hash_text(name), 0);
+    return map_get(&model->probe_of_name, map_hash_text(name), 0);
 }
 
 void model_dismiss(struct model *model, const char *name)
 {
-    struct probe *probe = map_get(&model->probe_of_name, hash_text(name), 0);
+    struct probe *probe = map_get(&model->probe_of_name, map_hash_text(name), 0);
 
     if (probe)
         probe->dismissed = true;
@@ -30,7 +25,7 @@ void probes_attach(struct model *model, const struct event *event)
 {
     const struct scope_info *info = event->info;
     AUTO_FREE char *name = text_clean(info->name ? info->name : "");
-    struct probe *probe = map_get(&model->probe_of_name, hash_text(name), 0);
+    struct probe *probe = map_get(&model->probe_of_name, map_hash_text(name), 0);
 
     if (info->flags & SCOPE_HIDDEN || strcmp(name, ANY_END) == 0 ||
         event->scope < model->probe_of_scope.count)
@@ -40,7 +35,7 @@ void probes_attach(struct model *model, const struct event *event)
         *probe = (struct probe){.name = mem_strdup(name), .kind = info->kind};
         probe->since_ns = model->tick_ns;
         vec_push(&model->probes, probe);
-        map_put(&model->probe_of_name, hash_text(name), 0, probe);
+        map_put(&model->probe_of_name, map_hash_text(name), 0, probe);
     }
     probe->attached++;
     probe->dismissed = false;

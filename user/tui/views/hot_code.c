@@ -12,7 +12,7 @@
 
 static uint64_t id_of(const char *name)
 {
-    return map_hash(MAP_HASH_START, name, strlen(name));
+    return map_hash_text(name);
 }
 
 static int compare_shares(const void *left, const void *right)
