@@ -21,3 +21,9 @@ static inline uint64_t clock_now_ns(void)
 {
     return clock_read_ns(CLOCK_MONOTONIC);
 }
+
+/* The same as BPF reads it, outside any time namespace; see proc_clock_offset_ns(). */
+static inline uint64_t clock_kernel_ns(int64_t offset_ns)
+{
+    return clock_now_ns() - (uint64_t)offset_ns;
+}

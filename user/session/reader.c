@@ -20,18 +20,13 @@
 
 _Static_assert(MAX_RINGS <= LANE_COUNT, "a worker for each ring");
 
-static uint64_t now_ns(const struct reader *reader)
-{
-    return clock_now_ns() - (uint64_t)reader->options.clock_offset_ns;
-}
-
 static void observe_clocks(struct reader *reader)
 {
     struct tick_pair best = {0};
     uint64_t narrowest = UINT64_MAX;
 
     for (int attempt = 0; attempt < 5; attempt++) {
-        uint64_t before = cycles_read(), ns = now_ns(reader);
+        uint64_t before = cycles_read(), ns = clock_kernel_ns(reader->options.clock_offset_ns);
         uint64_t width = cycles_read() - before;
 
         if (width < narrowest) {
@@ -153,7 +148,7 @@ static void begin_round(struct reader *reader, bool last)
 
     reader->in_round = true;
     reader->unread_rings = (1U << reader->ring_count) - 1;
-    reader->round_ns = now_ns(reader);
+    reader->round_ns = clock_kernel_ns(reader->options.clock_offset_ns);
     if (reader->options.batch && reader->round_ns >= reader->clock.anchor.ns + 2 * POLL_NS)
         observe_clocks(reader);
     /* In this order: a gap follows its thread's records, and a record its scope's description. */

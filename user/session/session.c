@@ -43,7 +43,7 @@ struct session {
 
 uint64_t session_now_ns(const struct session *session)
 {
-    return clock_now_ns() - (uint64_t)session->clock_offset_ns;
+    return clock_kernel_ns(session->clock_offset_ns);
 }
 
 static pid_t first_pid(const struct session *session)
