@@ -65,13 +65,26 @@ struct machine_time proc_machine_time(void)
     return (struct machine_time){ns[USER] + ns[NICE] + ns[SYSTEM], ns[STEAL]};
 }
 
+const char *proc_status_field(const char *status, const char *field)
+{
+    AUTO_FREE char *label = mem_printf("\n%s:", field);
+    const char *at = status ? strstr(status, label) : NULL;
+
+    return at ? at + strlen(label) : NULL;
+}
+
+long proc_status_number(const char *status, const char *field)
+{
+    const char *value = proc_status_field(status, field);
+
+    return value ? strtol(value, NULL, 10) : -1;
+}
+
 long proc_status(pid_t pid, const char *field)
 {
-    AUTO_FREE char *text = proc_read(pid, "status");
-    AUTO_FREE char *label = mem_printf("\n%s:", field);
-    const char *at = text ? strstr(text, label) : NULL;
+    AUTO_FREE char *status = proc_read(pid, "status");
 
-    return at ? strtol(at + strlen(label), NULL, 10) : -1;
+    return proc_status_number(status, field);
 }
 
 char *proc_name(pid_t pid)

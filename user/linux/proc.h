@@ -18,6 +18,10 @@ int proc_check_mount(struct error *err);
 
 /* The text of /proc/PID/FILE, for free(); or NULL and errno. */
 char *proc_read(pid_t pid, const char *file);
+/* What follows the colon of a field in the text of /proc/PID/status. NULL if either is missing. */
+const char *proc_status_field(const char *status, const char *field);
+/* That as a decimal number, or -1. */
+long proc_status_number(const char *status, const char *field);
 /* A number of /proc/PID/status, such as "PPid", or -1. */
 long proc_status(pid_t pid, const char *field);
 /* For free(); empty if the process is gone. */

@@ -35,13 +35,6 @@ static char *read_command(pid_t pid)
     return mem_strdup(words);
 }
 
-static long field_of(const char *status, const char *label)
-{
-    const char *at = strstr(status, label);
-
-    return at ? strtol(at + strlen(label), NULL, 10) : -1;
-}
-
 static int compare_entries(const void *left, const void *right)
 {
     const struct process_entry *a = left, *b = right;
@@ -60,11 +53,11 @@ void process_table_read(struct process_table *table)
 
         /* What has no memory is the kernel's or has ended, unless other threads of it run on. */
         if (!status || *pid == getpid() ||
-            (!strstr(status, "\nVmSize:") && field_of(status, "\nThreads:") <= 1))
+            (!proc_status_field(status, "VmSize") && proc_status_number(status, "Threads") <= 1))
             continue;
         vec_push(&table->entries, (struct process_entry){
-                                      *pid, (pid_t)field_of(status, "\nPPid:"),
-                                      (uid_t)field_of(status, "\nUid:"), proc_cpu_ns(*pid),
+                                      *pid, (pid_t)proc_status_number(status, "PPid"),
+                                      (uid_t)proc_status_number(status, "Uid"), proc_cpu_ns(*pid),
                                       proc_name(*pid), process_program(*pid), read_command(*pid)});
     }
     vec_free(&pids);

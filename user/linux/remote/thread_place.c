@@ -89,10 +89,9 @@ bool thread_place_restarts_unseen(const struct thread_place *place)
 uint64_t thread_signals(pid_t tid, const char *field)
 {
     AUTO_FREE char *status = proc_read(tid, "status");
-    AUTO_FREE char *label = mem_printf("\n%s:", field);
-    const char *at = status ? strstr(status, label) : NULL;
+    const char *mask = proc_status_field(status, field);
 
-    return at ? strtoull(at + strlen(label), NULL, 16) : UINT64_MAX;
+    return mask ? strtoull(mask, NULL, 16) : UINT64_MAX;
 }
 
 bool threads_are_traced(pid_t pid)
