@@ -9,16 +9,16 @@
 #define RECORD_ROOM 1024
 
 /* Structure repeats and measurements do not, so apart they compress to half the size. */
-struct column {
+struct chunk_column {
     uint8_t *start, *at, *end;
 };
 
-static inline size_t column_size(const struct column *column)
+static inline size_t column_size(const struct chunk_column *column)
 {
     return (size_t)(column->at - column->start);
 }
 
-static inline void column_grow(struct column *column, size_t room)
+static inline void column_grow(struct chunk_column *column, size_t room)
 {
     size_t size = column_size(column), capacity = 2 * (size + room);
 
@@ -27,13 +27,13 @@ static inline void column_grow(struct column *column, size_t room)
     column->end = column->start + capacity;
 }
 
-static inline void reserve(struct column *column, size_t size)
+static inline void reserve(struct chunk_column *column, size_t size)
 {
     if ((size_t)(column->end - column->at) < size + RECORD_ROOM)
         column_grow(column, size + RECORD_ROOM);
 }
 
-static inline void put_number(struct column *column, uint64_t number)
+static inline void put_number(struct chunk_column *column, uint64_t number)
 {
     uint8_t *at = column->at;
 
@@ -43,13 +43,13 @@ static inline void put_number(struct column *column, uint64_t number)
     column->at = at;
 }
 
-static inline void put_change(struct column *column, uint64_t *base, uint64_t value)
+static inline void put_change(struct chunk_column *column, uint64_t *base, uint64_t value)
 {
     put_number(column, zigzag(value - *base));
     *base = value;
 }
 
-static inline void put_text(struct column *column, const char *text)
+static inline void put_text(struct chunk_column *column, const char *text)
 {
     size_t length = text ? strnlen(text, RECORDING_MAX_TEXT) : 0;
 
@@ -61,7 +61,7 @@ static inline void put_text(struct column *column, const char *text)
     }
 }
 
-static inline void put_tag(struct column *column, unsigned tag)
+static inline void put_tag(struct chunk_column *column, unsigned tag)
 {
     reserve(column, 0);
     *column->at++ = (uint8_t)tag;

@@ -4,12 +4,12 @@
 
 #include "recording/format.h"
 
-struct cursor {
+struct chunk_cursor {
     const uint8_t *at, *end;
     bool bad;
 };
 
-static __attribute__((noinline, unused)) uint64_t get_long_number(struct cursor *in)
+static __attribute__((noinline, unused)) uint64_t get_long_number(struct chunk_cursor *in)
 {
     uint64_t number = 0;
 
@@ -24,12 +24,12 @@ static __attribute__((noinline, unused)) uint64_t get_long_number(struct cursor 
     return 0;
 }
 
-static inline uint64_t get_number(struct cursor *in)
+static inline uint64_t get_number(struct chunk_cursor *in)
 {
     return in->at < in->end && *in->at < 0x80 ? *in->at++ : get_long_number(in);
 }
 
-static inline uint32_t get_at_most(struct cursor *in, uint32_t most)
+static inline uint32_t get_at_most(struct chunk_cursor *in, uint32_t most)
 {
     uint64_t number = get_number(in);
 
@@ -39,7 +39,7 @@ static inline uint32_t get_at_most(struct cursor *in, uint32_t most)
     return 0;
 }
 
-static inline const char *get_text_or_null(struct cursor *in)
+static inline const char *get_text_or_null(struct chunk_cursor *in)
 {
     size_t size = get_at_most(in, RECORDING_MAX_TEXT + 1);
     const char *text = (const char *)in->at;
@@ -55,7 +55,7 @@ static inline const char *get_text_or_null(struct cursor *in)
 }
 
 /* For text that consumers may take to be there. */
-static inline const char *get_text(struct cursor *in)
+static inline const char *get_text(struct chunk_cursor *in)
 {
     const char *text = get_text_or_null(in);
 

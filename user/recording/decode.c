@@ -33,7 +33,7 @@ struct short_hit {
 };
 
 struct chunk_decoder {
-    struct cursor records, numbers;
+    struct chunk_cursor records, numbers;
     struct seen_thread *thread;
     struct event_sink sink;
     struct decoder_status status;
@@ -154,7 +154,7 @@ static const struct counter_reading *get_counters(struct chunk_decoder *decoder)
 
 static inline void get_probe(struct chunk_decoder *decoder, unsigned fields)
 {
-    struct cursor *in = &decoder->records;
+    struct chunk_cursor *in = &decoder->records;
     struct thread_base *base = &decoder->thread->base;
     struct arg args[SCOPE_MAX_ARGS];
     struct event event = {.type = EVENT_PROBE};
@@ -230,7 +230,7 @@ static NEVER_INLINE const struct short_hit *recall(struct chunk_decoder *decoder
 {
     struct short_hit *first = &decoder->memo[home], *second = &decoder->memo[home ^ 1];
     const uint8_t *record = (const uint8_t *)&bytes;
-    struct cursor in = {record + 2, record + sizeof bytes, false};
+    struct chunk_cursor in = {record + 2, record + sizeof bytes, false};
 
     if (second->bytes == bytes)
         return second;
@@ -297,7 +297,7 @@ static NEVER_INLINE void get_short_hits(struct chunk_decoder *decoder)
 /* Returns whether the event is still to be delivered. */
 static bool get_fields(struct chunk_decoder *decoder, struct event *event)
 {
-    struct cursor *in = &decoder->records;
+    struct chunk_cursor *in = &decoder->records;
     struct seen_scope *scope;
 
     switch (event->type) {
@@ -384,7 +384,7 @@ static void get_scope_recap(struct chunk_decoder *decoder)
 
 static void get_recap(struct chunk_decoder *decoder, unsigned tag)
 {
-    struct cursor *in = &decoder->records;
+    struct chunk_cursor *in = &decoder->records;
     struct event event = {0};
     bool *known = NULL;
 
@@ -411,7 +411,7 @@ static void get_recap(struct chunk_decoder *decoder, unsigned tag)
 
 bool chunk_decoder_run(struct chunk_decoder *decoder, struct event_sink sink)
 {
-    struct cursor *in = &decoder->records;
+    struct chunk_cursor *in = &decoder->records;
 
     decoder->sink = sink;
     while (in->at < in->end && !is_bad(decoder) && !decoder->status.stop) {
@@ -452,7 +452,7 @@ bool chunk_decoder_run(struct chunk_decoder *decoder, struct event_sink sink)
 /* Each chunk opens with the run: the first as EVENT_START, the others as a recap. */
 static bool find_start(struct chunk_decoder *decoder)
 {
-    struct cursor in = decoder->records, numbers = decoder->numbers;
+    struct chunk_cursor in = decoder->records, numbers = decoder->numbers;
     struct run_info run = {0};
     struct event start = {.type = EVENT_START, .run = &run};
     uint64_t tag = get_number(&in);
@@ -479,14 +479,14 @@ static bool find_start(struct chunk_decoder *decoder)
 bool chunk_decoder_load(struct chunk_decoder *decoder, const uint8_t *payload, size_t size,
                         uint32_t history, uint64_t *begin_ns)
 {
-    struct cursor in = {payload, payload + size, false};
+    struct chunk_cursor in = {payload, payload + size, false};
 
     *begin_ns = get_number(&in);
     uint64_t records_size = get_number(&in);
     if (in.bad || records_size > (size_t)(in.end - in.at))
         return false;
-    decoder->records = (struct cursor){in.at, in.at + records_size, false};
-    decoder->numbers = (struct cursor){in.at + records_size, in.end, false};
+    decoder->records = (struct chunk_cursor){in.at, in.at + records_size, false};
+    decoder->numbers = (struct chunk_cursor){in.at + records_size, in.end, false};
     decoder->history = history;
     decoder->stacks.last_end_ns = decoder->flags = 0;
     decoder->thread = NULL;

@@ -1,6 +1,6 @@
 #include "recording/descriptions.h"
 
-void put_run(struct column *out, const struct run_info *run, const char *command_line)
+void put_run(struct chunk_column *out, const struct run_info *run, const char *command_line)
 {
     put_text(out, run->host);
     put_text(out, run->kernel);
@@ -15,7 +15,7 @@ void put_run(struct column *out, const struct run_info *run, const char *command
     }
 }
 
-void put_costs(struct column *out, const struct event *event)
+void put_costs(struct chunk_column *out, const struct event *event)
 {
     put_number(out, COST_COUNT);
     for (int i = 0; i < COST_COUNT; i++) {
@@ -24,7 +24,7 @@ void put_costs(struct column *out, const struct event *event)
     }
 }
 
-static void put_conditions(struct column *out, const struct scope_info *info)
+static void put_conditions(struct chunk_column *out, const struct scope_info *info)
 {
     put_number(out, info->result_count);
     put_number(out, info->filter_count);
@@ -35,7 +35,7 @@ static void put_conditions(struct column *out, const struct scope_info *info)
     }
 }
 
-void put_scope(struct column *out, uint32_t id, const struct scope_info *info)
+void put_scope(struct chunk_column *out, uint32_t id, const struct scope_info *info)
 {
     uint32_t tails =
         info->tail_count < RECORDING_MAX_TAILS ? info->tail_count : RECORDING_MAX_TAILS;
@@ -63,14 +63,14 @@ void put_scope(struct column *out, uint32_t id, const struct scope_info *info)
     }
 }
 
-void put_thread(struct column *out, const struct event *event)
+void put_thread(struct chunk_column *out, const struct event *event)
 {
     put_number(out, event->thread.pid);
     put_text(out, event->thread.name);
     put_text(out, event->thread.process_name);
 }
 
-void get_run(struct cursor *in, struct run_info *run)
+void get_run(struct chunk_cursor *in, struct run_info *run)
 {
     run->host = get_text_or_null(in);
     run->kernel = get_text_or_null(in);
@@ -85,7 +85,7 @@ void get_run(struct cursor *in, struct run_info *run)
     }
 }
 
-void get_costs(struct cursor *in, struct event *event)
+void get_costs(struct chunk_cursor *in, struct event *event)
 {
     uint32_t count = get_at_most(in, COST_COUNT);
 
@@ -96,7 +96,7 @@ void get_costs(struct cursor *in, struct event *event)
     }
 }
 
-void get_thread(struct cursor *in, struct event *event)
+void get_thread(struct chunk_cursor *in, struct event *event)
 {
     event->type = EVENT_THREAD;
     event->thread.pid = get_at_most(in, UINT32_MAX);
@@ -104,7 +104,8 @@ void get_thread(struct cursor *in, struct event *event)
     event->thread.process_name = get_text_or_null(in);
 }
 
-static void get_conditions(struct cursor *in, struct scope_info *info, struct scope_filter *filters)
+static void get_conditions(struct chunk_cursor *in, struct scope_info *info,
+                           struct scope_filter *filters)
 {
     info->flags &= ~RECORDING_SCOPE_CONDITIONS;
     info->result_count = get_at_most(in, info->arg_count);
@@ -117,7 +118,7 @@ static void get_conditions(struct cursor *in, struct scope_info *info, struct sc
     }
 }
 
-uint32_t get_scope(struct cursor *in, struct scope_reading *reading)
+uint32_t get_scope(struct chunk_cursor *in, struct scope_reading *reading)
 {
     struct scope_info *info = &reading->info;
     uint32_t id = get_at_most(in, RECORDING_MAX_SCOPES - 1);

@@ -25,7 +25,7 @@ struct known_scope {
 };
 
 struct encoder {
-    struct column records, numbers;
+    struct chunk_column records, numbers;
     struct known_thread *thread; /* of the last record */
     uint64_t chunk;              /* counts up from 1 */
     uint64_t hits, lost, samples, begin_ns, latest_ns, flush_ns;
@@ -42,7 +42,7 @@ struct encoder {
 
 static void begin_chunk(struct encoder *encoder)
 {
-    struct column *out = &encoder->records;
+    struct chunk_column *out = &encoder->records;
 
     encoder->begin_ns = encoder->latest_ns;
     if (encoder->start) {
@@ -135,7 +135,7 @@ static inline void mention_scope(struct encoder *encoder, uint32_t id)
 static inline void put_probe(struct encoder *encoder, const struct event *event)
 {
     struct thread_base *base = &encoder->thread->base;
-    struct column *out = &encoder->records;
+    struct chunk_column *out = &encoder->records;
     unsigned fields = (event->probe.frame != base->frame ? FIELD_FRAME : 0) |
                       (event->probe.key != base->key ? FIELD_KEY : 0) |
                       (event->probe.goroutine != base->goroutine ? FIELD_GOROUTINE : 0) |
@@ -175,7 +175,7 @@ static bool changes_scope(const struct event *event)
 /* The switch has no default, so that a new type of event does not compile without its record. */
 static void put_other(struct encoder *encoder, const struct event *event)
 {
-    struct column *out = &encoder->records;
+    struct chunk_column *out = &encoder->records;
 
     stack_records_describe(&encoder->stacks, encoder->chunk, out, event);
     if (changes_scope(event))
@@ -314,7 +314,7 @@ static const struct event *put_short_hits(struct encoder *encoder, const struct 
     reserve(&encoder->numbers, (size_t)(end - hit) * MOST_BYTES);
 
     /* Copies, which no store of a byte can change. */
-    struct column records = encoder->records, numbers = encoder->numbers;
+    struct chunk_column records = encoder->records, numbers = encoder->numbers;
     const struct known_scope *scopes = encoder->scopes.items;
     const uint64_t scope_count = base->goroutine ? 0 : encoder->scopes.count,
                    chunk = encoder->chunk;
@@ -387,8 +387,8 @@ void encoder_note_began(struct encoder *encoder, uint64_t chunks)
     put_number(&encoder->records, chunks);
 }
 
-static void compress(struct encoder *encoder, ZSTD_outBuffer *out, const struct column *column,
-                     ZSTD_EndDirective directive)
+static void compress(struct encoder *encoder, ZSTD_outBuffer *out,
+                     const struct chunk_column *column, ZSTD_EndDirective directive)
 {
     ZSTD_inBuffer in = {column->start, column_size(column), 0};
 
@@ -400,7 +400,7 @@ static void compress(struct encoder *encoder, ZSTD_outBuffer *out, const struct 
 void encoder_flush(struct encoder *encoder)
 {
     uint8_t bytes[20];
-    struct column head = {bytes, bytes, bytes + sizeof bytes};
+    struct chunk_column head = {bytes, bytes, bytes + sizeof bytes};
 
     if (!column_size(&encoder->records))
         return;

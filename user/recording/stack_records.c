@@ -6,7 +6,7 @@ enum frame_flag {
 };
 
 /* A description has no thread and no time, so its tag is followed by its fields alone. */
-static void describe_frame(struct stack_table *table, uint64_t chunk, struct column *out,
+static void describe_frame(struct stack_table *table, uint64_t chunk, struct chunk_column *out,
                            uint32_t id)
 {
     struct described *described = stack_table_frame(table, id);
@@ -26,7 +26,7 @@ static void describe_frame(struct stack_table *table, uint64_t chunk, struct col
                         (frame->probe_cost ? FRAME_IS_PROBE_COST : 0));
 }
 
-static void describe_stack(struct stack_table *table, uint64_t chunk, struct column *out,
+static void describe_stack(struct stack_table *table, uint64_t chunk, struct chunk_column *out,
                            uint32_t id)
 {
     struct described *described = stack_table_stack(table, id);
@@ -51,7 +51,7 @@ static void describe_stack(struct stack_table *table, uint64_t chunk, struct col
     }
 }
 
-void stack_records_describe(struct stack_table *table, uint64_t chunk, struct column *records,
+void stack_records_describe(struct stack_table *table, uint64_t chunk, struct chunk_column *records,
                             const struct event *event)
 {
     if (event->type == EVENT_STACK_SAMPLE) {
@@ -62,7 +62,7 @@ void stack_records_describe(struct stack_table *table, uint64_t chunk, struct co
         describe_stack(table, chunk, records, event->threads.items[i].stack);
 }
 
-static void put_sample(struct column *out, struct column *numbers,
+static void put_sample(struct chunk_column *out, struct chunk_column *numbers,
                        const struct thread_sample *sample, uint64_t *last_end_ns)
 {
     put_number(out, sample->pid);
@@ -79,7 +79,8 @@ static void put_sample(struct column *out, struct column *numbers,
     put_number(numbers, zigzag(sample->weight_ns - sample->length_ns));
 }
 
-static void put_threads(struct column *out, struct column *numbers, const struct event *event)
+static void put_threads(struct chunk_column *out, struct chunk_column *numbers,
+                        const struct event *event)
 {
     uint32_t count =
         event->threads.count < STACK_MAX_THREADS ? event->threads.count : STACK_MAX_THREADS;
@@ -98,8 +99,8 @@ static void put_threads(struct column *out, struct column *numbers, const struct
     }
 }
 
-void stack_records_put(struct column *records, struct column *numbers, const struct event *event,
-                       uint64_t *last_end_ns)
+void stack_records_put(struct chunk_column *records, struct chunk_column *numbers,
+                       const struct event *event, uint64_t *last_end_ns)
 {
     if (event->type == EVENT_STACK_SAMPLE)
         put_sample(records, numbers, event->sample, last_end_ns);
@@ -109,12 +110,12 @@ void stack_records_put(struct column *records, struct column *numbers, const str
         put_number(records, event->lost);
 }
 
-static uint32_t get_id(struct cursor *in)
+static uint32_t get_id(struct chunk_cursor *in)
 {
     return get_at_most(in, STACK_MAX_ID - 1);
 }
 
-static void get_frame(struct cursor *in, struct event *event)
+static void get_frame(struct chunk_cursor *in, struct event *event)
 {
     struct frame_info *frame = &event->frame.info;
 
@@ -130,7 +131,7 @@ static void get_frame(struct cursor *in, struct event *event)
     frame->probe_cost = flags & FRAME_IS_PROBE_COST;
 }
 
-static void get_stack(struct stack_reading *reading, struct cursor *in, struct event *event)
+static void get_stack(struct stack_reading *reading, struct chunk_cursor *in, struct event *event)
 {
     event->stack.id = get_id(in);
     event->stack.info.complete = get_at_most(in, 1);
@@ -140,7 +141,8 @@ static void get_stack(struct stack_reading *reading, struct cursor *in, struct e
     event->stack.info.frames = reading->frames.items;
 }
 
-static void get_sample(struct stack_reading *reading, struct cursor *in, struct cursor *numbers)
+static void get_sample(struct stack_reading *reading, struct chunk_cursor *in,
+                       struct chunk_cursor *numbers)
 {
     struct thread_sample *sample = &reading->sample;
 
@@ -158,8 +160,8 @@ static void get_sample(struct stack_reading *reading, struct cursor *in, struct 
     sample->weight_ns = sample->length_ns + unzigzag(get_number(numbers));
 }
 
-static void get_threads(struct stack_reading *reading, struct cursor *in, struct cursor *numbers,
-                        struct event *event)
+static void get_threads(struct stack_reading *reading, struct chunk_cursor *in,
+                        struct chunk_cursor *numbers, struct event *event)
 {
     uint32_t count = get_at_most(in, STACK_MAX_THREADS);
 
@@ -180,8 +182,8 @@ static void get_threads(struct stack_reading *reading, struct cursor *in, struct
     event->threads.count = (uint32_t)reading->threads.count;
 }
 
-void stack_records_get(struct stack_reading *reading, struct cursor *records,
-                       struct cursor *numbers, struct event *event)
+void stack_records_get(struct stack_reading *reading, struct chunk_cursor *records,
+                       struct chunk_cursor *numbers, struct event *event)
 {
     if (event->type == EVENT_FRAME) {
         get_frame(records, event);

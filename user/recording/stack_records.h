@@ -7,11 +7,11 @@
 #include "stream/stack_table.h"
 
 /* Writes the descriptions that `event` needs and chunk number `chunk`, which is not 0, lacks. */
-void stack_records_describe(struct stack_table *table, uint64_t chunk, struct column *records,
+void stack_records_describe(struct stack_table *table, uint64_t chunk, struct chunk_column *records,
                             const struct event *event);
 /* Writes the fields of an event other than EVENT_FRAME and EVENT_STACK. */
-void stack_records_put(struct column *records, struct column *numbers, const struct event *event,
-                       uint64_t *last_end_ns);
+void stack_records_put(struct chunk_column *records, struct chunk_column *numbers,
+                       const struct event *event, uint64_t *last_end_ns);
 
 /* What the events that are read point at. All zeroes is empty. */
 struct stack_reading {
@@ -22,6 +22,6 @@ struct stack_reading {
 };
 
 /* Reads the fields of an event whose type is set. */
-void stack_records_get(struct stack_reading *reading, struct cursor *records,
-                       struct cursor *numbers, struct event *event);
+void stack_records_get(struct stack_reading *reading, struct chunk_cursor *records,
+                       struct chunk_cursor *numbers, struct event *event);
 void stack_reading_free(struct stack_reading *reading);

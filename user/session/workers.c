@@ -10,7 +10,7 @@ void workers_init(struct workers *workers)
                                 .finished = PTHREAD_COND_INITIALIZER,
                                 .count = 1};
     for (uint32_t i = 0; i < LANE_COUNT; i++)
-        workers->each[i] = (struct worker){.lane = {i, &workers->lock}, .all = workers};
+        workers->each[i] = (struct lane_worker){.lane = {i, &workers->lock}, .all = workers};
 }
 
 void workers_close(struct workers *workers)
@@ -23,7 +23,7 @@ void workers_close(struct workers *workers)
         pthread_join(workers->each[--workers->count].thread, NULL);
 }
 
-static void take_jobs(struct worker *worker)
+static void take_jobs(struct lane_worker *worker)
 {
     struct workers *workers = worker->all;
 
@@ -36,7 +36,7 @@ static void take_jobs(struct worker *worker)
 
 static void *work(void *context)
 {
-    struct worker *worker = context;
+    struct lane_worker *worker = context;
     struct workers *workers = worker->all;
 
     pthread_setname_np(pthread_self(), "reader");

@@ -11,7 +11,7 @@ typedef void worker_job(void *context, const struct reader_lane *lane, uint32_t 
 struct workers {
     pthread_mutex_t lock;
     pthread_cond_t posted, finished;
-    struct worker {
+    struct lane_worker {
         struct reader_lane lane;
         struct workers *all;
         pthread_t thread;

@@ -58,7 +58,7 @@ static struct unwind_rule *new_rule(const struct unwind_rule *head,
     return rule;
 }
 
-static struct unwind_rule *plain_rule(enum rule_kind kind)
+static struct unwind_rule *plain_rule(enum unwind_rule_kind kind)
 {
     return new_rule(&(struct unwind_rule){.kind = kind}, NULL);
 }
@@ -125,7 +125,7 @@ static struct unwind_rule *rule_from_cfi(Dwarf_CFI *cfi, enum arch arch, uint64_
     return new_rule(&head, saved);
 }
 
-static enum rule_kind go_kind(const char *name)
+static enum unwind_rule_kind go_kind(const char *name)
 {
     /* The scheduler's own stack starts afresh at mcall and morestack. */
     static const char *const roots[] = {"runtime.goexit", "runtime.mstart", "runtime.rt0_go",
@@ -224,7 +224,7 @@ static bool ends_a_fiber(struct binary *binary, uint64_t vaddr)
     return range && range->vaddr == vaddr && !strncmp(binary_name(binary), "libc.", 5);
 }
 
-static struct unwind_rule *planted_rule(enum rule_kind kind)
+static struct unwind_rule *planted_rule(enum unwind_rule_kind kind)
 {
     return new_rule(&(struct unwind_rule){.kind = kind, .planted = true}, NULL);
 }

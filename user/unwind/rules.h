@@ -5,7 +5,7 @@
 #include "elf/binary.h"
 #include "unwind/expression.h"
 
-enum rule_kind {
+enum unwind_rule_kind {
     RULE_NONE,        /* no table knows the address */
     RULE_ROOT,        /* there is no caller */
     RULE_OTHER_STACK, /* the caller is on another stack, to which the frame pointers lead */

@@ -12,7 +12,7 @@
 /* The queue is swept when it has grown by this much, while it is still in the cache. */
 #define SWEEP_BYTES (256U << 10)
 
-enum verdict {
+enum group_verdict {
     UNDECIDED,
     KEEP,
     DROP,
@@ -20,7 +20,7 @@ enum verdict {
 
 /* An outermost call and what is inside it. */
 struct group {
-    enum verdict verdict;
+    enum group_verdict verdict;
     uint32_t open_calls;
     uint64_t references; /* open calls, queued events and inner groups */
     uint64_t begin_ns;
@@ -90,7 +90,7 @@ static void release(struct slow_filter *filter, struct group *group)
     }
 }
 
-static void decide(struct slow_filter *filter, struct group *group, enum verdict verdict)
+static void decide(struct slow_filter *filter, struct group *group, enum group_verdict verdict)
 {
     if (group->verdict != UNDECIDED)
         return;
@@ -103,9 +103,9 @@ static bool is_slow(const struct slow_filter *filter, const struct group *group,
     return now_ns > group->begin_ns && now_ns - group->begin_ns > filter->options.threshold_ns;
 }
 
-static enum verdict judge(struct slow_filter *filter, struct group *group)
+static enum group_verdict judge(struct slow_filter *filter, struct group *group)
 {
-    enum verdict verdict = group ? DROP : KEEP;
+    enum group_verdict verdict = group ? DROP : KEEP;
 
     for (; group && verdict != KEEP; group = group->outer) {
         if (is_slow(filter, group, filter->tick_ns))
@@ -287,14 +287,14 @@ static void enqueue(struct slow_filter *filter, struct queue *queue, const struc
 
 /* Passes on the kept events up to the first that must wait, and discards the dropped. `forced` is
  * given to every group that is still undecided. */
-static void sweep(struct slow_filter *filter, enum verdict forced)
+static void sweep(struct slow_filter *filter, enum group_verdict forced)
 {
     struct queue swept = filter->queue, *rest = &filter->spare_queue;
 
     for (size_t at = 0; at < swept.count; at += ((struct entry *)(swept.items + at))->size) {
         struct entry *entry = (struct entry *)(swept.items + at);
         const struct event *event = (struct event *)(entry + 1);
-        enum verdict verdict = judge(filter, entry->group);
+        enum group_verdict verdict = judge(filter, entry->group);
 
         if (verdict == UNDECIDED && forced != UNDECIDED) {
             for (struct group *group = entry->group; group; group = group->outer)
