@@ -24,7 +24,7 @@ uint32_t ids_frame(struct ids *ids, const struct frame_info *frame)
     uint32_t id;
 
     if (find_id(&ids->frames, hash, detail, &id))
-        outbox_post(ids->outbox, &(struct event){.type = EVENT_FRAME, .frame = {id, *frame}});
+        timed_queue_post(ids->queue, &(struct event){.type = EVENT_FRAME, .frame = {id, *frame}});
     return id;
 }
 
@@ -34,7 +34,7 @@ uint32_t ids_stack(struct ids *ids, const struct stack_info *stack)
     uint32_t id;
 
     if (find_id(&ids->stacks, hash, (uint64_t)stack->depth << 1 | stack->complete, &id))
-        outbox_post(ids->outbox, &(struct event){.type = EVENT_STACK, .stack = {id, *stack}});
+        timed_queue_post(ids->queue, &(struct event){.type = EVENT_STACK, .stack = {id, *stack}});
     return id;
 }
 

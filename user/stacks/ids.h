@@ -2,11 +2,11 @@
 #pragma once
 
 #include "base/map.h"
-#include "stacks/outbox.h"
+#include "stacks/timed_queue.h"
 
-/* All zeroes but for `outbox` is empty. */
+/* All zeroes but for `queue` is empty. */
 struct ids {
-    struct outbox *outbox;
+    struct timed_queue *queue;
     struct map frames, stacks;
     uint32_t generation; /* whoever remembers an id keeps this with it */
 };

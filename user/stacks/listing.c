@@ -169,8 +169,8 @@ void listing_post(const struct listing *listing, struct samples *samples, uint64
         post_stretch(samples, &listed->capture, THREAD_BLOCKED, least_ns);
         post_stretch(samples, &listed->capture, THREAD_RUNQUEUE, least_ns);
     }
-    outbox_post(samples->resolver.ids.outbox,
-                &(struct event){.type = EVENT_THREAD_LIST,
-                                .time_ns = time_ns,
-                                .threads = {listing->reports.items, listing->reports.count}});
+    timed_queue_post(samples->resolver.ids.queue,
+                     &(struct event){.type = EVENT_THREAD_LIST,
+                                     .time_ns = time_ns,
+                                     .threads = {listing->reports.items, listing->reports.count}});
 }

@@ -73,8 +73,8 @@ static bool find_code(void *context, uint64_t address, struct unwind_code *code)
     /* A JIT may keep its code in a file that is no program. */
     int result = module_open(region->module, &mapping, job->space->pids, &err);
     if (result < 0 && result != -ENOEXEC && strncmp(mapping.path, "/memfd:", 7) != 0)
-        outbox_warn(job->resolver->ids.outbox, DIAG_FILE_UNREADABLE,
-                    "stacks have no names in one file: %s", err.text);
+        timed_queue_warn(job->resolver->ids.queue, DIAG_FILE_UNREADABLE,
+                         "stacks have no names in one file: %s", err.text);
     module_locate(region->module, address - region->start + region->file_offset, code);
     job->in_probe |= code->is_detour && job->capture && address == job->capture->registers[X86_IP];
     return true;
@@ -164,23 +164,25 @@ static const char *jit_name(struct job *job, uint64_t address)
 {
     struct space *space = job->space;
     struct perf_map *map = &space->perf_map;
-    struct outbox *outbox = job->resolver->ids.outbox;
+    struct timed_queue *queue = job->resolver->ids.queue;
 
     /* Names come before their code runs, so a reading that is later than the stack has them. */
     if (job->capture->time_ns >= space->perf_map_read_ns) {
         space->perf_map_read_ns = job->capture->time_ns + PERF_MAP_PERIOD_NS;
         perf_map_update(map, space->pids);
         if (!map->found)
-            outbox_warn(outbox, DIAG_NO_PERF_MAP,
-                        "the target runs generated code, shown as [jit], but has no "
-                        "/tmp/perf-PID.map to name it. Start java with -XX:+PreserveFramePointer "
-                        "and run `jcmd PID Compiler.perfmap`; start node with --perf-basic-prof, "
-                        "or Python 3.12 with -X perf");
+            timed_queue_warn(
+                queue, DIAG_NO_PERF_MAP,
+                "the target runs generated code, shown as [jit], but has no "
+                "/tmp/perf-PID.map to name it. Start java with -XX:+PreserveFramePointer "
+                "and run `jcmd PID Compiler.perfmap`; start node with --perf-basic-prof, "
+                "or Python 3.12 with -X perf");
         if (map->symbols.full)
-            outbox_warn(outbox, DIAG_PERF_MAP_TOO_LARGE,
-                        "only the start of /tmp/perf-%d.map was read, so later code is shown as "
-                        "[jit]; have the target write a shorter one",
-                        map->own_pid);
+            timed_queue_warn(
+                queue, DIAG_PERF_MAP_TOO_LARGE,
+                "only the start of /tmp/perf-%d.map was read, so later code is shown as "
+                "[jit]; have the target write a shorter one",
+                map->own_pid);
     }
     return symbol_list_find(&map->symbols, address);
 }

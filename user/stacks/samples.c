@@ -60,8 +60,8 @@ void samples_post(struct samples *samples, const struct capture *capture,
     }
     if (!sample.under_way)
         thread->sampled_ns = sample.end_ns;
-    outbox_post(
-        samples->resolver.ids.outbox,
+    timed_queue_post(
+        samples->resolver.ids.queue,
         &(struct event){.type = EVENT_STACK_SAMPLE, .time_ns = sample.end_ns, .sample = &sample});
 }
 

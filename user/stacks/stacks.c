@@ -28,7 +28,7 @@
 struct stacks {
     const struct sampler *sampler;
     struct stacks_options options;
-    struct outbox outbox;
+    struct timed_queue queue;
     struct function_tally tally;
     struct worker reading_ahead;
     pid_t first_pid;
@@ -68,9 +68,9 @@ struct stacks *stacks_new(pid_t pid)
     stacks->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     stacks->stop_fd = eventfd(0, EFD_CLOEXEC);
     stacks->stop_ns = stacks->samples.stop_ns = UINT64_MAX;
-    outbox_init(&stacks->outbox);
+    timed_queue_init(&stacks->queue);
     function_tally_init(&stacks->tally);
-    stacks->samples.resolver.ids.outbox = &stacks->outbox;
+    stacks->samples.resolver.ids.queue = &stacks->queue;
     worker_start(&stacks->reading_ahead, read_ahead, stacks);
     return stacks;
 }
@@ -150,8 +150,8 @@ static uint64_t read_captures(struct stacks *stacks)
     apply_changes(stacks, time_ns);
     keep_pace(stacks);
     if (lost != stacks->lost)
-        outbox_post(&stacks->outbox,
-                    &(struct event){.type = EVENT_STACK_LOSS, .lost = lost - stacks->lost});
+        timed_queue_post(&stacks->queue,
+                         &(struct event){.type = EVENT_STACK_LOSS, .lost = lost - stacks->lost});
     stacks->lost = lost;
     return time_ns;
 }
@@ -188,7 +188,7 @@ static void tick(struct stacks *stacks, uint64_t time_ns)
     if (time_ns <= stacks->ticked_ns || time_ns > stacks->stop_ns)
         return;
     stacks->ticked_ns = time_ns;
-    outbox_post(&stacks->outbox, &(struct event){.type = EVENT_STACK_TICK, .time_ns = time_ns});
+    timed_queue_post(&stacks->queue, &(struct event){.type = EVENT_STACK_TICK, .time_ns = time_ns});
 }
 
 static void warn_of_limits(struct stacks *stacks)
@@ -196,13 +196,14 @@ static void warn_of_limits(struct stacks *stacks)
     if (stacks->options.mode != STACKS_WHOLE)
         return;
     if (!kernel_frames_have_names(&stacks->samples.resolver.kernel))
-        outbox_warn(&stacks->outbox, DIAG_NO_KERNEL_NAMES,
-                    "/proc/kallsyms hides its addresses, so stacks lack the kernel's functions, "
-                    "and waits their wakers; run as root, or add CAP_SYSLOG");
+        timed_queue_warn(
+            &stacks->queue, DIAG_NO_KERNEL_NAMES,
+            "/proc/kallsyms hides its addresses, so stacks lack the kernel's functions, "
+            "and waits their wakers; run as root, or add CAP_SYSLOG");
     if (!stacks->sampler->sees_waits)
-        outbox_warn(&stacks->outbox, DIAG_WAITS_UNSEEN,
-                    "waits shorter than a second are missing: before Linux 6.16 they need a "
-                    "kprobe, which could not be placed; run as root on a kernel with kprobes");
+        timed_queue_warn(&stacks->queue, DIAG_WAITS_UNSEEN,
+                         "waits shorter than a second are missing: before Linux 6.16 they need a "
+                         "kprobe, which could not be placed; run as root on a kernel with kprobes");
 }
 
 static void *work(void *context)
@@ -214,7 +215,7 @@ static void *work(void *context)
     pthread_setname_np(pthread_self(), "stacks");
     warn_of_limits(stacks);
     while (stacks->stop_ns == UINT64_MAX) {
-        if (outbox_count(&stacks->outbox) > MOST_UNDELIVERED) {
+        if (timed_queue_count(&stacks->queue) > MOST_UNDELIVERED) {
             usleep(ROUND_MS * 1000);
             continue;
         }
@@ -265,7 +266,7 @@ int stacks_start(struct stacks *stacks, uint64_t start_ns, const struct event_si
 void stacks_deliver(struct stacks *stacks, uint64_t ticked_ns, const struct event_sink *sink)
 {
     if (is_open(stacks))
-        outbox_deliver(&stacks->outbox, ticked_ns, sink);
+        timed_queue_deliver(&stacks->queue, ticked_ns, sink);
 }
 
 void stacks_stop(struct stacks *stacks, uint64_t stop_ns)
@@ -289,7 +290,7 @@ void stacks_finish(struct stacks *stacks, const struct event_sink *sink)
     if (!is_open(stacks))
         return;
     join(stacks);
-    outbox_deliver(&stacks->outbox, UINT64_MAX, sink);
+    timed_queue_deliver(&stacks->queue, UINT64_MAX, sink);
 }
 
 void stacks_free(struct stacks *stacks)
@@ -305,7 +306,7 @@ void stacks_free(struct stacks *stacks)
     close(stacks->epoll_fd);
     close(stacks->stop_fd);
     function_tally_free(&stacks->tally);
-    outbox_free(&stacks->outbox);
+    timed_queue_free(&stacks->queue);
     free(stacks);
 }
 

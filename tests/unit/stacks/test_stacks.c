@@ -165,8 +165,8 @@ static void see(void *context, const struct event *event)
 
 static void a_wait_has_two_parts_and_ends_with_the_run(void **state)
 {
-    struct outbox outbox;
-    struct samples samples = {.resolver.ids.outbox = &outbox, .start_ns = 100, .stop_ns = 5000};
+    struct timed_queue queue;
+    struct samples samples = {.resolver.ids.queue = &queue, .start_ns = 100, .stop_ns = 5000};
     struct capture wait = {.type = CAPTURE_WAIT,
                            .pid = PARENT,
                            .tid = PARENT,
@@ -179,7 +179,7 @@ static void a_wait_has_two_parts_and_ends_with_the_run(void **state)
     struct event_sink sink = {.put = see, .context = &seen};
 
     (void)state;
-    outbox_init(&outbox);
+    timed_queue_init(&queue);
     memset(wait.registers, 0x10, sizeof wait.registers);
     samples_take(&samples, &wait, sizeof wait);
     wait.out_ns = 4000;
@@ -187,9 +187,9 @@ static void a_wait_has_two_parts_and_ends_with_the_run(void **state)
     wait.time_ns = 7000;
     samples_take(&samples, &wait, sizeof wait);
 
-    outbox_deliver(&outbox, 1499, &sink);
+    timed_queue_deliver(&queue, 1499, &sink);
     assert_int_equal(seen.count, 1);
-    outbox_deliver(&outbox, UINT64_MAX, &sink);
+    timed_queue_deliver(&queue, UINT64_MAX, &sink);
     assert_int_equal(seen.count, 3);
     assert_int_equal(seen.frames, 1);
     const uint64_t expected[][4] = {{THREAD_BLOCKED, 1010, 10, 200},
@@ -203,7 +203,7 @@ static void a_wait_has_two_parts_and_ends_with_the_run(void **state)
         assert_int_equal(got->under_way, i == 2);
     }
     samples_free(&samples);
-    outbox_free(&outbox);
+    timed_queue_free(&queue);
 }
 
 int main(void)
