@@ -3,6 +3,7 @@
 #include "cli/commands/top/top_run.h"
 
 #include "base/clock.h"
+#include "base/thread.h"
 
 #include <signal.h>
 #include <sys/ioctl.h>
@@ -42,7 +43,7 @@ void top_stop_session(struct top_run *run, const char *ending)
     top_end(run->top, ending);
     command_output_show(&run->output, run->top);
     /* The probes go at once, though the figures may stay for hours; some kernels take minutes. */
-    run->detaching = pthread_create(&run->detacher, NULL, detach, run->loop.session) == 0;
+    run->detaching = thread_start(&run->detacher, detach, run->loop.session) == 0;
     if (!run->detaching)
         session_free(run->loop.session);
     run->loop.session = NULL;
