@@ -55,6 +55,11 @@ struct control {
     struct requests requests;
 };
 
+static uint64_t now_ns(const struct control *control)
+{
+    return clock_kernel_ns(control->options.clock_offset_ns);
+}
+
 static void attach(struct control *control)
 {
     struct error ignored;
@@ -65,7 +70,7 @@ static void attach(struct control *control)
 static void attach_added(struct control *control)
 {
     attach(control);
-    control->added_ns = clock_kernel_ns(control->options.clock_offset_ns);
+    control->added_ns = now_ns(control);
     control->step_due_ns = min_u64(control->step_due_ns, control->added_ns + FIRST_TICK_NS);
 }
 
@@ -165,8 +170,7 @@ static void step(struct control *control)
     struct probe_counts *counts = &control->counts;
     AUTO(actions_free) struct actions actions = {0};
 
-    probes_count(control->options.probes, clock_kernel_ns(control->options.clock_offset_ns),
-                 counts);
+    probes_count(control->options.probes, now_ns(control), counts);
     cap_step(&control->cap, counts, &actions);
     exit_choice_step(&control->exits, counts, &actions);
     meter_step(&control->meter, counts, &actions);
@@ -184,7 +188,7 @@ static void step(struct control *control)
     }
     carry_out(control, &actions);
 
-    uint64_t age_ns = clock_kernel_ns(control->options.clock_offset_ns) - control->added_ns;
+    uint64_t age_ns = now_ns(control) - control->added_ns;
     uint64_t wait_ns =
         min_u64(min_u64(TICK_NS, max_u64(age_ns / 2, FIRST_TICK_NS)), cap_wait_ns(&control->cap));
     control->step_due_ns =
@@ -309,7 +313,7 @@ static void serve_requests(struct control *control)
         else
             control->options.load_names = true;
     }
-    if (clock_kernel_ns(control->options.clock_offset_ns) >= control->drill.due_ns)
+    if (now_ns(control) >= control->drill.due_ns)
         end_drill(control);
 }
 
@@ -319,9 +323,7 @@ static void wait_for_news(struct control *control)
 {
     struct pollfd fds[1 + TARGET_FD_COUNT] = {{control->wake_fd, POLLIN, 0}};
     int target[TARGET_FD_COUNT];
-    uint64_t wait_ns =
-        control->step_due_ns -
-        min_u64(clock_kernel_ns(control->options.clock_offset_ns), control->step_due_ns);
+    uint64_t wait_ns = control->step_due_ns - min_u64(now_ns(control), control->step_due_ns);
     eventfd_t ignored;
 
     target_fds(control->options.target, target);
@@ -340,11 +342,11 @@ static void *run(void *argument)
     struct error err;
 
     for (; !control->stopping; wait_for_news(control)) {
-        target_poll(options->target, clock_kernel_ns(control->options.clock_offset_ns));
-        target_check_end(options->target, clock_kernel_ns(control->options.clock_offset_ns));
+        target_poll(options->target, now_ns(control));
+        target_check_end(options->target, now_ns(control));
         probes_follow(options->probes, &err);
         serve_requests(control);
-        if (clock_kernel_ns(control->options.clock_offset_ns) >= control->step_due_ns)
+        if (now_ns(control) >= control->step_due_ns)
             step(control);
         attach(control);
         if (options->load_names)
@@ -354,10 +356,9 @@ static void *run(void *argument)
             event_queue_warn(options->queue, DIAG_SAMPLING_FAILED, "%s", err.text);
     }
     /* What has been missed since the last round must still be reported. */
-    target_poll(options->target, clock_kernel_ns(control->options.clock_offset_ns));
+    target_poll(options->target, now_ns(control));
     probes_follow(options->probes, &err);
-    probes_count(options->probes, clock_kernel_ns(control->options.clock_offset_ns),
-                 &control->counts);
+    probes_count(options->probes, now_ns(control), &control->counts);
     return NULL;
 }
 
@@ -371,7 +372,7 @@ int control_start(const struct control_options *options, struct control **out, s
     control->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     pthread_mutex_init(&control->lock, NULL);
     /* Leaves out what has happened so far. */
-    control->added_ns = clock_kernel_ns(control->options.clock_offset_ns);
+    control->added_ns = now_ns(control);
     control->step_due_ns = control->added_ns + FIRST_TICK_NS;
     probes_count(options->probes, control->added_ns, &control->counts);
 

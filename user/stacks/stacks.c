@@ -46,6 +46,11 @@ struct stacks {
     uint32_t lost;
 };
 
+static uint64_t now_ns(const struct stacks *stacks)
+{
+    return clock_kernel_ns(stacks->options.clock_offset_ns);
+}
+
 static int watch(const struct stacks *stacks, int fd, uint32_t events)
 {
     return epoll_ctl(stacks->epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){events, {0}})
@@ -123,8 +128,7 @@ static void take_capture(void *context, const void *record, size_t size)
 static void keep_pace(struct stacks *stacks)
 {
     volatile struct sampler_switches *switches = stacks->sampler->switches;
-    uint64_t time_ns = clock_kernel_ns(stacks->options.clock_offset_ns),
-             elapsed_ns = time_ns - stacks->paced_ns;
+    uint64_t time_ns = now_ns(stacks), elapsed_ns = time_ns - stacks->paced_ns;
 
     if (elapsed_ns < PACE_NS)
         return;
@@ -139,8 +143,7 @@ static void keep_pace(struct stacks *stacks)
 static uint64_t read_captures(struct stacks *stacks)
 {
     /* In this order: the mappings that a capture needs were made before it. */
-    uint64_t time_ns = clock_kernel_ns(stacks->options.clock_offset_ns),
-             end = ring_end(&stacks->ring);
+    uint64_t time_ns = now_ns(stacks), end = ring_end(&stacks->ring);
     uint32_t lost = stacks->sampler->switches->lost;
 
     space_events_read(stacks->changes);
@@ -170,7 +173,7 @@ static void report_threads(struct stacks *stacks, bool last)
 
     ids_trim(&samples->resolver.ids);
     list_threads(stacks);
-    uint64_t time_ns = min_u64(clock_kernel_ns(stacks->options.clock_offset_ns), stacks->stop_ns);
+    uint64_t time_ns = min_u64(now_ns(stacks), stacks->stop_ns);
     if (last)
         stacks->sampler->switches->on = false;
     if (stacks->options.mode == STACKS_WHOLE)
@@ -279,7 +282,7 @@ void stacks_stop(struct stacks *stacks, uint64_t stop_ns)
 
 static void join(struct stacks *stacks)
 {
-    stacks_stop(stacks, clock_kernel_ns(stacks->options.clock_offset_ns));
+    stacks_stop(stacks, now_ns(stacks));
     if (stacks->running)
         pthread_join(stacks->thread, NULL);
     stacks->running = false;
