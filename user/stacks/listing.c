@@ -28,7 +28,7 @@ static uint64_t ready_ns_of(const struct capture *capture)
 }
 
 static void read_stack(struct samples *samples, const struct thread_capture *listed,
-                       struct known_thread *thread)
+                       struct captured_thread *thread)
 {
     const struct capture *capture = &listed->capture;
     size_t size = capture->stack_end - capture->stack_start;
@@ -51,7 +51,7 @@ static struct thread_report report_thread(struct samples *samples,
                                           const struct thread_capture *listed)
 {
     const struct capture *capture = &listed->capture;
-    struct known_thread *thread = samples_thread(samples, capture->tid);
+    struct captured_thread *thread = samples_thread(samples, capture->tid);
     struct thread_report report = {.pid = capture->pid,
                                    .tid = capture->tid,
                                    .name = capture->name,
@@ -143,7 +143,7 @@ void listing_resolve(struct listing *listing, struct samples *samples,
 static void post_stretch(struct samples *samples, const struct capture *capture,
                          enum thread_state state, uint64_t least_ns)
 {
-    const struct known_thread *thread = samples_thread(samples, capture->tid);
+    const struct captured_thread *thread = samples_thread(samples, capture->tid);
     bool blocked = state == THREAD_BLOCKED;
     uint64_t start_ns = blocked ? capture->out_ns : ready_ns_of(capture);
     uint64_t end_ns = blocked ? ready_ns_of(capture) : capture->time_ns;

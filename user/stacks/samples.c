@@ -8,9 +8,9 @@ void samples_free(struct samples *samples)
     map_free_values(&samples->threads);
 }
 
-struct known_thread *samples_thread(struct samples *samples, uint32_t tid)
+struct captured_thread *samples_thread(struct samples *samples, uint32_t tid)
 {
-    struct known_thread *thread = map_get(&samples->threads, tid, 0);
+    struct captured_thread *thread = map_get(&samples->threads, tid, 0);
     uint32_t generation = samples->resolver.ids.generation;
 
     if (!thread) {
@@ -18,7 +18,8 @@ struct known_thread *samples_thread(struct samples *samples, uint32_t tid)
         map_put(&samples->threads, tid, 0, thread);
     }
     if (thread->generation != generation)
-        *thread = (struct known_thread){.generation = generation, .sampled_ns = thread->sampled_ns};
+        *thread =
+            (struct captured_thread){.generation = generation, .sampled_ns = thread->sampled_ns};
     thread->listing = samples->listing;
     return thread;
 }
@@ -28,7 +29,7 @@ void samples_sweep(struct samples *samples)
     struct map kept = {0};
 
     map_each (entry, &samples->threads) {
-        if (samples->listing - ((struct known_thread *)entry->value)->listing < 2)
+        if (samples->listing - ((struct captured_thread *)entry->value)->listing < 2)
             map_put(&kept, entry->a, 0, entry->value);
         else
             free(entry->value);
@@ -42,7 +43,7 @@ void samples_sweep(struct samples *samples)
 void samples_post(struct samples *samples, const struct capture *capture,
                   struct thread_sample sample)
 {
-    struct known_thread *thread = samples_thread(samples, capture->tid);
+    struct captured_thread *thread = samples_thread(samples, capture->tid);
     uint64_t late_ns = sample.end_ns - min_u64(sample.end_ns, samples->stop_ns);
 
     if (sample.end_ns < samples->start_ns || (late_ns && late_ns >= sample.length_ns))
@@ -107,7 +108,7 @@ static void take_wait(struct samples *samples, const struct capture *capture,
 static void take_waker(struct samples *samples, const struct capture *capture,
                        const struct resolved *resolved)
 {
-    struct known_thread *woken = samples_thread(samples, capture->woken_tid);
+    struct captured_thread *woken = samples_thread(samples, capture->woken_tid);
 
     /* Without the kernel's names, a thread cannot be told from one that was merely interrupted. */
     if (!kernel_frames_have_names(&samples->resolver.kernel))

@@ -4,7 +4,7 @@
 #include "stacks/resolver.h"
 
 /* What is remembered of a thread. Its ids are of `generation`. */
-struct known_thread {
+struct captured_thread {
     uint32_t generation, listing;
     uint64_t sampled_ns; /* the end of its last sample */
     uint32_t running_stack;
@@ -28,7 +28,7 @@ struct samples {
 
 void samples_free(struct samples *samples);
 
-struct known_thread *samples_thread(struct samples *samples, uint32_t tid);
+struct captured_thread *samples_thread(struct samples *samples, uint32_t tid);
 /* Forgets the threads that were in none of the last two lists, and have had no sample since. */
 void samples_sweep(struct samples *samples);
 
