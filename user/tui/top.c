@@ -123,12 +123,12 @@ bool top_notice_events(struct top *top)
 {
     bool searching = top->mode == MODE_SEARCH && !top->matches_complete;
     bool predicted = probing_poll(top);
-    bool changed = model_check_stacks(top->model) || top->model->changed;
+    bool changed = model_check_stacks(top->model);
 
+    changed |= model_take_change(top->model);
     if (searching)
         top_search(top);
     if (changed) {
-        top->model->changed = false;
         if (!top->wanted.predicting)
             top->hint[0] = '\0';
         top_refresh(top);

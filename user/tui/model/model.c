@@ -1,4 +1,4 @@
-#include "tui/model/model_parts.h"
+#include "tui/model/model_state.h"
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -18,12 +18,12 @@ static void model_say(struct model *model, enum message_kind kind, const char *r
     }
     vec_push(&model->messages,
              (struct message){kind, ++model->message_total, model->tick_ns, text_clean(raw)});
-    model->changed = true;
+    model_state(model)->changed = true;
 }
 
 static void warn_once(struct model *model, enum diagnostic code, const char *raw)
 {
-    if (!diagnostic_set_add(&model->warned, raw))
+    if (!diagnostic_set_add(&model_state(model)->warned, raw))
         return;
     /* Each figure that it bears on says so itself. */
     if (code == DIAG_PROBED_IN_SLICES)
@@ -38,6 +38,15 @@ void model_note(struct model *model, const char *text)
     model_say(model, MESSAGE_NOTICE, text);
 }
 
+bool model_take_change(struct model *model)
+{
+    struct model_state *state = model_state(model);
+    bool changed = state->changed;
+
+    state->changed = false;
+    return changed;
+}
+
 static void note_skipped(struct model *model, const struct event *event)
 {
     AUTO_FREE char *text = mem_printf("%s: %s", event->skipped.name, event->skipped.reason);
@@ -47,16 +56,17 @@ static void note_skipped(struct model *model, const struct event *event)
 
 static uintptr_t on_begin(void *context, const struct call *call, uintptr_t parent_token)
 {
-    const struct model *model = context;
+    const struct model_state *state = context;
 
-    return model->inner.begin(model->inner.context, call, parent_token);
+    return state->inner.begin(state->inner.context, call, parent_token);
 }
 
 static void on_end(void *context, const struct call *call)
 {
     struct model *model = context;
+    struct model_state *state = model_state(model);
 
-    model->inner.end(model->inner.context, call);
+    state->inner.end(state->inner.context, call);
     if (call->outcome == CALL_ENDED)
         sums_add_call(entries_pending(model, call->label, call->thread), call,
                       model->profile->run.counter_count);
@@ -65,8 +75,9 @@ static void on_end(void *context, const struct call *call)
 static void on_nested(void *context, const struct nested_calls *calls)
 {
     struct model *model = context;
+    struct model_state *state = model_state(model);
 
-    model->inner.nested(model->inner.context, calls);
+    state->inner.nested(state->inner.context, calls);
     for (size_t i = 0; i < calls->count; i++)
         sums_add_nested(entries_pending(model, calls->items[i].label, calls->thread),
                         &calls->items[i]);
@@ -74,24 +85,25 @@ static void on_nested(void *context, const struct nested_calls *calls)
 
 static void on_point(void *context, const struct call *call)
 {
-    const struct model *model = context;
+    const struct model_state *state = context;
 
-    model->inner.point(model->inner.context, call);
+    state->inner.point(state->inner.context, call);
 }
 
 static void on_sample(void *context, const struct label *label, const struct thread_info *thread,
                       const char *function)
 {
-    const struct model *model = context;
+    const struct model_state *state = context;
 
-    model->inner.sample(model->inner.context, label, thread, function);
+    state->inner.sample(state->inner.context, label, thread, function);
 }
 
 static void on_other(void *context, const struct event *event, const struct thread_info *thread)
 {
     struct model *model = context;
+    struct model_state *state = model_state(model);
 
-    model->inner.other(model->inner.context, event, thread);
+    state->inner.other(state->inner.context, event, thread);
     if (event->type == EVENT_WARNING)
         warn_once(model, event->code, event->text);
 }
@@ -108,7 +120,7 @@ static void stop(struct model *model, const struct event *event)
     /* The stop closes every open call, so they are listed before it. */
     model_advance(model, model->tick_ns = MAX(model->tick_ns, event->time_ns));
     model->stopped = true;
-    event_put(&model->paired, event);
+    event_put(&model_state(model)->paired, event);
     /* The pairer may have held some calls back until now. */
     model_advance(model, model->now_ns);
 }
@@ -116,16 +128,16 @@ static void stop(struct model *model, const struct event *event)
 static void put(void *context, const struct event *event)
 {
     struct model *model = context;
+    struct model_state *state = model_state(model);
 
     if (event->type == EVENT_STOP) {
         stop(model, event);
         return;
     }
-    event_put(&model->paired, event);
+    event_put(&state->paired, event);
     switch (event->type) {
     case EVENT_START:
         model->start_ns = model->now_ns = model->tick_ns = event->time_ns;
-        model->started = true;
         break;
     case EVENT_TICK:
         follow_tick(model, event->time_ns);
@@ -145,8 +157,8 @@ static void put(void *context, const struct event *event)
         warn_once(model, DIAG_EVENTS_LOST, "events were lost, so counts are too low");
         break;
     case EVENT_OVERHEAD:
-        model->metered_probe_ns += event->overhead.probe_ns;
-        model->metered_target_ns += event->overhead.target_ns;
+        state->metered_probe_ns += event->overhead.probe_ns;
+        state->metered_target_ns += event->overhead.target_ns;
         break;
     case EVENT_SKIPPED:
         note_skipped(model, event);
@@ -166,14 +178,15 @@ struct event_sink model_sink(struct model *model)
 
 struct model *model_new(bool replay)
 {
-    struct model *model = mem_alloc(1, sizeof *model);
+    struct model_state *state = mem_alloc(1, sizeof *state);
+    struct model *model = &state->model;
 
     /* Not split by thread: a server that forks for each client would soon use up the tree. */
     model->profile = profile_new(SPLIT_NONE);
-    model->inner = profile_observer(model->profile);
-    model->pairer = pair_new(
+    state->inner = profile_observer(model->profile);
+    state->pairer = pair_new(
         (struct pair_observer){model, on_begin, on_end, on_point, on_sample, on_other, on_nested});
-    model->paired = pair_sink(model->pairer);
+    state->paired = pair_sink(state->pairer);
     model->overhead = -1;
     model->replay_step_ns = replay ? FIRST_REPLAY_STEP_NS : 0;
     return model;
@@ -181,9 +194,11 @@ struct model *model_new(bool replay)
 
 void model_free(struct model *model)
 {
+    struct model_state *state = model_state(model);
+
     if (!model)
         return;
-    pair_free(model->pairer);
+    pair_free(state->pairer);
     open_clear(model);
     vec_free(&model->open);
     entries_free(model);
@@ -192,12 +207,12 @@ void model_free(struct model *model)
         free((*probe)->name);
     vec_free(&model->probes);
     sampling_clear(model);
-    vec_free(&model->probe_of_scope);
-    map_free_values(&model->probe_of_name);
+    vec_free(&state->probe_of_scope);
+    map_free_values(&state->probe_of_name);
     vec_each (message, &model->messages)
         free(message->text);
     vec_free(&model->messages);
-    diagnostic_set_free(&model->warned);
+    diagnostic_set_free(&state->warned);
     profile_free(model->profile);
     free(model);
 }
@@ -205,11 +220,13 @@ void model_free(struct model *model)
 /* Slices come in bursts, so their cost is judged over a longer time. */
 static void advance_overhead(struct model *model, bool new_epoch)
 {
-    count_up(model->probe_ns, model->metered_probe_ns, new_epoch);
-    count_up(model->target_ns, model->metered_target_ns, new_epoch);
+    struct model_state *state = model_state(model);
+
+    count_up(state->probe_ns, state->metered_probe_ns, new_epoch);
+    count_up(state->target_ns, state->metered_target_ns, new_epoch);
     model->overhead =
-        model->sliced && model->target_ns[WINDOW_RECENT]
-            ? (double)model->probe_ns[WINDOW_RECENT] / (double)model->target_ns[WINDOW_RECENT]
+        model->sliced && state->target_ns[WINDOW_RECENT]
+            ? (double)state->probe_ns[WINDOW_RECENT] / (double)state->target_ns[WINDOW_RECENT]
             : model->profile->overhead;
 }
 

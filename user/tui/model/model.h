@@ -95,11 +95,6 @@ struct message {
     char *text;
 };
 
-struct probed_scope {
-    struct probe *probe; /* NULL once it is detached */
-    bool paused;
-};
-
 struct watched_thread {
     struct thread_view view; /* without its `holder` */
     const char *holder_name; /* or NULL */
@@ -108,15 +103,12 @@ struct watched_thread {
 
 struct sampling {
     uint64_t edition; /* changes whenever the rest does */
-    struct stack_mark now, newer, older, saved;
+    struct stack_mark now;
     VEC(struct watched_thread) threads;
 };
 
 struct model {
     struct profile *profile;
-    struct pairer *pairer;
-    struct pair_observer inner;
-    struct event_sink paired;
 
     uint64_t start_ns, now_ns, tick_ns; /* the start or reset; the last advance; the last tick */
     uint64_t window_ns[WINDOW_COUNT];
@@ -124,9 +116,7 @@ struct model {
     uint64_t events[WINDOW_COUNT], lost[WINDOW_COUNT];
     bool lost_uncounted;
     double overhead;
-    uint64_t metered_probe_ns, metered_target_ns; /* as of the last event */
-    uint64_t probe_ns[WINDOW_COUNT], target_ns[WINDOW_COUNT];
-    bool started, stopped;
+    bool stopped;
     uint64_t replay_step_ns; /* if not 0, the stream's ticks advance the model */
     uint32_t history_count;
 
@@ -140,14 +130,6 @@ struct model {
     VEC(struct probe *) probes;
     VEC(struct message) messages; /* oldest first; these arrive at once */
     uint64_t message_total;
-    bool changed; /* messages or probes; the reader clears it */
-
-    uint64_t last_id;
-    VEC(struct probed_scope) probe_of_scope;
-    const struct probe *a_marker; /* markers pause together */
-    struct map scope_of_row, scope_of_label, scope_of_function, thread_entries, tallies,
-        probe_of_name;
-    struct diagnostic_set warned;
 };
 
 /* With `replay`, the history is stretched to cover the whole stream. */
@@ -174,6 +156,8 @@ const struct stack_profile *model_open_stacks(struct model *model, enum window w
 void model_close_stacks(struct model *model);
 /* Call after events were delivered. Returns true if what was read from the stacks is void. */
 bool model_check_stacks(struct model *model);
+/* Whether the messages or the probes have changed since this was last asked. */
+bool model_take_change(struct model *model);
 
 /* Adds a notice of the view's own to the messages. */
 void model_note(struct model *model, const char *text);

@@ -1,5 +1,5 @@
 /* The entries of scopes, paths and threads, and their histories. */
-#include "tui/model/model_parts.h"
+#include "tui/model/model_state.h"
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -12,7 +12,7 @@ static struct entry *new_entry(struct model *model)
 {
     struct entry *entry = mem_alloc(1, sizeof *entry);
 
-    entry->id = ++model->last_id;
+    entry->id = ++model_state(model)->last_id;
     return entry;
 }
 
@@ -46,16 +46,19 @@ static void each_entry(struct model *model, void (*visit)(struct entry *))
 /* A function's frames are also sampled before its probe is placed, and between its slices. */
 const struct entry *model_entry_of_node(const struct model *model, const struct tree_node *node)
 {
+    const struct model_state *state = model_state(model);
+
     if (node->scope)
-        return map_get(&model->scope_of_row, (uintptr_t)node->scope->row, 0);
-    if (!node->frame || node->frame->inlined || !model->scope_of_function.count)
+        return map_get(&state->scope_of_row, (uintptr_t)node->scope->row, 0);
+    if (!node->frame || node->frame->inlined || !state->scope_of_function.count)
         return NULL;
-    return map_get(&model->scope_of_function, map_hash_text(node->name), 0);
+    return map_get(&state->scope_of_function, map_hash_text(node->name), 0);
 }
 
 static struct entry *scope_entry(struct model *model, const struct row *row)
 {
-    struct entry *entry = map_get(&model->scope_of_row, (uintptr_t)row, 0);
+    struct model_state *state = model_state(model);
+    struct entry *entry = map_get(&state->scope_of_row, (uintptr_t)row, 0);
 
     if (!entry) {
         entry = new_entry(model);
@@ -64,15 +67,15 @@ static struct entry *scope_entry(struct model *model, const struct row *row)
         entry->name = sections_name(row->name, row->category, row->group);
         entry->probe = model_find_probe(model, row->name);
         entry->label_id = UINT32_MAX;
-        map_put(&model->scope_of_row, (uintptr_t)row, 0, entry);
+        map_put(&state->scope_of_row, (uintptr_t)row, 0, entry);
         vec_push(&model->scopes, entry);
         if (row->kind == SCOPE_FUNCTION && !row->group)
-            map_put(&model->scope_of_function, map_hash_text(row->name), 0, entry);
+            map_put(&state->scope_of_function, map_hash_text(row->name), 0, entry);
     }
     /* A row gets its label at its first hit. */
     if (entry->label_id != row->label_id) {
         entry->label_id = row->label_id;
-        map_put(&model->scope_of_label, row->label_id, 0, entry);
+        map_put(&state->scope_of_label, row->label_id, 0, entry);
     }
     return entry;
 }
@@ -80,14 +83,15 @@ static struct entry *scope_entry(struct model *model, const struct row *row)
 static struct entry *thread_entry(struct model *model, uint32_t label_id, uint32_t tid,
                                   const char *name)
 {
-    struct entry *entry = map_get(&model->thread_entries, label_id, tid);
+    struct model_state *state = model_state(model);
+    struct entry *entry = map_get(&state->thread_entries, label_id, tid);
 
     if (!entry) {
         entry = new_entry(model);
         entry->label_id = label_id;
         entry->tid = tid;
         entry->thread_name = text_clean(name ? name : "");
-        map_put(&model->thread_entries, label_id, tid, entry);
+        map_put(&state->thread_entries, label_id, tid, entry);
         vec_push(&model->threads, entry);
     }
     return entry;
@@ -97,7 +101,7 @@ struct sums *entries_pending(struct model *model, const struct label *label,
                              const struct thread_info *thread)
 {
     uint32_t label_id = label->id;
-    struct entry *entry = map_get(&model->thread_entries, label_id, thread->tid);
+    struct entry *entry = map_get(&model_state(model)->thread_entries, label_id, thread->tid);
 
     if (!entry && model->threads.count < MODEL_MAX_THREAD_ENTRIES)
         entry = thread_entry(model, label_id, thread->tid, thread->name);
@@ -118,7 +122,7 @@ static void fold_idle_threads(struct model *model)
             continue;
         sums_add(&thread_entry(model, entry->label_id, 0, PAIR_OTHER)->sums[WINDOW_ALL],
                  &entry->sums[WINDOW_ALL]);
-        map_remove(&model->thread_entries, entry->label_id, entry->tid);
+        map_remove(&model_state(model)->thread_entries, entry->label_id, entry->tid);
         free_entry(entry);
         model->threads.items[i] = NULL;
     }
@@ -136,7 +140,7 @@ static void advance_threads(struct model *model)
         struct entry *entry = *at;
 
         if (!entry->scope)
-            entry->scope = map_get(&model->scope_of_label, entry->label_id, 0);
+            entry->scope = map_get(&model_state(model)->scope_of_label, entry->label_id, 0);
         if (!entry->pending.calls && !entry->sums[WINDOW_LAST].calls)
             continue;
         sums_add(&entry->sums[WINDOW_ALL], &entry->pending);
@@ -286,13 +290,15 @@ void entries_reset(struct model *model)
 
 void entries_free(struct model *model)
 {
+    struct model_state *state = model_state(model);
+
     each_entry(model, free_entry);
     vec_free(&model->threads);
     vec_free(&model->paths);
     vec_free(&model->scopes);
     vec_free(&model->root.children);
-    map_free(&model->scope_of_row);
-    map_free(&model->scope_of_label);
-    map_free(&model->scope_of_function);
-    map_free(&model->thread_entries);
+    map_free(&state->scope_of_row);
+    map_free(&state->scope_of_label);
+    map_free(&state->scope_of_function);
+    map_free(&state->thread_entries);
 }

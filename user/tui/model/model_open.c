@@ -1,5 +1,5 @@
 /* The calls that are open now. */
-#include "tui/model/model_parts.h"
+#include "tui/model/model_state.h"
 
 #include "base/text.h"
 #include "output/table/table_sections.h"
@@ -17,7 +17,7 @@ static void count_call(void *context, const struct call *call)
 {
     struct survey *survey = context;
     struct model *model = survey->model;
-    struct entry *scope = map_get(&model->scope_of_label, call->label->id, 0);
+    struct entry *scope = map_get(&model_state(model)->scope_of_label, call->label->id, 0);
 
     if (!scope)
         return;
@@ -45,7 +45,8 @@ static char *describe_arguments(const struct call *call)
 static void list_call(void *context, const struct call *call)
 {
     struct survey *survey = context;
-    const struct entry *scope = map_get(&survey->model->scope_of_label, call->label->id, 0);
+    const struct entry *scope =
+        map_get(&model_state(survey->model)->scope_of_label, call->label->id, 0);
     const struct thread_info *thread = call->thread;
 
     if (!scope || call->begin_ns > survey->latest_ns ||
@@ -73,10 +74,11 @@ static int compare_open(const void *left, const void *right)
 
 void open_take(struct model *model)
 {
+    struct model_state *state = model_state(model);
     struct survey survey = {.model = model};
 
     open_clear(model);
-    pair_each_open(model->pairer, count_call, &survey);
+    pair_each_open(state->pairer, count_call, &survey);
     model->open_count = survey.begins.count;
     if (!survey.begins.count)
         return;
@@ -87,7 +89,7 @@ void open_take(struct model *model)
     for (size_t i = 0; i < listed; i++)
         survey.ties += survey.begins.items[i] == survey.latest_ns;
     vec_free(&survey.begins);
-    pair_each_open(model->pairer, list_call, &survey);
+    pair_each_open(state->pairer, list_call, &survey);
     vec_sort(&model->open, compare_open);
 }
 

@@ -1,5 +1,5 @@
 /* Which scopes are probed, by name. */
-#include "tui/model/model_parts.h"
+#include "tui/model/model_state.h"
 
 #include "base/text.h"
 
@@ -10,12 +10,12 @@
 
 const struct probe *model_find_probe(const struct model *model, const char *name)
 {
-    return map_get(&model->probe_of_name, map_hash_text(name), 0);
+    return map_get(&model_state(model)->probe_of_name, map_hash_text(name), 0);
 }
 
 void model_dismiss(struct model *model, const char *name)
 {
-    struct probe *probe = map_get(&model->probe_of_name, map_hash_text(name), 0);
+    struct probe *probe = map_get(&model_state(model)->probe_of_name, map_hash_text(name), 0);
 
     if (probe)
         probe->dismissed = true;
@@ -23,34 +23,37 @@ void model_dismiss(struct model *model, const char *name)
 
 void probes_attach(struct model *model, const struct event *event)
 {
+    struct model_state *state = model_state(model);
     const struct scope_info *info = event->info;
     AUTO_FREE char *name = text_clean(info->name ? info->name : "");
-    struct probe *probe = map_get(&model->probe_of_name, map_hash_text(name), 0);
+    struct probe *probe = map_get(&state->probe_of_name, map_hash_text(name), 0);
 
     if (info->flags & SCOPE_HIDDEN || strcmp(name, ANY_END) == 0 ||
-        event->scope < model->probe_of_scope.count)
+        event->scope < state->probe_of_scope.count)
         return;
     if (!probe) {
         probe = mem_alloc(1, sizeof *probe);
         *probe = (struct probe){.name = mem_strdup(name), .kind = info->kind};
         probe->since_ns = model->tick_ns;
         vec_push(&model->probes, probe);
-        map_put(&model->probe_of_name, map_hash_text(name), 0, probe);
+        map_put(&state->probe_of_name, map_hash_text(name), 0, probe);
     }
     probe->attached++;
     probe->dismissed = false;
-    while (model->probe_of_scope.count < event->scope)
-        vec_push(&model->probe_of_scope, (struct probed_scope){0});
-    vec_push(&model->probe_of_scope, (struct probed_scope){probe, false});
-    if (info->kind == SCOPE_MARKER && !model->a_marker)
-        model->a_marker = probe;
-    model->changed = true;
+    while (state->probe_of_scope.count < event->scope)
+        vec_push(&state->probe_of_scope, (struct probed_scope){0});
+    vec_push(&state->probe_of_scope, (struct probed_scope){probe, false});
+    if (info->kind == SCOPE_MARKER && !state->a_marker)
+        state->a_marker = probe;
+    state->changed = true;
 }
 
 static struct probed_scope *find_scope(const struct model *model, uint32_t scope)
 {
-    return scope < model->probe_of_scope.count && model->probe_of_scope.items[scope].probe
-               ? &model->probe_of_scope.items[scope]
+    const struct model_state *state = model_state(model);
+
+    return scope < state->probe_of_scope.count && state->probe_of_scope.items[scope].probe
+               ? &state->probe_of_scope.items[scope]
                : NULL;
 }
 
@@ -82,7 +85,7 @@ void probes_detach(struct model *model, uint32_t scope)
     probes_note_edge(model, scope, false, model->tick_ns);
     found->probe->attached--;
     found->probe = NULL;
-    model->changed = true;
+    model_state(model)->changed = true;
 }
 
 void probes_advance(struct model *model, bool new_epoch)
@@ -109,8 +112,9 @@ void probes_reset(struct model *model, uint64_t now_ns)
 double model_coverage(const struct model *model, const struct entry *entry, enum window window)
 {
     const struct entry *scope = entry->scope;
-    const struct probe *probe =
-        scope->probe || scope->row->kind != SCOPE_MARKER ? scope->probe : model->a_marker;
+    const struct probe *probe = scope->probe || scope->row->kind != SCOPE_MARKER
+                                    ? scope->probe
+                                    : model_state(model)->a_marker;
     uint64_t watched_ns = model_watched_ns(model, entry, window);
 
     if (!probe || !probe->paused_ns[window] || !watched_ns)

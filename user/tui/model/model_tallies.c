@@ -1,5 +1,5 @@
 /* Instants and values. */
-#include "tui/model/model_parts.h"
+#include "tui/model/model_state.h"
 
 #include "output/table/table_sections.h"
 
@@ -12,13 +12,14 @@ static void describe(char **text, struct arg value)
 static void advance_point(struct model *model, const struct point_row *point, bool is_value,
                           bool new_epoch)
 {
-    struct tally *tally = map_get(&model->tallies, (uintptr_t)point, 0);
+    struct model_state *state = model_state(model);
+    struct tally *tally = map_get(&state->tallies, (uintptr_t)point, 0);
 
     if (!tally) {
         tally = mem_alloc(1, sizeof *tally);
         tally->name = sections_name(point->name, point->category, point->group);
         tally->is_value = is_value;
-        map_put(&model->tallies, (uintptr_t)point, 0, tally);
+        map_put(&state->tallies, (uintptr_t)point, 0, tally);
         vec_push(&model->points, tally);
     }
     count_up(tally->counts, point->count, new_epoch);
@@ -39,7 +40,7 @@ void tallies_advance(struct model *model, bool new_epoch)
 
 void tallies_reset(struct model *model)
 {
-    map_each (entry, &model->tallies) {
+    map_each (entry, &model_state(model)->tallies) {
         struct tally *tally = entry->value;
 
         free(tally->last);
@@ -51,9 +52,11 @@ void tallies_reset(struct model *model)
 
 void tallies_free(struct model *model)
 {
+    struct model_state *state = model_state(model);
+
     tallies_reset(model);
-    map_each (entry, &model->tallies)
+    map_each (entry, &state->tallies)
         free(((struct tally *)entry->value)->name);
-    map_free_values(&model->tallies);
+    map_free_values(&state->tallies);
     vec_free(&model->points);
 }

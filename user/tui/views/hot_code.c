@@ -10,11 +10,6 @@
 
 #define MOST_LINES_READ 60
 
-static uint64_t id_of(const char *name)
-{
-    return map_hash_text(name);
-}
-
 static int compare_shares(const void *left, const void *right)
 {
     const struct line *a = left, *b = right;
@@ -36,7 +31,8 @@ static struct line *line_for(struct top *top, struct map *places, struct line li
 
 static struct line function_line(const char *name)
 {
-    return (struct line){.id = id_of(name), .name = name, .function = *name == '[' ? NULL : name};
+    return (struct line){
+        .id = map_hash_text(name), .name = name, .function = *name == '[' ? NULL : name};
 }
 
 /* An old recording has only the innermost function of each sample. */
@@ -108,8 +104,8 @@ static void add_to_line(struct top *top, struct map *places, const struct stack_
                          : inner->probe_cost           ? STACK_PROBE_COST
                          : inner->kind == FRAME_KERNEL ? "[kernel]"
                                                        : inner->function;
-    uint64_t id = frame->line ? id_of(frame->file ? frame->file : "") + frame->line
-                              : id_of(callee ? callee : "");
+    uint64_t id = frame->line ? map_hash_text(frame->file ? frame->file : "") + frame->line
+                              : map_hash_text(callee ? callee : "");
     struct line *line = line_for(top, places, (struct line){.id = id, .place.frame = frame});
 
     line->times.ns[stack_sum_kind(sum)] += sum->time_ns;

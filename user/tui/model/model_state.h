@@ -1,7 +1,46 @@
-/* Between the files of the model. */
+/* What only the files of the model share. */
 #pragma once
 
 #include "tui/model/model.h"
+
+struct probed_scope {
+    struct probe *probe; /* NULL once it is detached */
+    bool paused;
+};
+
+/* It begins with its public part, so a pointer to one is a pointer to the other. */
+struct model_state {
+    struct model model;
+    bool changed; /* messages or probes */
+
+    /* model.c */
+    struct pairer *pairer;
+    struct pair_observer inner;
+    struct event_sink paired;
+    uint64_t metered_probe_ns, metered_target_ns; /* as of the last event */
+    uint64_t probe_ns[WINDOW_COUNT], target_ns[WINDOW_COUNT];
+    struct diagnostic_set warned;
+
+    /* model_entries.c */
+    uint64_t last_id;
+    struct map scope_of_row, scope_of_label, scope_of_function, thread_entries;
+
+    /* model_probes.c */
+    VEC(struct probed_scope) probe_of_scope;
+    struct map probe_of_name;
+    const struct probe *a_marker; /* markers pause together */
+
+    /* model_stacks.c */
+    struct stack_mark newer, older, saved;
+
+    /* model_tallies.c */
+    struct map tallies;
+};
+
+static inline struct model_state *model_state(const struct model *model)
+{
+    return (struct model_state *)model;
+}
 
 /* Ends an interval for a figure whose sum since the start is `now`. */
 static inline void count_up(uint64_t counts[WINDOW_COUNT], uint64_t now, bool new_epoch)
