@@ -1,6 +1,7 @@
 #include "tui/layout.h"
 
 #include "base/clock.h"
+#include "tui/top_state.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -43,7 +44,7 @@ static int pane_height(const struct top *top, int room, bool any_line)
     else if (top->pane == PANE_ZOOMED)
         return MAX(room - layout_row_height(top), 0);
     else if (of_stack)
-        wanted = MAX(room / 2, room - (int)top->lines.count * layout_row_height(top));
+        wanted = MAX(room / 2, room - (int)top->page.lines.count * layout_row_height(top));
     else if (top->pane != PANE_OPEN)
         wanted *= top->pane == PANE_AUTO && top->height >= TALL && top->tab != TAB_TREE;
     return spare >= 3 ? MIN(wanted, spare) : 0;
@@ -86,7 +87,7 @@ struct tab_bar layout_tab_bar(const struct top *top)
     const struct model *model = top->model;
 
     return tab_bar_of((struct tab_facts){
-        top->tab, top_has_stacks(top), top->output_path != NULL, model->points.count > 0,
+        top->tab, top_has_stacks(top), top->tracing.output_path != NULL, model->points.count > 0,
         model->open.count && model->open.items[0].begin_ns + NS_PER_S <= model->now_ns});
 }
 
@@ -122,14 +123,14 @@ static struct layout divide(const struct top *top, bool any_line)
         by_need[i]->height++;
     find_news(top, &layout);
     room -= layout.status.height = MIN(top->hint[0] ? 1 : (int)layout.news_count, room);
-    room -= layout.caption.height = MIN(top->caption != NULL, room);
+    room -= layout.caption.height = MIN(top->page.caption != NULL, room);
     if ((top->tab == TAB_TREE || top->tab == TAB_SCOPES) &&
         (top->height >= TALL || !pane_height(top, room + layout.list.height, any_line)))
         room -= layout.findings.height = MIN(top->finding_lines, room);
     room -= layout.pane.height = pane_height(top, room + layout.list.height, any_line);
-    if (top->strip.count && !layout.pane.height && room >= 2 * MIN_LIST)
+    if (top->page.strip.count && !layout.pane.height && room >= 2 * MIN_LIST)
         room -= layout.strip.height =
-            MIN((int)top->strip.count + 1, (room + 1) * (top->preset ? 5 : 4) / 10);
+            MIN((int)top->page.strip.count + 1, (room + 1) * (top->tracing.preset ? 5 : 4) / 10);
     layout.list.height += room;
     for (size_t i = 0; i < ARRAY_LEN(by_place); i++) {
         by_place[i]->y = y;
@@ -141,7 +142,7 @@ static struct layout divide(const struct top *top, bool any_line)
 
 struct layout layout_of(const struct top *top)
 {
-    return divide(top, top->lines.count > 0);
+    return divide(top, top->page.lines.count > 0);
 }
 
 int layout_row_height(const struct top *top)
@@ -153,7 +154,7 @@ int layout_list_rows(const struct top *top)
 {
     /* The flame graph scrolls by depth. */
     if (top->tab == TAB_FLAME)
-        return (int)top->lines.count;
+        return (int)top->page.lines.count;
     return MAX(layout_of(top).list.height / layout_row_height(top), 1);
 }
 

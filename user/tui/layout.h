@@ -1,6 +1,7 @@
 /* Where each part of the screen goes. Keys need it as well as drawing, to page and to scroll. */
 #pragma once
 
+#include "profile/stacks/findings.h"
 #include "tui/top.h"
 
 #define LAYOUT_MAX_NEWS 2

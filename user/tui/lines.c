@@ -1,6 +1,7 @@
 #include "tui/lines.h"
 
 #include "tui/layout.h"
+#include "tui/top_state.h"
 #include "tui/views/views.h"
 
 #include <math.h>
@@ -63,9 +64,9 @@ static void list_scopes(struct top *top)
         const struct entry *entry = *at;
 
         if (entry->has_figures && !is_gone(top, entry) && passes(top, entry->name))
-            vec_push(&top->lines, entry_line(top, sort, entry));
+            vec_push(&top->page.lines, entry_line(top, sort, entry));
     }
-    sort_lines(top, top->lines.items, top->lines.count);
+    sort_lines(top, top->page.lines.items, top->page.lines.count);
 }
 
 static bool was_called_lately(const struct entry *entry, int intervals)
@@ -90,9 +91,9 @@ static void list_threads(struct top *top)
         if (top->filter[0])
             snprintf(tid, sizeof tid, "%u", entry->tid);
         if (passes(top, entry->scope->name) || passes(top, entry->thread_name) || passes(top, tid))
-            vec_push(&top->lines, entry_line(top, sort, entry));
+            vec_push(&top->page.lines, entry_line(top, sort, entry));
     }
-    sort_lines(top, top->lines.items, top->lines.count);
+    sort_lines(top, top->page.lines.items, top->page.lines.count);
 }
 
 /* Adding or removing a probe moves the calls below it to new paths, and leaves the old ones. */
@@ -139,17 +140,17 @@ static void list_branch(struct top *top, const struct field *sort, const struct 
         const struct entry *path = line->entry;
         struct branch below = {branch.depth + 1, branch.matched || passes(top, line->name),
                                branch.gone || entry_is_detached(path)};
-        size_t at = top->lines.count;
+        size_t at = top->page.lines.count;
 
         line->depth = branch.depth;
-        vec_push(&top->lines, *line);
+        vec_push(&top->page.lines, *line);
         if (path->children.count)
             list_branch(top, sort, path, below);
-        if (top->lines.count == at + 1) {
-            top->lines.count -= !below.matched || is_stale(top, path, below.gone);
+        if (top->page.lines.count == at + 1) {
+            top->page.lines.count -= !below.matched || is_stale(top, path, below.gone);
         } else if (top_fold_of(top, path->id) == FOLD_CLOSED) {
-            top->lines.count = at + 1;
-            top->lines.items[at].folded = true;
+            top->page.lines.count = at + 1;
+            top->page.lines.items[at].folded = true;
         }
     }
 }
@@ -158,8 +159,8 @@ static void find_guides(struct top *top)
 {
     uint64_t later = 0;
 
-    for (size_t i = top->lines.count; i--;) {
-        struct line *line = &top->lines.items[i];
+    for (size_t i = top->page.lines.count; i--;) {
+        struct line *line = &top->page.lines.items[i];
         uint64_t own = line->depth < 64 ? UINT64_C(1) << line->depth : 0;
 
         line->continues = later;
@@ -191,19 +192,19 @@ static void list_strip(struct top *top)
     vec_each (at, &top->model->scopes) {
         const struct entry *entry = *at;
 
-        if ((top->preset || entry->row->kind != SCOPE_FUNCTION) && entry->has_figures &&
+        if ((top->tracing.preset || entry->row->kind != SCOPE_FUNCTION) && entry->has_figures &&
             entry->sums[top->window].calls) {
             double total = field_figure(sort, top->model, entry, top->window).value;
 
             /* What runs inside a preset's statements says less than they do. */
-            if (top->preset && !is_outermost(top, entry))
+            if (top->tracing.preset && !is_outermost(top, entry))
                 total = -1 / (1 + total);
             vec_push(
-                &top->strip,
+                &top->page.strip,
                 (struct line){.id = entry->id, .entry = entry, .name = entry->name, .rank = total});
         }
     }
-    sort_lines(top, top->strip.items, top->strip.count);
+    sort_lines(top, top->page.strip.items, top->page.strip.count);
 }
 
 static void list_branches(struct top *top)
@@ -230,14 +231,14 @@ static void list_open(struct top *top)
 
         if (passes(top, line.name) || passes(top, open->thread_name) ||
             passes(top, open->arguments))
-            vec_push(&top->lines, line);
+            vec_push(&top->page.lines, line);
     }
 }
 
 static void add_tally(struct top *top, const struct tally *tally, double rank)
 {
     if (passes(top, tally->name))
-        vec_push(&top->lines,
+        vec_push(&top->page.lines,
                  (struct line){
                      .id = (uintptr_t)tally, .name = tally->name, .tally = tally, .rank = rank});
 }
@@ -246,7 +247,7 @@ static void list_values(struct top *top)
 {
     vec_each (tally, &top->model->points)
         add_tally(top, *tally, (*tally)->is_value);
-    sort_lines(top, top->lines.items, top->lines.count);
+    sort_lines(top, top->page.lines.items, top->page.lines.count);
 }
 
 static void list_log(struct top *top)
@@ -255,7 +256,7 @@ static void list_log(struct top *top)
         const struct message *message = &top->model->messages.items[i];
 
         if (passes(top, message->text))
-            vec_push(&top->lines,
+            vec_push(&top->page.lines,
                      (struct line){.id = message->id, .name = message->text, .message = message});
     }
 }
@@ -264,16 +265,16 @@ static void list_output(struct top *top)
 {
     for (size_t i = 0; i < top->output.count; i++)
         if (passes(top, top->output.items[i]))
-            vec_push(&top->lines, (struct line){.id = i + 1, .name = top->output.items[i]});
+            vec_push(&top->page.lines, (struct line){.id = i + 1, .name = top->output.items[i]});
 }
 
-static void clear(struct top *top)
+static void clear(struct page *page)
 {
-    vec_each (text, &top->texts)
+    vec_each (text, &page->texts)
         free(*text);
-    top->lines.count = top->strip.count = top->details.count = top->texts.count = 0;
-    top->resting = 0;
-    top->caption = NULL;
+    page->lines.count = page->strip.count = page->details.count = page->texts.count = 0;
+    page->resting = 0;
+    page->caption = NULL;
 }
 
 void lines_list(struct top *top)
@@ -295,15 +296,15 @@ void lines_list(struct top *top)
         [TAB_THREADS] = waits_list_threads,
     };
 
-    clear(top);
+    clear(&top->page);
     listers[top->tab](top);
 }
 
-void lines_free(struct top *top)
+void page_free(struct page *page)
 {
-    clear(top);
-    vec_free(&top->lines);
-    vec_free(&top->strip);
-    vec_free(&top->details);
-    vec_free(&top->texts);
+    clear(page);
+    vec_free(&page->lines);
+    vec_free(&page->strip);
+    vec_free(&page->details);
+    vec_free(&page->texts);
 }

@@ -1,6 +1,7 @@
 /* What each key does. */
 #include "tui/layout.h"
 #include "tui/probing.h"
+#include "tui/top_state.h"
 #include "tui/views/views.h"
 
 #include <string.h>
@@ -8,8 +9,8 @@
 
 static void await_line(struct top *top, const char *name)
 {
-    free(top->awaited);
-    top->awaited = mem_strdup(name);
+    free(top->probing.awaited);
+    top->probing.awaited = mem_strdup(name);
 }
 
 static bool shows_branches(const struct top *top)
@@ -21,15 +22,15 @@ static bool move_selection(struct top *top, int key)
 {
     struct list_cursor *cursor = &top->cursors[top->tab];
 
-    if (top->tab == TAB_FLAME && top->lines.count && key >= PRESS_UP && key <= PRESS_RIGHT)
+    if (top->tab == TAB_FLAME && top->page.lines.count && key >= PRESS_UP && key <= PRESS_RIGHT)
         cursor->index = flame_step(top, key);
-    else if (!cursor_press(cursor, key, top->lines.count, layout_list_rows(top)))
+    else if (!cursor_press(cursor, key, top->page.lines.count, layout_list_rows(top)))
         return false;
     await_line(top, NULL);
     top_hold_selection(top);
     if (key == (top->tab == TAB_OUTPUT ? PRESS_END : PRESS_HOME) && top->tab < TAB_TREE)
         cursor->id = 0;
-    top->details.count = 0;
+    top->page.details.count = 0;
     waits_describe(top);
     return true;
 }
@@ -49,7 +50,7 @@ static void take_subject(struct top *top, enum tab tab)
     if (!function && scope && scope->row->kind == SCOPE_FUNCTION)
         function = scope->row->name;
     vec_each (finding, &top->insight.findings)
-        if (!function && !top->subject)
+        if (!function && !top->insight.subject)
             function = finding->function;
     if (tab == TAB_SLOWEST)
         top->subject_scope =
@@ -64,7 +65,7 @@ static void show_tab(struct top *top, enum tab tab)
     const struct line *line = top->cursors[top->tab].id ? top_selected(top) : NULL;
     const struct entry *scope = line && line->entry ? line->entry->scope : NULL, *best = NULL;
 
-    if (tab == top->tab || (tab == TAB_OUTPUT && !top->output_path))
+    if (tab == top->tab || (tab == TAB_OUTPUT && !top->tracing.output_path))
         return;
     if (tab_needs_stacks(tab) && !top_has_stacks(top)) {
         top_hint(top, top->actions ? "This view needs stacks, which are not being taken."
@@ -77,7 +78,7 @@ static void show_tab(struct top *top, enum tab tab)
     if (top->pane == PANE_ZOOMED && tab >= TAB_SLOWEST)
         top->pane = PANE_AUTO;
     top_refresh(top);
-    vec_each (other, &top->lines) {
+    vec_each (other, &top->page.lines) {
         const struct entry *entry = other->entry;
 
         if (top_shows_table(top) && entry && entry->scope == scope &&
@@ -140,7 +141,7 @@ static void fold(struct top *top)
 {
     const struct line *line = top_selected(top);
 
-    if (line + 1 < top->lines.items + top->lines.count && line[1].depth > line->depth) {
+    if (line + 1 < top->page.lines.items + top->page.lines.count && line[1].depth > line->depth) {
         set_fold(top, line->id, FOLD_CLOSED);
         return;
     }
@@ -209,12 +210,12 @@ static void press_escape(struct top *top)
 
 static void cycle_times(struct top *top)
 {
-    enum time_set now = insight_times(top);
+    enum time_set now = insight_times(&top->insight);
 
-    top->times = now == TIMES_ACTIVE    ? TIMES_RUNNING
-                 : now == TIMES_RUNNING ? TIMES_WAITING
-                 : now == TIMES_WAITING ? TIMES_WALL
-                                        : TIMES_ACTIVE;
+    top->insight.times = now == TIMES_ACTIVE    ? TIMES_RUNNING
+                         : now == TIMES_RUNNING ? TIMES_WAITING
+                         : now == TIMES_WAITING ? TIMES_WALL
+                                                : TIMES_ACTIVE;
 }
 
 static void click_line(struct top *top, size_t shown)
@@ -222,7 +223,7 @@ static void click_line(struct top *top, size_t shown)
     struct list_cursor *cursor = &top->cursors[top->tab];
     size_t index = cursor->scroll + shown;
 
-    if (index >= top->lines.count)
+    if (index >= top->page.lines.count)
         return;
     if (index == cursor->index && cursor->id &&
         (!top_selects_function(top) || top->tab == TAB_FLAME))
@@ -239,7 +240,7 @@ static void open_menu(struct top *top, enum mode mode)
         cursor_move(&top->menu, (long)sort_index(top), top->fields.count,
                     layout_of(top).menu.height);
     if (mode == MODE_SEARCH) {
-        top->query[0] = '\0';
+        top->search.query[0] = '\0';
         top_search(top);
     }
 }
@@ -381,10 +382,10 @@ static void press_in_filter(struct top *top, int key)
         /* In the tree, the first line may be only the way to a match. */
         top->cursors[top->tab].id = 0;
         top_refresh(top);
-        for (size_t i = top->lines.count;
+        for (size_t i = top->page.lines.count;
              i-- && (top->tab == TAB_PATHS || shows_branches(top)) && top->filter[0];)
-            if (strcasestr(top->lines.items[i].name, top->filter))
-                top->cursors[top->tab].id = top->lines.items[i].id;
+            if (strcasestr(top->page.lines.items[i].name, top->filter))
+                top->cursors[top->tab].id = top->page.lines.items[i].id;
     }
 }
 
@@ -404,11 +405,12 @@ static bool press_in_menu(struct top *top, int key, size_t count)
 
 static void press_in_search(struct top *top, int key)
 {
-    if (input_press(top->query, key)) {
+    if (input_press(top->search.query, key)) {
         top->menu = (struct list_cursor){0};
         top_search(top);
-    } else if (press_in_menu(top, key, top->match_count) && top->query[0]) {
-        probing_add(top, top->match_count ? top->matches[top->menu.index] : top->query);
+    } else if (press_in_menu(top, key, top->search.count) && top->search.query[0]) {
+        probing_add(top,
+                    top->search.count ? top->search.matches[top->menu.index] : top->search.query);
         if (!top_shows_table(top))
             show_tab(top, TAB_SCOPES);
     }

@@ -1,9 +1,12 @@
 #include "tui/probing.h"
 
+#include "tui/top_state.h"
+
 #include <math.h>
 #include <string.h>
 
 #define CHEAP 0.05 /* of the target's time */
+#define MAX_CALLEES 16
 
 bool probing_is_possible(struct top *top)
 {
@@ -33,7 +36,7 @@ static const char *selected_name(struct top *top)
     return line->entry ? line->entry->scope->row->name : line->function;
 }
 
-void probing_forget(struct wanted_probe *wanted)
+static void forget(struct wanted_probe *wanted)
 {
     free(wanted->pattern);
     vec_each (name, &wanted->callees)
@@ -42,9 +45,15 @@ void probing_forget(struct wanted_probe *wanted)
     *wanted = (struct wanted_probe){0};
 }
 
+void probing_free(struct probing *probing)
+{
+    forget(&probing->wanted);
+    free(probing->awaited);
+}
+
 static void ask_for_callees(struct top *top)
 {
-    const struct wanted_probe *wanted = &top->wanted;
+    const struct wanted_probe *wanted = &top->probing.wanted;
 
     top->actions->drill(top->actions->context, wanted->pattern,
                         (const char *const *)wanted->callees.items, wanted->callees.count);
@@ -52,27 +61,27 @@ static void ask_for_callees(struct top *top)
 
 static void carry_out(struct top *top)
 {
-    free(top->awaited);
-    top->awaited = text_clean(top->wanted.pattern);
-    top->actions->add(top->actions->context, top->wanted.pattern);
-    if (top->wanted.drill)
+    free(top->probing.awaited);
+    top->probing.awaited = text_clean(top->probing.wanted.pattern);
+    top->actions->add(top->actions->context, top->probing.wanted.pattern);
+    if (top->probing.wanted.drill)
         ask_for_callees(top);
-    top_hint(top, "Probing %.200s…", top->awaited);
-    probing_forget(&top->wanted);
+    top_hint(top, "Probing %.200s…", top->probing.awaited);
+    forget(&top->probing.wanted);
 }
 
 static void want(struct top *top, const char *pattern)
 {
-    probing_forget(&top->wanted);
-    top->wanted.pattern = mem_strdup(pattern);
+    forget(&top->probing.wanted);
+    top->probing.wanted.pattern = mem_strdup(pattern);
 }
 
 static void predict(struct top *top)
 {
-    AUTO_FREE char *shown = text_clean(top->wanted.pattern);
+    AUTO_FREE char *shown = text_clean(top->probing.wanted.pattern);
 
-    top->wanted.predicting = true;
-    top->actions->estimate(top->actions->context, top->wanted.pattern);
+    top->probing.wanted.predicting = true;
+    top->actions->estimate(top->actions->context, top->probing.wanted.pattern);
     top_hint(top, "Counting the calls of %.150s, to predict the cost…", shown);
 }
 
@@ -94,16 +103,15 @@ static void note_callees(struct top *top, const struct line *line)
 {
     const struct row *row = line->entry ? line->entry->scope->row : &(struct row){0};
     AUTO_FREE struct hot_function *hot = column_sort_hot(row->hot.items, row->hot.count);
-    struct wanted_probe *wanted = &top->wanted;
+    struct wanted_probe *wanted = &top->probing.wanted;
 
     if (top->tab == TAB_TREE) {
         vec_each (child, &line->chain.anchor->children)
-            if ((*child)->frame && !(*child)->frame->inlined &&
-                wanted->callees.count < TOP_MAX_CALLEES)
+            if ((*child)->frame && !(*child)->frame->inlined && wanted->callees.count < MAX_CALLEES)
                 vec_push(&wanted->callees, mem_strdup((*child)->name));
         return;
     }
-    for (size_t i = 0; i < row->hot.count && wanted->callees.count < TOP_MAX_CALLEES; i++)
+    for (size_t i = 0; i < row->hot.count && wanted->callees.count < MAX_CALLEES; i++)
         if (strcmp(hot[i].name, wanted->pattern) != 0)
             vec_push(&wanted->callees, mem_strdup(hot[i].name));
 }
@@ -117,7 +125,7 @@ bool probing_drill(struct top *top)
         return false;
     want(top, name);
     note_callees(top, line);
-    top->wanted.drill = true;
+    top->probing.wanted.drill = true;
     if (!line->entry || entry_is_detached(line->entry)) {
         predict(top);
     } else {
@@ -142,22 +150,23 @@ bool probing_poll(struct top *top)
 {
     double share;
 
-    if (!top->wanted.predicting || !top_is_live(top) ||
+    if (!top->probing.wanted.predicting || !top_is_live(top) ||
         !top->actions->estimated(top->actions->context, &share))
         return false;
 
-    AUTO_FREE char *shown = text_clean(top->wanted.pattern);
+    AUTO_FREE char *shown = text_clean(top->probing.wanted.pattern);
     /* A key meant for a prompt must not answer the question. */
     if (share > CHEAP && top->mode != MODE_BROWSE)
         return false;
-    top->wanted.predicting = false;
+    top->probing.wanted.predicting = false;
     if (share > CHEAP) {
-        snprintf(top->question, sizeof top->question,
+        snprintf(top->probing.question, sizeof top->probing.question,
                  "Timing every call of %.150s would add about %.0f%% to the target's time. %s%s",
                  shown, 100 * share,
-                 top->can_patch && !top->patching ? "Patching (P) costs far less. " : "",
-                 top->capped ? "Under the cap it is probed in slices of time. Probe it?"
-                             : "There is no cap; --max-overhead sets one. Probe it?");
+                 top->tracing.can_patch && !top->tracing.patching ? "Patching (P) costs far less. "
+                                                                  : "",
+                 top->tracing.capped ? "Under the cap it is probed in slices of time. Probe it?"
+                                     : "There is no cap; --max-overhead sets one. Probe it?");
         top->mode = MODE_ASK;
         top->hint[0] = '\0';
         return true;
@@ -177,16 +186,16 @@ void probing_offer_patching(struct top *top)
 {
     if (!probing_is_possible(top))
         return;
-    if (top->patching || !top->can_patch) {
-        top_hint(top, top->patching
+    if (top->tracing.patching || !top->tracing.can_patch) {
+        top_hint(top, top->tracing.patching
                           ? "Patching is on already."
                           : "This target cannot be patched; 'scopetop doctor' may say why.");
         return;
     }
-    probing_forget(&top->wanted);
-    top->wanted.patch = true;
+    forget(&top->probing.wanted);
+    top->probing.wanted.patch = true;
     snprintf(
-        top->question, sizeof top->question,
+        top->probing.question, sizeof top->probing.question,
         "Patching writes jumps into the target's code, so that a timed call costs nanoseconds, "
         "not microseconds. They are taken out on exit. Unlike a probe it changes the target's "
         "memory; patching.md in the manual lists the hazards. Patch?");
@@ -195,7 +204,7 @@ void probing_offer_patching(struct top *top)
 
 static void begin_patching(struct top *top)
 {
-    top->patching = true;
+    top->tracing.patching = true;
     top->actions->patch(top->actions->context);
     top_hint(top, "Patching…");
 }
@@ -204,6 +213,6 @@ void probing_answer(struct top *top, bool yes)
 {
     top->mode = MODE_BROWSE;
     if (yes && probing_is_possible(top))
-        (top->wanted.patch ? begin_patching : carry_out)(top);
-    probing_forget(&top->wanted);
+        (top->probing.wanted.patch ? begin_patching : carry_out)(top);
+    forget(&top->probing.wanted);
 }

@@ -2,7 +2,25 @@
  * added only once the user has agreed. */
 #pragma once
 
-#include "tui/top.h"
+#include "base/vec.h"
+
+#include <stdbool.h>
+
+struct top;
+
+/* A probe that waits for its predicted cost, or for the user's answer. */
+struct wanted_probe {
+    char *pattern;
+    bool predicting, drill;
+    bool patch; /* what is asked is instead whether to turn patching on */
+    VEC(char *) callees;
+};
+
+struct probing {
+    struct wanted_probe wanted;
+    char question[400]; /* in MODE_ASK */
+    char *awaited;      /* a function that was asked for, to select when its line comes */
+};
 
 /* Each says so in the hint if it cannot act. */
 bool probing_is_possible(struct top *top);
@@ -14,7 +32,7 @@ void probing_remove(struct top *top);
 /* Asks first. */
 void probing_offer_patching(struct top *top);
 
-void probing_forget(struct wanted_probe *wanted);
+void probing_free(struct probing *probing);
 
 /* Looks for the prediction. Returns whether it has come. */
 bool probing_poll(struct top *top);

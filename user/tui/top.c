@@ -4,26 +4,24 @@
 #include "tui/layout.h"
 #include "tui/lines.h"
 #include "tui/probing.h"
+#include "tui/top_state.h"
 #include "tui/views/views.h"
 
 #include <string.h>
 #include <sys/param.h>
 
-struct top *top_new(struct model *model, const struct top_actions *actions)
+struct top *top_new(const struct top_options *options)
 {
     struct top *top = mem_alloc(1, sizeof *top);
 
-    top->model = model;
-    top->actions = actions;
-    top->since_start = !actions;
+    top->model = model_new(!options->actions);
+    top->actions = options->actions;
+    top->tab = options->tab;
+    top->tab_is_set = options->tab_is_set;
+    top->since_start = options->since_start || !options->actions;
+    top->sort = options->sort;
     top_resize(top, 80, 24);
     return top;
-}
-
-static void clear_matches(struct top *top)
-{
-    while (top->match_count)
-        free(top->matches[--top->match_count]);
 }
 
 static void clear_output(struct top *top)
@@ -37,16 +35,47 @@ void top_free(struct top *top)
 {
     if (!top)
         return;
-    clear_matches(top);
+    search_clear(&top->search);
     clear_output(top);
-    free(top->awaited);
-    free(top->subject);
-    lines_free(top);
+    page_free(&top->page);
     insight_free(&top->insight);
-    probing_forget(&top->wanted);
+    probing_free(&top->probing);
     map_free(&top->folds);
     model_free(top->model);
     free(top);
+}
+
+struct event_sink top_sink(struct top *top)
+{
+    return model_sink(top->model);
+}
+
+const struct model *top_model(const struct top *top)
+{
+    return top->model;
+}
+
+struct top_choices top_choices(const struct top *top)
+{
+    return (struct top_choices){
+        .tab = top->tab,
+        .sort = top_sort_field(top),
+        .unknown_sort = top->sort && !fields_find(&top->fields, top->sort) ? top->sort : NULL,
+        .paused = top->paused,
+        .patching = top->tracing.patching,
+        .has_stacks = top_has_stacks(top),
+    };
+}
+
+void top_set_tracing(struct top *top, struct top_tracing tracing)
+{
+    top->tracing = tracing;
+}
+
+void top_set_progress(struct top *top, double progress)
+{
+    top->progress = progress;
+    top_refresh(top);
 }
 
 /* One interval has too few samples, and may have none of a probe's slices. */
@@ -69,23 +98,23 @@ void top_refresh(struct top *top)
     insight_update(top);
     top->finding_lines = MAX(top->finding_lines, layout_findings_wanted(top));
     lines_list(top);
-    vec_each (line, &top->lines) {
-        if (top->awaited && line->entry && strcmp(line->name, top->awaited) == 0) {
+    vec_each (line, &top->page.lines) {
+        if (top->probing.awaited && line->entry && strcmp(line->name, top->probing.awaited) == 0) {
             cursor->id = line->id;
-            free(top->awaited);
-            top->awaited = NULL;
+            free(top->probing.awaited);
+            top->probing.awaited = NULL;
         }
     }
 
     /* Until it is moved, the cursor keeps to its resting place; in the command's output, to the
      * end. */
     size_t index = cursor->id               ? cursor->index
-                   : top->tab == TAB_OUTPUT ? top->lines.count
-                                            : top->resting;
-    for (size_t i = 0; cursor->id && i < top->lines.count; i++)
-        if (top->lines.items[i].id == cursor->id)
+                   : top->tab == TAB_OUTPUT ? top->page.lines.count
+                                            : top->page.resting;
+    for (size_t i = 0; cursor->id && i < top->page.lines.count; i++)
+        if (top->page.lines.items[i].id == cursor->id)
             index = i;
-    cursor_move(cursor, (long)index, top->lines.count, layout_list_rows(top));
+    cursor_move(cursor, (long)index, top->page.lines.count, layout_list_rows(top));
     waits_describe(top);
 }
 
@@ -98,18 +127,14 @@ void top_resize(struct top *top, int width, int height)
     top_refresh(top);
     if (top->mode == MODE_SORT || top->mode == MODE_SEARCH)
         cursor_move(&top->menu, (long)top->menu.index,
-                    top->mode == MODE_SORT ? top->fields.count : top->match_count,
+                    top->mode == MODE_SORT ? top->fields.count : top->search.count,
                     layout_of(top).menu.height);
 }
 
 void top_search(struct top *top)
 {
-    clear_matches(top);
-    top->matches_complete = true;
-    if (top->query[0] && top_is_live(top))
-        top->match_count = top->actions->search(top->actions->context, top->query, top->matches,
-                                                TOP_MAX_MATCHES, &top->matches_complete);
-    cursor_move(&top->menu, (long)top->menu.index, top->match_count, layout_of(top).menu.height);
+    search_run(&top->search, top_is_live(top) ? top->actions : NULL);
+    cursor_move(&top->menu, (long)top->menu.index, top->search.count, layout_of(top).menu.height);
 }
 
 void top_advance(struct top *top, uint64_t now_ns)
@@ -121,7 +146,7 @@ void top_advance(struct top *top, uint64_t now_ns)
 
 bool top_notice_events(struct top *top)
 {
-    bool searching = top->mode == MODE_SEARCH && !top->matches_complete;
+    bool searching = top->mode == MODE_SEARCH && !top->search.complete;
     bool predicted = probing_poll(top);
     bool changed = model_check_stacks(top->model);
 
@@ -129,7 +154,7 @@ bool top_notice_events(struct top *top)
     if (searching)
         top_search(top);
     if (changed) {
-        if (!top->wanted.predicting)
+        if (!top->probing.wanted.predicting)
             top->hint[0] = '\0';
         top_refresh(top);
     }

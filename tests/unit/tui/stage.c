@@ -66,7 +66,7 @@ struct stage *stage_new(bool replay, const struct run_info *run)
 
     stage->actions =
         (struct top_actions){stage, add, remove_probes, drill, search, estimate, estimated, patch};
-    stage->top = top_new(model_new(replay), replay ? NULL : &stage->actions);
+    stage->top = top_new(&(struct top_options){.actions = replay ? NULL : &stage->actions});
     stage->now_ns = 1000 * NS_PER_S;
     stage->tid = 101;
     screen_init(&stage->screen, 80, 24, false);
@@ -86,7 +86,7 @@ void stage_free(struct stage **stage)
 
 void stage_put(struct stage *stage, struct event event)
 {
-    struct event_sink sink = model_sink(stage->top->model);
+    struct event_sink sink = top_sink(stage->top);
 
     event.time_ns = stage->now_ns;
     event.tid = event.tid ? event.tid : stage->tid;
@@ -152,7 +152,7 @@ void stage_tick(struct stage *stage)
 
 static void put_stacks(struct stage *stage, struct event event)
 {
-    struct event_sink sink = model_sink(stage->top->model);
+    struct event_sink sink = top_sink(stage->top);
 
     event.time_ns = stage->now_ns;
     event_put(&sink, &event);
@@ -293,8 +293,8 @@ const char *stage_names(struct stage *stage)
     size_t size;
     FILE *out = start_text(stage, &size);
 
-    vec_each (line, &stage->top->lines)
-        fprintf(out, "%s%s", line == stage->top->lines.items ? "" : " ", line->name);
+    vec_each (line, &stage->top->page.lines)
+        fprintf(out, "%s%s", line == stage->top->page.lines.items ? "" : " ", line->name);
     fclose(out);
     return stage->text;
 }

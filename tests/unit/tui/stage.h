@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "tui/top.h"
+#include "tui/top_state.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

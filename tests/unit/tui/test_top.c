@@ -417,7 +417,7 @@ static void test_ten_thousand_rows(void **state)
     assert_shows(stage, "f00000");
     assert_shows(stage, "10000/10000");
     stage_type(stage, "/f0123");
-    assert_int_equal(stage->top->lines.count, 10);
+    assert_int_equal(stage->top->page.lines.count, 10);
 }
 
 static void check_cells(const struct screen *screen)
@@ -452,7 +452,7 @@ static void test_any_keys_at_any_size_with_any_names(void **state)
 
     (void)state;
     open_shop(stage);
-    stage->top->output_path = "log";
+    stage->top->tracing.output_path = "log";
     top_set_output(stage->top, "a\tb\r\n\033[1m\0\nlast", 15);
     for (size_t i = 0; i < ARRAY_LEN(names); i++) {
         stage_function(stage, names[i]);

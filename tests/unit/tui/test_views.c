@@ -196,7 +196,7 @@ static void patching_is_turned_on_only_when_agreed(void **state)
     (void)state;
     stage_type(stage, "P");
     assert_shows(stage, "cannot be patched");
-    stage->top->can_patch = true;
+    stage->top->tracing.can_patch = true;
     stage_type(stage, "P");
     assert_shows(stage, "writes jumps");
     stage_type(stage, "P");

@@ -2,6 +2,7 @@
 #include "tui/draw/draw.h"
 
 #include "base/clock.h"
+#include "tui/top_state.h"
 
 #include <math.h>
 #include <string.h>
@@ -50,8 +51,8 @@ static void draw_title(const struct top *top, struct pen pen, bool plain)
 
     pen_take(&pen, 2);
     pen_put(&pen, STYLE_STRONG, target ? target : "");
-    if (top->preset && !top->filter[0])
-        pen_printf(&pen, STYLE_LABEL, "  preset: %s", top->preset);
+    if (top->tracing.preset && !top->filter[0])
+        pen_printf(&pen, STYLE_LABEL, "  preset: %s", top->tracing.preset);
     if (top->filter[0] && top->mode != MODE_FILTER) {
         AUTO_FREE char *filter = text_clean(top->filter);
 
@@ -155,8 +156,8 @@ static void draw_tabs(const struct top *top, struct pen pen)
     }
     snprintf(place, sizeof place, " %zu/%zu ", top->cursors[top->tab].index + 1,
              top->tab == TAB_OPEN && !top->filter[0] ? (size_t)top->model->open_count
-                                                     : top->lines.count);
-    if ((int)top->lines.count > layout_list_rows(top))
+                                                     : top->page.lines.count);
+    if ((int)top->page.lines.count > layout_list_rows(top))
         pen_put_right(&pen, STYLE_DIM, place);
 }
 
@@ -178,7 +179,7 @@ static const char *why_no_sample(const struct top *top)
         return "No samples were taken; --stacks turns them on.";
     if (!top->model->sampling.now.span_ns && !top->model->stopped)
         return "Gathering the first samples…";
-    if ((top->tab == TAB_CALLERS || top->tab == TAB_LINES) && !top->subject)
+    if ((top->tab == TAB_CALLERS || top->tab == TAB_LINES) && !top->insight.subject)
         return "Select a function in the tree first.";
     return top->tab == TAB_HOT       ? "The target has not been running."
            : top->tab == TAB_THREADS ? "No thread has been seen."
@@ -219,12 +220,12 @@ static void draw_rows(const struct top *top, struct screen *screen, const struct
     struct list_cursor shown = *cursor;
     struct table table = {0};
 
-    cursor_move(&shown, (long)cursor->index, top->lines.count, rows);
+    cursor_move(&shown, (long)cursor->index, top->page.lines.count, rows);
 
-    size_t count = MIN((size_t)rows, top->lines.count - shown.scroll);
+    size_t count = MIN((size_t)rows, top->page.lines.count - shown.scroll);
     if (top_shows_table(top)) {
-        table =
-            table_fit(top, screen, count ? top->lines.items + shown.scroll : NULL, count, false);
+        table = table_fit(top, screen, count ? top->page.lines.items + shown.scroll : NULL, count,
+                          false);
         draw_table_headings(top, &table, headings);
     } else if (branches) {
         draw_branch_headings(top, headings, false);
@@ -232,7 +233,7 @@ static void draw_rows(const struct top *top, struct screen *screen, const struct
         draw_list_headings(top->tab, headings);
     }
     for (size_t index = shown.scroll; index < shown.scroll + count; index++) {
-        const struct line *line = &top->lines.items[index];
+        const struct line *line = &top->page.lines.items[index];
         int y = (int)(index - shown.scroll) * height;
         struct pen pen = box_pen(screen, box, y);
 
@@ -253,12 +254,12 @@ static void draw_rows(const struct top *top, struct screen *screen, const struct
 
 static void draw_strip(const struct top *top, struct screen *screen, struct box box)
 {
-    size_t count = MIN(top->strip.count, (size_t)box.height - 1);
-    struct table table = table_fit(top, screen, top->strip.items, count, false);
+    size_t count = MIN(top->page.strip.count, (size_t)box.height - 1);
+    struct table table = table_fit(top, screen, top->page.strip.items, count, false);
 
     draw_table_headings(top, &table, box_pen(screen, box, 0));
     for (size_t i = 0; i < count; i++)
-        draw_table_line(top, &table, &top->strip.items[i], box_pen(screen, box, (int)i + 1));
+        draw_table_line(top, &table, &top->page.strip.items[i], box_pen(screen, box, (int)i + 1));
     for (int y = 0; y < box.height; y++)
         pen_on_click(box_pen(screen, box, y), tab_infos[TAB_SCOPES].key);
 }
@@ -269,11 +270,11 @@ static void draw_list(const struct top *top, struct screen *screen, const struct
     struct pen caption = box_pen(screen, layout->caption, 0);
 
     pen_take(&caption, 1);
-    draw_fitted_name(&caption, STYLE_STRONG, top->caption ? top->caption : "");
+    draw_fitted_name(&caption, STYLE_STRONG, top->page.caption ? top->page.caption : "");
     (top->tab == TAB_FLAME ? draw_flame : draw_rows)(top, screen, layout);
     if (layout->strip.height)
         draw_strip(top, screen, layout->strip);
-    if (!top->lines.count)
+    if (!top->page.lines.count)
         screen_wrap(
             screen,
             (struct box){2, box.y + (box.height > 2), box.width - 4, box.height - (box.height > 2)},

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tui/layout.h"
+#include "tui/lines.h"
 
 /* Where the table's columns go, at some width. */
 struct table {

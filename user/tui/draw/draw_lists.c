@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "profile/stacks/describe.h"
+#include "tui/top_state.h"
 
 #include <sys/param.h>
 

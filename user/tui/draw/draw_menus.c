@@ -1,6 +1,8 @@
 /* What opens over the list: the sort menu, the search for functions, and the help. */
 #include "tui/draw/draw.h"
 
+#include "tui/top_state.h"
+
 #include <string.h>
 #include <sys/param.h>
 
@@ -86,7 +88,7 @@ void draw_prompt(struct pen pen, const char *label, const char *typed)
 
 static void draw_match(const struct top *top, size_t index, struct pen pen)
 {
-    AUTO_FREE char *name = text_clean(top->matches[index]);
+    AUTO_FREE char *name = text_clean(top->search.matches[index]);
     const struct probe *probe = model_find_probe(top->model, name);
 
     if (probe && probe->attached)
@@ -118,15 +120,17 @@ static void draw_choices(const struct top *top, struct screen *screen, struct bo
 
 static void draw_search(const struct top *top, struct screen *screen, struct box box)
 {
-    const char *why = !top->query[0] ? "Type part of a function's name, or a pattern as for -f."
-                      : !top->matches_complete ? "Reading the target's symbols…"
-                      : strpbrk(top->query, "*?[:")
+    const struct function_search *search = &top->search;
+    const char *why = !search->query[0] ? "Type part of a function's name, or a pattern as for -f."
+                      : !search->complete ? "Reading the target's symbols…"
+                      : strpbrk(search->query, "*?[:")
                           ? "Enter probes every function that matches this pattern."
                           : "No function's name contains this. It may have been inlined.";
 
-    draw_prompt(box_pen(screen, (struct box){box.x, box.y - 2, box.width, 1}, 0), "> ", top->query);
-    draw_choices(top, screen, box, top->match_count);
-    if (!top->match_count)
+    draw_prompt(box_pen(screen, (struct box){box.x, box.y - 2, box.width, 1}, 0), "> ",
+                search->query);
+    draw_choices(top, screen, box, search->count);
+    if (!search->count)
         screen_wrap(screen, box, STYLE_DIM, why);
 }
 
@@ -160,11 +164,11 @@ void draw_menu(const struct top *top, struct screen *screen, struct box box)
 
     if (top->mode == MODE_SEARCH) {
         draw_frame(screen, (struct box){box.x, box.y - 2, box.width, box.height + 2},
-                   "Add a function", end < top->match_count);
+                   "Add a function", end < top->search.count);
         draw_search(top, screen, box);
     } else if (top->mode == MODE_ASK) {
         draw_frame(screen, box, "Are you sure?", false);
-        screen_wrap(screen, box, STYLE_PLAIN, top->question);
+        screen_wrap(screen, box, STYLE_PLAIN, top->probing.question);
     } else if (top->mode == MODE_SORT) {
         draw_frame(screen, box, "Sort by", end < top->fields.count);
         draw_choices(top, screen, box, top->fields.count);

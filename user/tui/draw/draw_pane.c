@@ -2,6 +2,7 @@
 #include "tui/draw/draw.h"
 
 #include "output/table/table_sections.h"
+#include "tui/top_state.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -316,11 +317,11 @@ static void draw_stack(const struct top *top, struct screen *screen, struct box 
     struct pen rule = box_pen(screen, box, 0);
 
     pen_on_click(rule, 'z');
-    if (top->details.count >= (size_t)box.height)
+    if (top->page.details.count >= (size_t)box.height)
         pen_put_right(&rule, STYLE_DIM, top->pane == PANE_ZOOMED ? " cut ─" : " Enter for more ─");
     pen_repeat(&rule, STYLE_DIM, L'─', pen_room(&rule));
-    for (int y = 1; y < box.height && (size_t)y <= top->details.count; y++) {
-        const struct detail *detail = &top->details.items[y - 1];
+    for (int y = 1; y < box.height && (size_t)y <= top->page.details.count; y++) {
+        const struct detail *detail = &top->page.details.items[y - 1];
         struct pen pen = box_pen(screen, box, y);
 
         pen_take(&pen, 1);

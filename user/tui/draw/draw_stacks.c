@@ -1,6 +1,7 @@
 /* The views that are drawn from stacks: the findings, the trees and the flame graph. */
 #include "tui/draw/draw.h"
 
+#include "tui/top_state.h"
 #include "tui/views/views.h"
 
 #include <math.h>
@@ -86,7 +87,8 @@ void draw_branch_headings(const struct top *top, struct pen pen, bool plain)
         draw_figure(&right, TIME_WIDTH, STYLE_HEADING, "P99");
     }
     pen_on_click(pen, 'm');
-    pen_printf(&pen, STYLE_HEADING, "  SAMPLED: %s", insight_times_name(insight_times(top)));
+    pen_printf(&pen, STYLE_HEADING, "  SAMPLED: %s",
+               insight_times_name(insight_times(&top->insight)));
 }
 
 static void draw_measured(const struct top *top, const struct line *line, struct pen pen)
@@ -153,7 +155,7 @@ static void draw_flame_heading(const struct top *top, struct pen pen)
 
     pen_clear(pen, STYLE_HEADING);
     pen_put_right(&pen, STYLE_HEADING, " ");
-    pen_put_right(&pen, STYLE_HEADING, insight_times_name(insight_times(top)));
+    pen_put_right(&pen, STYLE_HEADING, insight_times_name(insight_times(&top->insight)));
     pen_put_right(&pen, STYLE_HEADING, "  ");
     if (!line)
         return;
@@ -167,7 +169,7 @@ void draw_flame(const struct top *top, struct screen *screen, const struct layou
     int first = selected ? MAX((int)selected->depth + 2 - layout->list.height, 0) : 0;
 
     draw_flame_heading(top, box_pen(screen, layout->headings, 0));
-    vec_each (line, &top->lines) {
+    vec_each (line, &top->page.lines) {
         if ((int)line->depth < first)
             continue;
         struct pen row = box_pen(screen, layout->list, (int)line->depth - first);
@@ -176,7 +178,7 @@ void draw_flame(const struct top *top, struct screen *screen, const struct layou
         pen_take(&row, line->x);
         struct pen pen = pen_take(&row, line->width);
         pen_clear(pen, style);
-        pen_on_click(pen, PRESS_LINE + (int)(line - top->lines.items));
+        pen_on_click(pen, PRESS_LINE + (int)(line - top->page.lines.items));
         pen_repeat(&pen, style, line == selected ? L'▸' : L'│', 1);
         if (pen_room(&pen) > 2)
             draw_chain(&pen, &line->chain, style, style, false);

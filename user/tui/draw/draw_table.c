@@ -2,6 +2,7 @@
 #include "tui/draw/draw.h"
 
 #include "base/clock.h"
+#include "tui/top_state.h"
 
 #include <string.h>
 #include <sys/param.h>

@@ -2,6 +2,7 @@
 #include "tui/draw/draw.h"
 
 #include "base/clock.h"
+#include "tui/top_state.h"
 
 #define UNLIMITED_WIDTH 600
 #define HEADER_WIDTH 100
@@ -28,7 +29,7 @@ static void print_tree(const struct top *top, struct screen *screen, FILE *out)
 {
     draw_branch_headings(top, screen_pen(screen, 0), true);
     emit(screen, out);
-    vec_each (line, &top->lines) {
+    vec_each (line, &top->page.lines) {
         draw_branch(top, line, screen_pen(screen, 0), true);
         emit(screen, out);
     }
@@ -85,8 +86,8 @@ void top_print(const struct top *top, int width, bool ascii, uint64_t told, FILE
     if (top->tab == TAB_TREE)
         print_tree(top, &screen, out);
     screen_resize(&screen, width ? width : UNLIMITED_WIDTH, 1);
-    if (top_shows_table(top) || top->strip.count)
-        print_table(top, top_shows_table(top) ? &top->lines : &top->strip, &screen, out);
+    if (top_shows_table(top) || top->page.strip.count)
+        print_table(top, top_shows_table(top) ? &top->page.lines : &top->page.strip, &screen, out);
 
     screen_resize(&screen, width ? width : LIST_WIDTH, 1);
     for (size_t i = 0; i < model->open.count && i < MAX_OPEN_LINES; i++)

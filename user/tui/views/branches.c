@@ -1,5 +1,6 @@
 /* Chooses what of a tree to show: the hot path, then the largest branches that fit, and whatever
  * the user has opened, selected or searched for. */
+#include "tui/top_state.h"
 #include "tui/views/chain.h"
 #include "tui/views/views.h"
 
@@ -167,17 +168,17 @@ static bool list_below(struct pruning *pruning, struct chain parent, uint32_t de
             continue;
         }
         struct chain chain = chain_from(&pruning->rules, *child);
-        struct line line = chain_line(top, &pruning->rules, chain, pruning->whole_ns);
-        size_t at = top->lines.count;
+        struct line line = chain_line(top->model, &pruning->rules, chain, pruning->whole_ns);
+        size_t at = top->page.lines.count;
 
         line.depth = depth;
         line.elsewhere =
             line.entry && (chain.anchor->scope_shared ||
                            (uintptr_t)map_get(&pruning->places, line.entry->id, 0) > 1);
-        vec_push(&top->lines, line);
+        vec_push(&top->page.lines, line);
 
         bool folded = list_below(pruning, chain, depth + 1);
-        top->lines.items[at].folded = folded;
+        top->page.lines.items[at].folded = folded;
     }
     return hidden;
 }
@@ -187,18 +188,19 @@ static void rest_cursor(struct top *top)
 {
     double most = 0;
 
-    for (size_t i = 0; i < top->lines.count && top->tab == TAB_TREE; i++) {
-        const struct line *line = &top->lines.items[i];
+    for (size_t i = 0; i < top->page.lines.count && top->tab == TAB_TREE; i++) {
+        const struct line *line = &top->page.lines.items[i];
         double own = line->share;
 
         for (const struct line *below = line + 1;
-             below < top->lines.items + top->lines.count && below->depth > line->depth; below++)
+             below < top->page.lines.items + top->page.lines.count && below->depth > line->depth;
+             below++)
             own -= below->depth == line->depth + 1 && (below->function || below->entry)
                        ? below->share
                        : 0;
         if (line->function && own > most) {
             most = own;
-            top->resting = i;
+            top->page.resting = i;
         }
     }
 }
@@ -209,10 +211,11 @@ void branches_list(struct top *top, int height)
     const struct tree_node *root = top->tab == TAB_TREE ? insight->root : insight->callers_root;
     AUTO(pruning_free)
     struct pruning pruning = {
-        .top = top, .rules = {.times = insight_times(top), .upward = top->tab == TAB_CALLERS}};
+        .top = top,
+        .rules = {.times = insight_times(&top->insight), .upward = top->tab == TAB_CALLERS}};
 
-    if (top->tab == TAB_CALLERS && top->subject)
-        top->caption = insight_keep(top, mem_printf("Who calls %s", top->subject));
+    if (top->tab == TAB_CALLERS && top->insight.subject)
+        top->page.caption = page_keep(&top->page, mem_printf("Who calls %s", top->insight.subject));
     if (!root)
         return;
     vec_each (child, &root->children)

@@ -105,14 +105,14 @@ const struct tree_node **chain_children(const struct chain_rules *rules,
     return children;
 }
 
-struct line chain_line(const struct top *top, const struct chain_rules *rules, struct chain chain,
-                       uint64_t whole_ns)
+struct line chain_line(const struct model *model, const struct chain_rules *rules,
+                       struct chain chain, uint64_t whole_ns)
 {
     const struct tree_node *anchor = chain.anchor;
     struct line line = {.id = anchor->id, .name = anchor->name, .chain = chain};
     double scale = whole_ns ? 1 / (double)whole_ns : 0;
 
-    line.entry = model_entry_of_node(top->model, anchor);
+    line.entry = model_entry_of_node(model, anchor);
     line.function = anchor->frame ? anchor->name : NULL;
     line.inlined = anchor->frame && anchor->frame->inlined;
     for (unsigned kind = 0; kind < TIME_KIND_COUNT; kind++)

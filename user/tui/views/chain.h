@@ -2,7 +2,7 @@
  * its anchor: the innermost frame that is the program's own, or that must be seen. */
 #pragma once
 
-#include "tui/top.h"
+#include "tui/lines.h"
 
 #define CHAIN_UNFOLDED 2.0 /* no frame passes that much on */
 
@@ -31,5 +31,5 @@ const struct tree_node **chain_children(const struct chain_rules *rules,
                                         const struct tree_node *node);
 
 /* A line for it, with its shares of `whole_ns`. */
-struct line chain_line(const struct top *top, const struct chain_rules *rules, struct chain chain,
-                       uint64_t whole_ns);
+struct line chain_line(const struct model *model, const struct chain_rules *rules,
+                       struct chain chain, uint64_t whole_ns);

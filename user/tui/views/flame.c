@@ -1,4 +1,5 @@
 /* The flame graph, from the root down. Each box is a line. */
+#include "tui/top_state.h"
 #include "tui/views/chain.h"
 #include "tui/views/views.h"
 
@@ -30,7 +31,7 @@ static void place_children(struct flame *flame, const struct tree_node *node, ui
 static void place(struct flame *flame, const struct tree_node *node, uint32_t depth, double x)
 {
     struct chain chain = chain_from(&flame->rules, node);
-    struct line line = chain_line(flame->top, &flame->rules, chain, flame->whole_ns);
+    struct line line = chain_line(flame->top->model, &flame->rules, chain, flame->whole_ns);
     double width = flame->columns_per_ns * (double)chain_time(&flame->rules, node);
 
     line.depth = depth;
@@ -38,7 +39,7 @@ static void place(struct flame *flame, const struct tree_node *node, uint32_t de
     line.width = (int)lround(x + width) - line.x;
     if (width < 1)
         return;
-    vec_push(&flame->top->lines, line);
+    vec_push(&flame->top->page.lines, line);
     flame->deepest = MAX(flame->deepest, depth);
     place_children(flame, chain.last, depth + 1, x);
 }
@@ -56,7 +57,7 @@ static void place_children(struct flame *flame, const struct tree_node *node, ui
 
 static void place_all(struct flame *flame, const struct tree_node *root, double passed_on)
 {
-    flame->top->lines.count = 0;
+    flame->top->page.lines.count = 0;
     flame->rules.passed_on = passed_on;
     (root->parent ? place : place_children)(flame, root, 0, 0);
 }
@@ -64,7 +65,7 @@ static void place_all(struct flame *flame, const struct tree_node *root, double 
 void flame_list(struct top *top, int height)
 {
     const struct tree_node *whole = top->insight.root;
-    struct flame flame = {.top = top, .rules.times = insight_times(top)};
+    struct flame flame = {.top = top, .rules.times = insight_times(&top->insight)};
 
     if (!whole || !chain_time(&flame.rules, whole))
         return;
@@ -76,25 +77,26 @@ void flame_list(struct top *top, int height)
     place_all(&flame, root, CHAIN_UNFOLDED);
     if ((int)flame.deepest >= height)
         place_all(&flame, root, PASSED_ON);
-    for (size_t i = 0; i < top->lines.count; i++)
-        if (top->lines.items[i].self > top->lines.items[top->resting].self)
-            top->resting = i;
+    for (size_t i = 0; i < top->page.lines.count; i++)
+        if (top->page.lines.items[i].self > top->page.lines.items[top->page.resting].self)
+            top->page.resting = i;
     /* A name in brackets leads nowhere, so the cursor rests on the function above it. */
-    while (top->resting && !top->lines.items[top->resting].function &&
-           top->lines.items[top->resting - 1].depth < top->lines.items[top->resting].depth)
-        top->resting--;
+    while (top->page.resting && !top->page.lines.items[top->page.resting].function &&
+           top->page.lines.items[top->page.resting - 1].depth <
+               top->page.lines.items[top->page.resting].depth)
+        top->page.resting--;
 }
 
 /* The lines are in depth-first order, and each box's widest child comes first. */
 size_t flame_step(const struct top *top, int key)
 {
-    const struct line *lines = top->lines.items;
+    const struct line *lines = top->page.lines.items;
     size_t at = top->cursors[TAB_FLAME].index;
     uint32_t depth = lines[at].depth;
 
     if (key == PRESS_DOWN)
-        return at + 1 < top->lines.count && lines[at + 1].depth > depth ? at + 1 : at;
-    for (size_t i = at + 1; key == PRESS_RIGHT && i < top->lines.count; i++)
+        return at + 1 < top->page.lines.count && lines[at + 1].depth > depth ? at + 1 : at;
+    for (size_t i = at + 1; key == PRESS_RIGHT && i < top->page.lines.count; i++)
         if (lines[i].depth == depth)
             return i;
     for (size_t i = at; key != PRESS_RIGHT && i--;)

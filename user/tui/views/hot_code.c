@@ -3,6 +3,7 @@
 
 #include "profile/stacks/describe.h"
 #include "profile/stacks/ranking.h"
+#include "tui/top_state.h"
 #include "tui/views/source_text.h"
 
 #include <string.h>
@@ -23,10 +24,10 @@ static struct line *line_for(struct top *top, struct map *places, struct line li
     uintptr_t place = (uintptr_t)map_get(places, like.id, 0);
 
     if (!place) {
-        vec_push(&top->lines, like);
-        map_put(places, like.id, 0, (void *)(place = top->lines.count));
+        vec_push(&top->page.lines, like);
+        map_put(places, like.id, 0, (void *)(place = top->page.lines.count));
     }
-    return &top->lines.items[place - 1];
+    return &top->page.lines.items[place - 1];
 }
 
 static struct line function_line(const char *name)
@@ -47,13 +48,13 @@ static void list_bare_samples(struct top *top)
     vec_each (row, &profile->rows)
         vec_each (hot, &(*row)->hot)
             line_for(top, &places, function_line(hot->name))->rank += (double)hot->samples;
-    vec_each (line, &top->lines)
+    vec_each (line, &top->page.lines)
         samples += line->rank;
-    vec_each (line, &top->lines) {
+    vec_each (line, &top->page.lines) {
         line->self = line->rank / MAX(samples, 1);
         line->share = -1;
     }
-    vec_sort(&top->lines, compare_shares);
+    vec_sort(&top->page.lines, compare_shares);
 }
 
 static void list_ranking(struct top *top)
@@ -69,7 +70,7 @@ static void list_ranking(struct top *top)
         line.self = (double)code->self_ns / running_ns;
         line.share = (double)code->total_ns / running_ns;
         if (code->total_ns)
-            vec_push(&top->lines, line);
+            vec_push(&top->page.lines, line);
     }
     vec_free(&codes);
 }
@@ -79,10 +80,10 @@ void hot_list_functions(struct top *top)
     size_t kept = 0;
 
     (top->model->profile->stacks ? list_ranking : list_bare_samples)(top);
-    vec_each (line, &top->lines)
+    vec_each (line, &top->page.lines)
         if (strcasestr(line->name, top->filter))
-            top->lines.items[kept++] = *line;
-    top->lines.count = kept;
+            top->page.lines.items[kept++] = *line;
+    top->page.lines.count = kept;
 }
 
 /* Of a recursive function, the innermost call is the one that is at work. */
@@ -120,30 +121,30 @@ static void add_to_line(struct top *top, struct map *places, const struct stack_
 static const char *text_of_line(struct top *top, const struct line *line)
 {
     const struct frame_info *frame = line->place.frame;
-    char *text = frame->line && frame->file && line - top->lines.items < MOST_LINES_READ
+    char *text = frame->line && frame->file && line - top->page.lines.items < MOST_LINES_READ
                      ? source_text_line(frame->file, frame->line)
                      : NULL;
 
     if (!text && !line->place.callee)
         return "(its own code)";
-    return insight_keep(top, text ? text : mem_printf("→ %s", line->place.callee));
+    return page_keep(&top->page, text ? text : mem_printf("→ %s", line->place.callee));
 }
 
 void hot_list_lines(struct top *top)
 {
     AUTO(map_free) struct map places = {0};
-    enum time_set times = insight_times(top);
+    enum time_set times = insight_times(&top->insight);
     double all_ns = 0, own_ns = 0;
     bool numbered = false;
 
-    if (!top->subject)
+    if (!top->insight.subject)
         return;
 
     const struct stack_profile *stacks = model_open_stacks(top->model, top->window);
     vec_each (at, &stacks->sums) {
         const struct stack_sum *sum = *at;
         bool counts = sum->time_ns && times & 1U << stack_sum_kind(sum);
-        uint32_t depth = counts ? depth_of(sum->stack, top->subject) : 0;
+        uint32_t depth = counts ? depth_of(sum->stack, top->insight.subject) : 0;
 
         all_ns += counts ? (double)sum->time_ns : 0;
         own_ns += depth ? (double)sum->time_ns : 0;
@@ -151,14 +152,15 @@ void hot_list_lines(struct top *top)
             add_to_line(top, &places, sum, depth);
     }
     model_close_stacks(top->model);
-    vec_sort(&top->lines, compare_shares);
-    vec_each (line, &top->lines) {
+    vec_sort(&top->page.lines, compare_shares);
+    vec_each (line, &top->page.lines) {
         line->share = line->rank / own_ns;
         line->self /= own_ns;
         line->name = text_of_line(top, line);
         numbered |= line->place.frame->line > 0;
     }
-    top->caption = insight_keep(
-        top, mem_printf("%s of the time is in %s%s", field_percent(own_ns / MAX(all_ns, 1)).text,
-                        top->subject, numbered || !own_ns ? "" : "; lines need debug info"));
+    top->page.caption = page_keep(
+        &top->page,
+        mem_printf("%s of the time is in %s%s", field_percent(own_ns / MAX(all_ns, 1)).text,
+                   top->insight.subject, numbered || !own_ns ? "" : "; lines need debug info"));
 }

@@ -1,6 +1,7 @@
 #include "tui/views/views.h"
 
 #include "tui/term/names.h"
+#include "tui/top_state.h"
 
 static void forget_callers(struct insight *insight)
 {
@@ -25,10 +26,10 @@ void insight_update(struct top *top)
     struct model *model = top->model;
     enum window window = top->since_start ? WINDOW_ALL : WINDOW_RECENT;
     bool stale = insight->edition != model->sampling.edition || insight->window != window;
-    bool callers = top->tab == TAB_CALLERS && top->subject;
+    bool callers = top->tab == TAB_CALLERS && insight->subject;
 
     /* Such a scope would have only the samples of its slices, and too small a share. */
-    if (!insight->frames_only && (model->sliced || top->preset)) {
+    if (!insight->frames_only && (model->sliced || top->tracing.preset)) {
         insight->frames_only = true;
         forget_trees(insight);
     }
@@ -53,7 +54,7 @@ void insight_update(struct top *top)
     if (callers) {
         if (!insight->callers)
             insight->callers = stack_tree_new(&(struct tree_shape){
-                .frames_only = insight->frames_only, .callers_of = top->subject});
+                .frames_only = insight->frames_only, .callers_of = insight->subject});
         insight->callers_root = stack_tree_update(insight->callers, model->profile);
     }
     model_close_stacks(model);
@@ -66,8 +67,8 @@ void insight_set_subject(struct top *top, const char *function)
     char *copy = mem_strdup(function);
 
     forget_callers(&top->insight);
-    free(top->subject);
-    top->subject = copy;
+    free(top->insight.subject);
+    top->insight.subject = copy;
     top->cursors[TAB_CALLERS] = top->cursors[TAB_LINES] = (struct list_cursor){0};
 }
 
@@ -75,14 +76,15 @@ void insight_free(struct insight *insight)
 {
     forget_trees(insight);
     findings_free(&insight->findings);
+    free(insight->subject);
 }
 
-enum time_set insight_times(const struct top *top)
+enum time_set insight_times(const struct insight *insight)
 {
-    if (top->times)
-        return top->times;
-    return top->insight.root && !sampled_ns(&top->insight.root->total, TIMES_ACTIVE) ? TIMES_WALL
-                                                                                     : TIMES_ACTIVE;
+    if (insight->times)
+        return insight->times;
+    return insight->root && !sampled_ns(&insight->root->total, TIMES_ACTIVE) ? TIMES_WALL
+                                                                             : TIMES_ACTIVE;
 }
 
 const char *insight_times_name(enum time_set set)
@@ -91,10 +93,4 @@ const char *insight_times_name(enum time_set set)
            : set == TIMES_WAITING ? "waiting"
            : set == TIMES_ACTIVE  ? "running and waiting"
                                   : "running, waiting and idle";
-}
-
-const char *insight_keep(struct top *top, char *text)
-{
-    vec_push(&top->texts, text);
-    return text;
 }

@@ -3,6 +3,7 @@
 
 #include "output/table/table_sections.h"
 #include "profile/stacks/describe.h"
+#include "tui/top_state.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -37,15 +38,16 @@ void waits_list_threads(struct top *top)
             inner && top->width < WIDE ? mem_strdup(inner->function) : describe_place(view->stack);
 
         line.function = inner ? inner->function : NULL;
-        line.text = insight_keep(top, view->held_by ? mem_printf("%s, for %u", place, view->held_by)
-                                                    : mem_strdup(place));
+        line.text =
+            page_keep(&top->page, view->held_by ? mem_printf("%s, for %u", place, view->held_by)
+                                                : mem_strdup(place));
         line.share = (double)thread->times.ns[TIME_CPU] / (double)MAX(sampling->now.span_ns, 1);
         line.rank = view->deadlocked ? 0x1p70 : (double)sampled_ns(&thread->times, TIMES_ACTIVE);
         if (strcasestr(line.name, top->filter) || strcasestr(line.text, top->filter) ||
             strstr(field_id(view->tid).text, top->filter))
-            vec_push(&top->lines, line);
+            vec_push(&top->page.lines, line);
     }
-    vec_sort(&top->lines, compare_ranks);
+    vec_sort(&top->page.lines, compare_ranks);
 }
 
 static void explain_call(struct top *top, struct line *line)
@@ -55,8 +57,8 @@ static void explain_call(struct top *top, struct line *line)
     const struct slow_call *call = &row->slowest[line->call.index];
     char *why = top_has_stacks(top) ? findings_explain_call(profile, row, call) : NULL;
 
-    line->call.arguments = insight_keep(top, sections_arguments(call));
-    line->text = why                   ? insight_keep(top, why)
+    line->call.arguments = page_keep(&top->page, sections_arguments(call));
+    line->text = why                   ? page_keep(&top->page, why)
                  : top_has_stacks(top) ? "No stack was taken in so short a call."
                                        : "Stacks were not taken, so the cause is not known.";
 }
@@ -72,7 +74,7 @@ void waits_list_slowest(struct top *top)
         for (uint32_t i = 0; i < entry->row->slowest_count; i++) {
             const struct slow_call *call = &entry->row->slowest[i];
 
-            vec_push(&top->lines,
+            vec_push(&top->page.lines,
                      (struct line){.id = map_hash(call->begin_ns, &entry->id, sizeof entry->id),
                                    .entry = entry,
                                    .name = entry->name,
@@ -80,21 +82,22 @@ void waits_list_slowest(struct top *top)
                                    .call = {i, call->tid, call->begin_ns, NULL}});
         }
     }
-    vec_sort(&top->lines, compare_ranks);
-    top->lines.count = MIN(top->lines.count, MOST_CALLS);
-    vec_each (line, &top->lines)
+    vec_sort(&top->page.lines, compare_ranks);
+    top->page.lines.count = MIN(top->page.lines.count, MOST_CALLS);
+    vec_each (line, &top->page.lines)
         explain_call(top, line);
-    top->caption =
+    top->page.caption =
         top->subject_scope
-            ? insight_keep(top, mem_printf("The slowest calls of %s since the start; Esc for all",
-                                           top->subject_scope->name))
+            ? page_keep(&top->page,
+                        mem_printf("The slowest calls of %s since the start; Esc for all",
+                                   top->subject_scope->name))
             : "The slowest calls since the start";
 }
 
 static void add_detail(struct top *top, enum style style, char *text, char *remark)
 {
-    vec_push(&top->details, (struct detail){style, insight_keep(top, text),
-                                            remark ? insight_keep(top, remark) : ""});
+    vec_push(&top->page.details, (struct detail){style, page_keep(&top->page, text),
+                                                 remark ? page_keep(&top->page, remark) : ""});
 }
 
 /* Innermost first, as a debugger lists them. */

@@ -160,8 +160,10 @@ static int open_display(struct top_run *run, bool batch, struct error *err)
 
 static void warn_of_sort(const struct top *top)
 {
-    if (top->sort && !fields_find(&top->fields, top->sort))
-        message_warning("--sort: there is no column '%s', so the order was by total", top->sort);
+    const char *unknown = top_choices(top).unknown_sort;
+
+    if (unknown)
+        message_warning("--sort: there is no column '%s', so the order was by total", unknown);
 }
 
 /* Plain text waits for its reader, but still gives way to a signal. */
@@ -187,7 +189,7 @@ static int browse_recording(struct top_run *run, const char *path)
     top_loop(run);
     if (run->terminal)
         terminal_leave(run->terminal);
-    else if (run->top->model->stopped)
+    else if (top_model(run->top)->stopped)
         top_print_frame(run);
     else
         return message_error("interrupted before the end of %s", path);
@@ -206,7 +208,6 @@ static int start_session(struct top_run *run, struct settings *settings, struct 
         return code;
     if (preset->name) {
         run->preset = text_clean(preset->description ? preset->description : preset->name);
-        run->top->preset = run->preset;
         if (!options->max_overhead)
             options->max_overhead = PRESET_OVERHEAD;
     }
@@ -215,18 +216,15 @@ static int start_session(struct top_run *run, struct settings *settings, struct 
         if (code < 0)
             return code;
         options->command_output_fd = run->output.fd;
-        run->top->output_path = run->output.shown_path;
     }
     /* Whatever was selected, the user may drill into it. */
     if (!settings->no_sample && options->stacks == STACKS_IF_SAMPLING)
         options->stacks = STACKS_WANTED;
     if (!settings->no_sample && options->stacks == STACKS_REFUSED && !options->sample_hz)
         options->sample_hz = BARE_SAMPLE_HZ;
-    run->top->bare_samples = options->stacks == STACKS_REFUSED;
     options->may_patch = run->terminal != NULL;
     options->pick_hot = !settings->no_sample;
-    run->top->capped = options->max_overhead > 0;
-    return session_start(options, model_sink(run->top->model), &run->loop.session, err);
+    return session_start(options, top_sink(run->top), &run->loop.session, err);
 }
 
 /* The command is never killed, and never waited for: its output is safe without us. */
@@ -254,6 +252,7 @@ static void await_detach(struct top_run *run)
 
 static int watch_target(struct top_run *run, struct settings *settings)
 {
+    const struct session_options *options = &settings->trace.session;
     struct error err;
 
     if (start_session(run, settings, &err) < 0)
@@ -263,9 +262,14 @@ static int watch_target(struct top_run *run, struct settings *settings)
 
     struct session_status started = session_status(run->loop.session);
     pid_t command_pid = started.command_pid;
-    run->top->patching = started.patching;
-    run->top->can_patch = started.can_patch;
-    const char *target = run->top->model->profile->run.target;
+    top_set_tracing(run->top,
+                    (struct top_tracing){.capped = options->max_overhead > 0,
+                                         .patching = started.patching,
+                                         .can_patch = started.can_patch,
+                                         .bare_samples = options->stacks == STACKS_REFUSED,
+                                         .preset = run->preset,
+                                         .output_path = run->output.shown_path});
+    const char *target = top_model(run->top)->profile->run.target;
     if (run->terminal)
         terminal_enter(run->terminal);
     else
@@ -313,12 +317,16 @@ static int run_top(int argc, char **argv)
                                         search, estimate, estimated,     patch};
     struct error err;
 
-    run.top = top_new(model_new(replay), replay ? NULL : &actions);
-    run.top->tab = settings.tree ? TAB_PATHS : settings.per_thread ? TAB_BY_THREAD : TAB_SCOPES;
-    run.top->tab_is_set = settings.tree || settings.per_thread || settings.sort ||
-                          settings.trace.selection.selectors.count;
-    run.top->sort = settings.sort;
-    run.top->since_start |= settings.since_start;
+    run.top = top_new(&(struct top_options){
+        .actions = replay ? NULL : &actions,
+        .tab = settings.tree         ? TAB_PATHS
+               : settings.per_thread ? TAB_BY_THREAD
+                                     : TAB_SCOPES,
+        .tab_is_set = settings.tree || settings.per_thread || settings.sort ||
+                      settings.trace.selection.selectors.count,
+        .since_start = settings.since_start,
+        .sort = settings.sort,
+    });
     if (open_display(&run, settings.batch, &err) < 0)
         return message_error("%s", err.text);
     if (replay)

@@ -26,7 +26,7 @@ static struct nonblocking_writer *writer_of(struct top_run *run)
 
 static uint64_t stream_now_ns(const struct top_run *run)
 {
-    return run->loop.session ? session_now_ns(run->loop.session) : run->top->model->now_ns;
+    return run->loop.session ? session_now_ns(run->loop.session) : top_model(run->top)->now_ns;
 }
 
 static void *detach(void *session)
@@ -62,7 +62,7 @@ void top_print_frame(struct top_run *run)
     ioctl(STDOUT_FILENO, TIOCGWINSZ, &window);
     top_print(run->top, window.ws_col, run->screen.ascii, run->told, out);
     fclose(out);
-    run->told = run->top->model->message_total;
+    run->told = top_model(run->top)->message_total;
     nonblocking_write(&run->text, text, size);
 }
 
@@ -125,13 +125,11 @@ static bool take_keys(struct top_run *run)
 
 static void read_recording(struct top_run *run)
 {
-    struct model *model = run->top->model;
     uint64_t until_ns = clock_now_ns() + READING_NS;
 
-    while (recording_step(run->recording, model_sink(model)) && clock_now_ns() < until_ns)
+    while (recording_step(run->recording, top_sink(run->top)) && clock_now_ns() < until_ns)
         continue;
-    run->top->progress = recording_progress(run->recording);
-    top_refresh(run->top);
+    top_set_progress(run->top, recording_progress(run->recording));
     run->stale = true;
 }
 
@@ -161,12 +159,12 @@ static void show(struct top_run *run)
 static bool goes_on(struct top_run *run)
 {
     return run->verdict == TOP_GO_ON && loop_goes_on(&run->loop) && !writer_of(run)->failure &&
-           (run->terminal || !run->top->model->stopped);
+           (run->terminal || !top_model(run->top)->stopped);
 }
 
 void top_loop(struct top_run *run)
 {
-    const struct model *model = run->top->model;
+    const struct model *model = top_model(run->top);
     uint64_t due_ns = clock_now_ns() +
                       (run->terminal ? MIN(run->interval_ns, FIRST_FIGURES_NS) : run->interval_ns);
     bool more_keys = false, had_probes = model->probes.count;

@@ -52,7 +52,7 @@ void command_output_show(struct command_output *output, struct top *top)
 {
     struct stat status;
 
-    if (!output->path || top->paused || fstat(output->fd, &status) < 0 ||
+    if (!output->path || top_choices(top).paused || fstat(output->fd, &status) < 0 ||
         status.st_size == output->size_shown)
         return;
 

@@ -92,7 +92,8 @@ static void put_selection(FILE *out, const struct trace_request *request, const 
         put_what_is_left(out, &all_markers, model);
 }
 
-static void put_measures(FILE *out, const struct trace_request *request, const struct top *top)
+static void put_measures(FILE *out, const struct trace_request *request,
+                         const struct top_choices *choices)
 {
     const struct session_options *options = &request->session;
 
@@ -100,8 +101,8 @@ static void put_measures(FILE *out, const struct trace_request *request, const s
         put_option(out, "-e", options->counters);
     if (request->stacks || request->no_stacks)
         fputs(request->stacks ? " --stacks" : " --no-stacks", out);
-    else if (tab_needs_stacks(top->tab) || top->tab == TAB_SLOWEST)
-        fputs(top_has_stacks(top) ? " --stacks" : "", out);
+    else if (tab_needs_stacks(choices->tab) || choices->tab == TAB_SLOWEST)
+        fputs(choices->has_stacks ? " --stacks" : "", out);
     if (request->selection.only_asked_values)
         fputs(" --no-params", out);
     if (request->sample_hz)
@@ -110,7 +111,7 @@ static void put_measures(FILE *out, const struct trace_request *request, const s
         fprintf(out, " --max-overhead %g%%", 100 * options->max_overhead);
     if (options->markers != MARKERS_AUTO)
         put_option(out, "--markers", options->markers == MARKERS_TRAP ? "trap" : "batch");
-    if (top->patching)
+    if (choices->patching)
         fputs(" --patch", out);
     if (options->fast_returns)
         put_option(out, "--returns", "fast");
@@ -125,7 +126,8 @@ static void put_measures(FILE *out, const struct trace_request *request, const s
 char *top_stat_command(const struct trace_request *request, const struct top *top)
 {
     const struct session_options *options = &request->session;
-    const struct field *sort = top_sort_field(top);
+    const struct top_choices choices = top_choices(top);
+    const struct field *sort = choices.sort;
     char *text = NULL;
     size_t size;
     FILE *out = open_memstream(&text, &size);
@@ -144,10 +146,10 @@ char *top_stat_command(const struct trace_request *request, const struct top *to
         put_option(out, "--user", request->user);
     if (options->no_children)
         fputs(" --no-children", out);
-    put_selection(out, request, top->model);
-    put_measures(out, request, top);
-    if (top->tab == TAB_PATHS || top->tab == TAB_BY_THREAD)
-        fputs(top->tab == TAB_PATHS ? " --tree" : " --per-thread", out);
+    put_selection(out, request, top_model(top));
+    put_measures(out, request, &choices);
+    if (choices.tab == TAB_PATHS || choices.tab == TAB_BY_THREAD)
+        fputs(choices.tab == TAB_PATHS ? " --tree" : " --per-thread", out);
     if (sort->kind != FIELD_SHARE && sort->column.id != COLUMN_TOTAL)
         put_option(out, "--sort",
                    sort->kind == FIELD_NAME || sort->column.name ? sort->name : "calls");
