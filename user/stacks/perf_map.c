@@ -53,10 +53,10 @@ void perf_map_read(struct perf_map *map, int fd)
 static pid_t own_pid_of(pid_t pid)
 {
     AUTO_FREE char *status = proc_read(pid, "status");
-    char *at = status ? strstr(status, "\nNSpid:") : NULL;
+    const char *at = proc_status_field(status, "NSpid");
 
-    for (at = at ? strchr(at, '\t') : NULL; at && *at == '\t';)
-        pid = (pid_t)strtol(at, &at, 10);
+    for (char *end; at && *at == '\t'; at = end)
+        pid = (pid_t)strtol(at, &end, 10);
     return pid;
 }
 
