@@ -57,7 +57,7 @@ struct control {
 
 static uint64_t now_ns(const struct control *control)
 {
-    return clock_now_ns() - (uint64_t)control->options.clock_offset_ns;
+    return clock_kernel_ns(control->options.clock_offset_ns);
 }
 
 static void attach(struct control *control)
