@@ -2,6 +2,8 @@
 
 import json
 
+from harness import ROOT
+
 
 def record(lab, name, *arguments):
     path = lab.dir / name
@@ -35,6 +37,23 @@ def test_changes_and_rules(lab):
     assert lab.run("diff", before, after, "--fail", "p99>60%").returncode == 0
     assert lab.run("diff", after, before, "--fail", "p99>10%").returncode == 0
     assert lab.run("diff", before, before, "--fail", "p99>0%", "--fail", "new").returncode == 0
+
+
+def test_every_warning_has_its_code(lab):
+    plain, stacked = (ROOT / f"tests/samples/version-{n}.scopetop" for n in (1, 2))
+    padded = lab.dir / "padded"
+    padded.write_bytes(plain.read_bytes() + b"more")
+
+    def codes(*paths):
+        done = lab.run("diff", *paths, "--format", "json")
+        found = json.loads(done.stdout)
+        texts = [entry["text"] for entry in found["diagnostics"]]
+        assert texts == found["warnings"]
+        assert done.stderr.splitlines() == [f"scopetop: warning: {text}" for text in texts]
+        return {entry["code"] for entry in found["diagnostics"]}
+
+    assert codes(plain, padded) - codes(plain, plain) == {"recording-trailing-bytes"}
+    assert "stacks-not-compared" in codes(plain, stacked) - codes(stacked, stacked)
 
 
 def test_bad_input(lab):

@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 
+#include <stdarg.h>
 #include <string.h>
 
 #define MAX_REMEMBERED 4096
@@ -43,6 +44,27 @@ bool diagnostic_means_missing_calls(enum diagnostic code)
     default:
         return false;
     }
+}
+
+const char *warning_list_add(struct warning_list *list, enum diagnostic code, const char *format,
+                             ...)
+{
+    AUTO_FREE char *raw = NULL;
+    va_list args;
+
+    va_start(args, format);
+    if (vasprintf(&raw, format, args) < 0)
+        abort();
+    va_end(args);
+    vec_push(list, (struct coded_warning){code, text_clean(raw)});
+    return vec_last(list)->text;
+}
+
+void warning_list_free(struct warning_list *list)
+{
+    vec_each (warning, list)
+        free(warning->text);
+    vec_free(list);
 }
 
 bool diagnostic_set_add(struct diagnostic_set *set, const char *text)

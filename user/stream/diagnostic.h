@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "base/vec.h"
 
 #include <stdbool.h>
 
@@ -21,6 +22,22 @@ enum diagnostic diagnostic_find(const char *name);
 /* Whether it says that a process ran, at least for a while, without probes that it should have had.
  */
 bool diagnostic_means_missing_calls(enum diagnostic code);
+
+struct coded_warning {
+    enum diagnostic code;
+    char *text; /* cleaned */
+};
+
+/* The warnings on a result that is not a profile. All zeroes is empty. */
+struct warning_list {
+    struct coded_warning *items; /* a VEC */
+    size_t count, capacity;
+};
+
+/* Returns the cleaned text, which the list owns. */
+const char *warning_list_add(struct warning_list *list, enum diagnostic code, const char *format,
+                             ...) __attribute__((format(printf, 3, 4)));
+void warning_list_free(struct warning_list *list);
 
 /* The messages that have been given, so that each is given once. All zeroes is empty. */
 struct diagnostic_set {

@@ -68,6 +68,12 @@ X(RECORDING_TRAILING_BYTES, "recording-trailing-bytes")
 X(SLOW_FILTER_FULL, "slow-filter-full")
 X(WINDOW_SHORTENED, "window-shortened")
 
+/* Comparing runs */
+X(CPU_CONTENDED, "cpu-contended")
+X(DIFFERENT_HOSTS, "different-hosts")
+X(STACKS_NOT_COMPARED, "stacks-not-compared")
+X(PASSED_AS_NOISE, "passed-as-noise")
+
 /* Reasons for skipping */
 X(KERNEL_REFUSED, "kernel-refused")
 X(CODE_DIFFERS, "code-differs")

@@ -140,7 +140,8 @@ static void drift_and_one_outlier_break_no_gate(void **state)
     build(&s);
     assert_int_equal(verdict(&s, COLUMN_P50), VERDICT_REAL);
     assert_int_equal(broken(&s, "max>10%"), 0);
-    assert_non_null(strstr(*vec_last(&s.diff.warnings), "give a limit such as 'max>20ms'"));
+    assert_int_equal(vec_last(&s.diff.warnings)->code, DIAG_PASSED_AS_NOISE);
+    assert_non_null(strstr(vec_last(&s.diff.warnings)->text, "give a limit such as 'max>20ms'"));
 }
 
 static void sums_of_slices_are_scaled_and_never_exact(void **state)
@@ -280,7 +281,14 @@ static void counters_are_matched_by_name_in_table_and_json(void **state)
     assert_true(change == 0.5);
     assert_string_equal(reason, "faults 10 -> 15 (+50.0%)");
     assert_non_null(strstr(warning, "b: 40% of the scopes' time went on waiting"));
-    assert_non_null(strstr(s.diff.warnings.items[1], "different hosts"));
+
+    const char *codes[2], *coded;
+    assert_int_equal(json_unpack(report, "{s[{ss ss} {ss}!]}", "diagnostics", "code", &codes[0],
+                                 "text", &coded, "code", &codes[1]),
+                     0);
+    assert_string_equal(codes[0], "cpu-contended");
+    assert_string_equal(coded, warning);
+    assert_string_equal(codes[1], "different-hosts");
 }
 
 int main(void)

@@ -90,7 +90,7 @@ static int compare(struct work *work, const char *const *paths)
         return message_error("%s", err.text);
 
     vec_each (warning, &work->diff.warnings)
-        message_warning("%s", *warning);
+        message_warning("%s", warning->text);
     vec_each (failure, &work->diff.failures)
         message_note("failed '%s': %s %s", failure->rule, failure->scope->title, failure->reason);
     if (unjudged.text[0])

@@ -271,10 +271,10 @@ static void check_contention(struct diff *diff, enum diff_side side)
         runqueue_ns += (double)(*row)->self.runqueue_ns;
     }
     if (runqueue_ns > wall_ns / 10)
-        vec_push(&diff->warnings,
-                 mem_printf("%s: %.0f%% of the scopes' time went on waiting for a CPU, so other "
-                            "work on the machine may explain a change",
-                            diff->files[side], 100 * runqueue_ns / wall_ns));
+        warning_list_add(&diff->warnings, DIAG_CPU_CONTENDED,
+                         "%s: %.0f%% of the scopes' time went on waiting for a CPU, so other "
+                         "work on the machine may explain a change",
+                         diff->files[side], 100 * runqueue_ns / wall_ns);
 }
 
 static void list_warnings(struct diff *diff)
@@ -282,22 +282,25 @@ static void list_warnings(struct diff *diff)
     const struct run_info *before = &diff->profiles[DIFF_BEFORE]->run,
                           *after = &diff->profiles[DIFF_AFTER]->run;
 
-    for (int side = 0; side < DIFF_SIDES; side++)
-        vec_each (warning, &diff->profiles[side]->warnings)
-            vec_push(&diff->warnings, mem_printf("%s: %s", diff->files[side], *warning));
+    for (int side = 0; side < DIFF_SIDES; side++) {
+        const struct profile *profile = diff->profiles[side];
+
+        for (size_t i = 0; i < profile->warnings.count; i++)
+            warning_list_add(&diff->warnings, profile->warning_codes.items[i], "%s: %s",
+                             diff->files[side], profile->warnings.items[i]);
+    }
     for (int side = 0; side < DIFF_SIDES; side++)
         check_contention(diff, side);
     for (int side = 0; side < DIFF_SIDES; side++)
         if (profile_stacks(diff->profiles[!side]) && !profile_stacks(diff->profiles[side]))
-            vec_push(&diff->warnings,
-                     mem_printf("%s has no stacks, so none are compared; record both with --stacks",
-                                diff->files[side]));
+            warning_list_add(&diff->warnings, DIAG_STACKS_NOT_COMPARED,
+                             "%s has no stacks, so none are compared; record both with --stacks",
+                             diff->files[side]);
     if (before->host && after->host && strcmp(before->host, after->host) != 0)
-        vec_push(
-            &diff->warnings,
-            mem_printf(
-                "the recordings come from different hosts, %s and %s, which may explain a change",
-                before->host, after->host));
+        warning_list_add(
+            &diff->warnings, DIAG_DIFFERENT_HOSTS,
+            "the recordings come from different hosts, %s and %s, which may explain a change",
+            before->host, after->host);
 }
 
 void diff_build(struct diff *diff)
@@ -313,10 +316,8 @@ void diff_free(struct diff *diff)
         free(scope->title);
     vec_each (failure, &diff->failures)
         free(failure->reason);
-    vec_each (warning, &diff->warnings)
-        free(*warning);
     vec_free(&diff->columns);
     vec_free(&diff->scopes);
     vec_free(&diff->failures);
-    vec_free(&diff->warnings);
+    warning_list_free(&diff->warnings);
 }

@@ -52,7 +52,7 @@ struct diff {
     VEC(struct diff_column) columns; /* the fixed ones first, by their id */
     VEC(struct diff_scope) scopes;   /* by how far their total moved */
     VEC(struct diff_failure) failures;
-    VEC(char *) warnings;
+    struct warning_list warnings;
 };
 
 /* The caller sets `profiles`, `files` and `noise`, and zeroes the rest. */

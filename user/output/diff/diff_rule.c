@@ -136,13 +136,12 @@ static void explain_pass(const struct diff_rule *rule, struct diff *diff,
     if (change->share < 1 && change->share > -0.5)
         return;
     AUTO_FREE char *moved = diff_describe(column, change);
-    AUTO_FREE char *text = text_clean(rule->text);
-    vec_push(&diff->warnings,
-             mem_printf("'%s' passes though %s %s, since chance explains that; %s", text,
-                        scope->title, moved,
-                        column->sides[DIFF_AFTER].id == COLUMN_MAX
-                            ? "to fail on one slow call, give a limit such as 'max>20ms'"
-                            : "more calls would make the test sharper"));
+    warning_list_add(&diff->warnings, DIAG_PASSED_AS_NOISE,
+                     "'%s' passes though %s %s, since chance explains that; %s", rule->text,
+                     scope->title, moved,
+                     column->sides[DIFF_AFTER].id == COLUMN_MAX
+                         ? "to fail on one slow call, give a limit such as 'max>20ms'"
+                         : "more calls would make the test sharper");
 }
 
 /* False if the scope has no figure to judge. */

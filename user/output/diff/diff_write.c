@@ -2,6 +2,7 @@
 
 #include "output/diff/diff_tree_table.h"
 #include "output/table/stacks_json.h"
+#include "output/warnings_json.h"
 
 #include <jansson.h>
 #include <math.h>
@@ -236,12 +237,13 @@ void diff_write_json(FILE *out, const struct diff *diff)
         json_array_append_new(failures, object);
     }
     vec_each (warning, &diff->warnings)
-        json_array_append_new(warnings, json_string(*warning));
+        json_array_append_new(warnings, json_string(warning->text));
 
     json_auto_t *report = json_pack(
         "{si so so so so so}", "schema", 1, "before", json_side(diff, DIFF_BEFORE), "after",
         json_side(diff, DIFF_AFTER), "scopes", scopes, "failures", failures, "warnings", warnings);
     AUTO(diff_tree_free) struct diff_tree tree = {0};
+    json_object_set_new(report, "diagnostics", warnings_json_array(&diff->warnings));
     json_object_set_new(report, "stack_tree",
                         diff_tree_build(&tree, diff) ? json_node(&tree.root, 0) : json_null());
     json_dumpf(report, out, JSON_INDENT(2) | JSON_REAL_PRECISION(6));

@@ -5,6 +5,7 @@
 #include "output/bins.h"
 #include "output/column.h"
 #include "output/table/stacks_json.h"
+#include "output/warnings_json.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -263,10 +264,9 @@ static void put_messages(struct json_stream *json, const struct profile *profile
 
     json_stream_open(json, "diagnostics", '[');
     for (size_t i = 0; i < profile->warnings.count; i++)
-        json_stream_value(json, NULL,
-                          json_pack("{ss? ss?}", "code",
-                                    diagnostic_name(profile->warning_codes.items[i]), "text",
-                                    profile->warnings.items[i]));
+        json_stream_value(
+            json, NULL,
+            warnings_json_entry(profile->warning_codes.items[i], profile->warnings.items[i]));
     json_stream_close(json, ']');
 }
 
