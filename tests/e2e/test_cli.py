@@ -160,6 +160,32 @@ def test_json_is_as_documented(lab):
     assert [field for field in fields if f"`{field}`" not in manual] == []
 
 
+def test_an_empty_report_says_why_in_json(lab):
+    def codes(*args):
+        done = lab.run("report", *args, "--format", "json")
+        found = json.loads(done.stdout)["diagnostics"]
+        assert all(done.stderr.count(entry["text"]) == 1 for entry in found)
+        return {entry["code"] for entry in found}
+
+    for name, steps in [("idle", ""), ("busy", "work 1\n")]:
+        done = lab.run("record", "-o", name, "-m", "outer", "--", lab.build("served.c"), input=steps)
+        assert done.returncode == 0, done.stderr
+    both = {"recording-empty", "all-filtered-out"}
+    assert codes("busy") & both == set()
+    assert codes("idle") & both == {"recording-empty"}
+    assert codes("busy", "--scope", "typo") & both == {"all-filtered-out"}
+
+
+def test_counters_that_doctor_could_not_try_are_in_its_json(lab):
+    def codes(**options):
+        events = "page-faults,minor-faults,major-faults,cpu-migrations,alignment-faults,emulation-faults"
+        done = lab.run("doctor", "--format", "json", "-e", events, **options)
+        return [entry["code"] for entry in json.loads(done.stdout)["diagnostics"]]
+
+    assert codes() == []
+    assert codes(prefix=(need("prlimit"), "--nofile=7")) == ["counters-untried"]
+
+
 def test_csv(lab):
     rows = {row["name"]: row for row in csv.DictReader(io.StringIO(summary(lab, "--format=csv", "-e", "page-faults")))}
     assert ODD_NAMES - {"=1+1"} | {"'=1+1"} <= rows.keys()

@@ -1,5 +1,6 @@
 """`list`, and through it how symbols are found. Nothing here is traced."""
 
+import json
 import lzma
 import os
 import platform
@@ -113,6 +114,32 @@ def test_a_process_and_its_libraries(lab):
     assert scopes["lookup"]["file"] == str(binary) and scopes["in_library"]["file"] == str(library)
     names = listing(lab, "-p", target.pid, "libshop:versioned")[0].keys()
     assert names == {"versioned", "versioned@V1"}
+
+
+def test_a_file_that_cannot_be_read_is_in_the_diagnostics(lab):
+    source = lab.dir / "mapper.c"
+    source.write_text("""
+        #include <fcntl.h>
+        #include <stdio.h>
+        #include <sys/mman.h>
+        int main(int argc, char **argv) {
+            if (argc > 1)
+                mmap(0, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, open(argv[1], O_RDONLY), 0);
+            puts("ready");
+            fflush(stdout);
+            return getchar();
+        }""")
+    program, damaged = lab.build(source), lab.dir / "damaged.so"
+    damaged.write_bytes(program.read_bytes()[:20])
+
+    def run(*mapped):
+        done = lab.run("list", "-p", lab.start(program, *mapped).pid, "main", "--format", "json")
+        return json.loads(done.stdout)["diagnostics"], done.stderr
+
+    assert run() == ([], "")
+    (entry,), stderr = run(damaged)
+    assert entry["code"] == "file-unreadable" and str(damaged) in entry["text"]
+    assert stderr == f"scopetop: warning: {entry['text']}\n"
 
 
 @pytest.mark.parametrize("place", ["names.debug", ".debug/names.debug"])

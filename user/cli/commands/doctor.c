@@ -5,6 +5,7 @@
 #include "cli/options.h"
 #include "linux/counters/counters.h"
 #include "linux/features.h"
+#include "output/warnings_json.h"
 
 #include <errno.h>
 #include <jansson.h>
@@ -99,18 +100,19 @@ static int check_counters(const char *const *lists, size_t count, json_t *rows, 
     return 0;
 }
 
-static json_t *examine(json_t *counters)
+static json_t *examine(json_t *counters, const struct warning_list *warnings)
 {
     struct utsname system = {0};
     struct error err;
     bool can_trace = features_require(&err) == 0;
 
     uname(&system);
-    return json_pack("{si ss so so sb so so so sO}", "schema", 1, "version", SCOPETOP_VERSION,
+    return json_pack("{si ss so so sb so so so sO so}", "schema", 1, "version", SCOPETOP_VERSION,
                      "kernel", clean_string(system.release), "machine",
                      clean_string(system.machine), "can_trace", can_trace, "problem",
                      clean_string(can_trace ? NULL : err.text), "features", check_features(),
-                     "capabilities", check_capabilities(), "counters", counters);
+                     "capabilities", check_capabilities(), "counters", counters, "diagnostics",
+                     warnings_json_array(warnings));
 }
 
 static const char *field(const json_t *object, const char *key)
@@ -226,6 +228,7 @@ static int run(int argc, char **argv)
     AUTO(options_free) struct arguments arguments = {0};
     int status = options_parse(&doctor_command, argc, argv, &settings, &arguments);
     json_auto_t *counters = json_array();
+    AUTO(warning_list_free) struct warning_list warnings = {0};
     struct error err;
 
     if (status != OPTIONS_PARSED)
@@ -241,9 +244,9 @@ static int run(int argc, char **argv)
     if (status == -EINVAL)
         return message_usage(&doctor_command, "%s", err.text);
     if (status < 0)
-        message_warning("%s", err.text);
+        message_warning("%s", warning_list_add(&warnings, DIAG_COUNTERS_UNTRIED, "%s", err.text));
 
-    json_auto_t *report = examine(counters);
+    json_auto_t *report = examine(counters, &warnings);
     if (write_report(&settings, report, &err) < 0)
         return message_error("%s", err.text);
     return field(report, "problem") ? EXIT_FAILED : EXIT_OK;

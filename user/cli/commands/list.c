@@ -17,6 +17,7 @@ struct list_run {
     const char *path;
 
     VEC(struct binary *) binaries;
+    struct warning_list warnings;
     struct outfile out;
     void *writer; /* from the first entry on */
     const struct binary *current;
@@ -40,6 +41,7 @@ static void list_free(struct list_run *run)
     vec_each (binary, &run->binaries)
         binary_free(*binary);
     vec_free(&run->binaries);
+    warning_list_free(&run->warnings);
     process_choice_free(&run->processes);
     outfile_free(&run->out);
 }
@@ -89,7 +91,8 @@ static int open_process(struct list_run *run, pid_t pid)
             continue;
         int fd = maps_open_file(&maps, mapping, &err);
         if (fd < 0 || binary_open(fd, mapping->path, maps.root, &binary, &err) < 0)
-            message_warning("%s", err.text);
+            message_warning("%s",
+                            warning_list_add(&run->warnings, DIAG_FILE_UNREADABLE, "%s", err.text));
         else if (is_open(run, binary))
             binary_free(binary);
         else
@@ -132,7 +135,7 @@ static int write_list(struct list_run *run, const char *pattern)
     begin_output(run);
     if (run->status < 0)
         return run->status;
-    formats[run->format]->end(run->writer);
+    formats[run->format]->end(run->writer, &run->warnings);
 
     int status = outfile_close(&run->out, &run->err);
     AUTO_FREE char *advice =

@@ -114,6 +114,23 @@ static void remark(void *context, const struct event *event)
     (event->type == EVENT_WARNING ? message_warning : message_note)("%s", event->text);
 }
 
+static void warn_of_emptiness(const struct report *report, struct pair_observer observer)
+{
+    bool filtered = filters_on_replay(&report->filter);
+    const struct event warning = {
+        .type = EVENT_WARNING,
+        .code = filtered ? DIAG_ALL_FILTERED_OUT : DIAG_RECORDING_EMPTY,
+        .text = filtered ? "no call, instant or value passes the filters; report without them "
+                           "shows the names, and --per-thread the threads"
+                         : "no call, instant or value is in the recording; unless it is damaged, "
+                           "the target was idle or none was slow or late enough to be kept"};
+
+    message_warning("%s", warning.text);
+    /* A timeline holds only what happened at some time. */
+    if (report->format->summary)
+        observer.other(observer.context, &warning, NULL);
+}
+
 static int read_into(struct report *report, struct pair_observer observer, enum replay_apart apart,
                      struct error *err)
 {
@@ -127,13 +144,7 @@ static int read_into(struct report *report, struct pair_observer observer, enum 
             "%s events are missing, so counts are too low and calls across a gap are untimed",
             report->lost ? text_count(report->lost).text : "some");
     if (!failure && replay_filter_is_empty(report->replay_filter))
-        message_warning(
-            "no call, instant or value %s",
-            filters_on_replay(&report->filter)
-                ? "passes the filters; report without them shows the names, and --per-thread the "
-                  "threads"
-                : "is in the recording; unless it is damaged, the target was idle or none was slow "
-                  "or late enough to be kept");
+        warn_of_emptiness(report, observer);
     return failure;
 }
 

@@ -2,6 +2,7 @@
 #include "output/list/list.h"
 
 #include "base/text.h"
+#include "output/warnings_json.h"
 
 #include <jansson.h>
 
@@ -145,12 +146,13 @@ static void write_array(FILE *out, const char *key, json_t *array)
     json_decref(array);
 }
 
-static void end(void *context)
+static void end(void *context, const struct warning_list *warnings)
 {
     AUTO_FREE struct json_writer *writer = context;
 
     write_array(writer->out, "skipped", writer->skipped);
     write_array(writer->out, "files", writer->files);
+    write_array(writer->out, "diagnostics", warnings_json_array(warnings));
     fputs("]}\n", writer->out);
 }
 

@@ -191,8 +191,9 @@ static void add_entry(void *context, const struct binary *binary, const struct c
     }
 }
 
-static void end(void *writer)
+static void end(void *writer, const struct warning_list *warnings)
 {
+    (void)warnings;
     finish_file(writer);
     free(writer);
 }
