@@ -65,6 +65,58 @@ def test_an_arm64_library_on_any_host(lab):
     assert scopes["block"]["keys"] == ["x"] and scopes["f"]["sites"][0]["role"] == "enter"
 
 
+def cross_listing(lab, text, *flags, target="x86_64"):
+    source = lab.dir / "cross.c"
+    source.write_text(text)
+    flags = (f"--target={target}-linux-gnu", "-shared", "-fPIC", "-nostdlib", "-fuse-ld=lld", *flags)
+    return listing(lab, lab.build(source, *flags, cc="clang"))[0]
+
+
+@pytest.mark.parametrize(
+    "code, text, flags",
+    [
+        ("managed-runtime", "void JVM_FindSignal(void) {}", ()),
+        ("managed-runtime", 'int x __attribute__((section(".go.buildinfo")));', ()),
+        (
+            "cancels-threads",
+            'void pthread_setcanceltype(void) {} int x __attribute__((section(".gcc_except_table")));',
+            (),
+        ),
+        ("text-relocations", 'asm(".text; .quad elsewhere");', ("-Wl,-z,notext",)),
+        ("writable-code", "", ("-Wl,--omagic",)),
+        ("restartable-sequences", 'int x __attribute__((section("__rseq_cs")));', ()),
+        ("other-processor", "", ()),
+    ],
+)
+def test_why_a_file_cannot_be_patched(lab, code, text, flags):
+    target = "aarch64" if code == "other-processor" else "x86_64"
+    row = cross_listing(lab, text + "int f(int x) { return x + 1; }", *flags, target=target)["f"]
+    assert (row["patchable"], row["patch_code"]) == (False, code) and row["patch_reason"]
+
+
+def test_why_a_function_cannot_be_patched(lab):
+    wide, wall = "movl $1, %eax", ".fill 200, 1, 0x50; ret"
+    bodies = {
+        "before": wall,
+        "roomy": f"{wide}; {wide}; {wide}; ret",
+        "tight_entry": f"incl (%rdi); jz 1f; {wide}; ret; 1: {wide}; ret",
+        "tight_exit": f"{wide}; incl (%rdi); jz 1f; ret; 1: ret",
+        "jumper": f"{wide}; {wide}; jmp tight_exit",
+        "after": wall,
+    }
+    text = "".join(
+        f'asm(".text; .type {name}, @function; {name}: {body}; .size {name}, . - {name}");\n'
+        for name, body in bodies.items()
+    )
+    scopes = cross_listing(lab, text)
+    assert {name: scopes[name]["patch_code"] for name in list(bodies)[1:-1]} == {
+        "roomy": None,
+        "tight_entry": "no-room-at-entry",
+        "tight_exit": "no-room-at-exit",
+        "jumper": "no-room-in-callee",
+    }
+
+
 def test_markers_and_usdt_probes(lab):
     scopes, _ = listing(lab, lab.build("selectors.c"))
     assert (scopes["marked"]["category"], scopes["marked"]["option"]) == ("db", "-m")

@@ -6,7 +6,28 @@
 
 #define PAGE_BYTES 4096
 
-static const char own_addresses[] = "has a runtime that looks at where its threads are";
+const char *patch_hazard_text(enum patch_hazard hazard)
+{
+    switch (hazard) {
+    case PATCH_HAZARD_RUNTIME:
+        return "has a runtime that looks at where its threads are";
+    case PATCH_HAZARD_GO:
+        return "is written in Go, whose runtime looks at where its threads are";
+    case PATCH_HAZARD_CANCELLATION:
+        return "may cancel a thread at any instruction, and has destructors to run";
+    case PATCH_HAZARD_TEXT_RELOCATIONS:
+        return "the dynamic linker rewrites its code";
+    case PATCH_HAZARD_WRITABLE_CODE:
+        return "its code is writable";
+    case PATCH_HAZARD_RESTARTABLE_SEQUENCES:
+        return "it has restartable sequences, which must run at their own addresses";
+    case PATCH_HAZARD_PROCESSOR:
+        return "only x86-64 code can be patched";
+    case PATCH_HAZARD_NONE:
+        break;
+    }
+    return NULL;
+}
 
 static bool starts_with(const char *text, const char *start)
 {
@@ -27,7 +48,7 @@ static void read_symbols(Elf *elf, uint32_t type, struct patch_facts *facts)
         if (symbol.st_shndx != SHN_UNDEF &&
             (!strcmp(name, "JVM_FindSignal") || !strcmp(name, "coreclr_initialize") ||
              !strcmp(name, "mono_jit_init")))
-            facts->process_hazard = own_addresses;
+            facts->process_hazard = PATCH_HAZARD_RUNTIME;
         facts->cancels_threads |= !strcmp(name, "pthread_cancel");
         facts->switches_stacks |= !strcmp(name, "swapcontext") || !strcmp(name, "jump_fcontext");
     }
@@ -51,7 +72,7 @@ static void read_dynamic(Elf *elf, struct patch_facts *facts)
         else if (entry.d_tag == DT_FLAGS_1)
             facts->stays_loaded = entry.d_un.d_val & DF_1_NODELETE;
         else if (entry.d_tag == DT_TEXTREL)
-            facts->own_hazard = "the dynamic linker rewrites its code";
+            facts->own_hazard = PATCH_HAZARD_TEXT_RELOCATIONS;
     }
 }
 
@@ -74,7 +95,7 @@ static void read_segments(Elf *elf, struct patch_facts *facts)
         if (!(header.p_flags & PF_X))
             continue;
         if (header.p_flags & PF_W)
-            facts->own_hazard = "its code is writable";
+            facts->own_hazard = PATCH_HAZARD_WRITABLE_CODE;
         facts->code_bytes += header.p_memsz;
         facts->spare_vaddr = header.p_vaddr + header.p_filesz;
         facts->spare_offset = header.p_offset + header.p_filesz;
@@ -99,14 +120,14 @@ struct patch_facts patch_facts_read(const struct binary *binary)
     /* Cancelling unwinds as far as it can. Only cleanups that the unwinder runs are then missed. */
     facts.has_cleanups = file_section(binary->elf, ".gcc_except_table", NULL);
     if (facts.cancels_anywhere && facts.has_cleanups)
-        facts.process_hazard = "may cancel a thread at any instruction, and has destructors to run";
+        facts.process_hazard = PATCH_HAZARD_CANCELLATION;
     if (file_section(binary->elf, ".gopclntab", NULL) ||
         file_section(binary->elf, ".go.buildinfo", NULL))
-        facts.process_hazard = "is written in Go, whose runtime looks at where its threads are";
+        facts.process_hazard = PATCH_HAZARD_GO;
     if (file_section(binary->elf, "__rseq_cs", NULL))
-        facts.own_hazard = "it has restartable sequences, which must run at their own addresses";
+        facts.own_hazard = PATCH_HAZARD_RESTARTABLE_SEQUENCES;
     if (binary->arch != ARCH_X86_64)
-        facts.own_hazard = "only x86-64 code can be patched";
+        facts.own_hazard = PATCH_HAZARD_PROCESSOR;
     return facts;
 }
 

@@ -61,7 +61,7 @@ const char *suitability_of_files(const struct loaded_files *files)
 {
     vec_each (file, files)
         if (file->facts->process_hazard)
-            return file->facts->process_hazard;
+            return patch_hazard_text(file->facts->process_hazard);
     return NULL;
 }
 
@@ -124,5 +124,5 @@ const char *suitability_of_file(const struct loaded_files *files, const struct p
         if ((facts->is_libc && file->facts->cancels_threads) ||
             (facts->has_cleanups && file->facts->cancels_anywhere))
             return "the program cancels threads while they are in it";
-    return facts->own_hazard;
+    return patch_hazard_text(facts->own_hazard);
 }

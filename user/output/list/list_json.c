@@ -34,6 +34,16 @@ static json_t *make_known(uint64_t number)
     return number ? json_integer((json_int_t)number) : json_null();
 }
 
+static json_t *make_reason(const struct refusal *refusal)
+{
+    return make_text(refusal ? refusal->text : NULL);
+}
+
+static json_t *make_code(const struct refusal *refusal)
+{
+    return make_text(refusal ? diagnostic_name(refusal->code) : NULL);
+}
+
 static json_t *make_sites(const struct catalog_entry *entry)
 {
     static const char *const roles[ROLE_COUNT] = {
@@ -79,8 +89,8 @@ static json_t *make_entry(const struct binary *binary, const struct catalog_entr
         {"file", make_text(binary_path(binary))},
         {"source_file", make_text(info->source_file)},
         {"source_line", make_known(info->source_line)},
-        {"reason", make_text(entry->reason ? entry->reason->text : NULL)},
-        {"code", make_text(entry->reason ? diagnostic_name(entry->reason->code) : NULL)},
+        {"reason", make_reason(entry->reason)},
+        {"code", make_code(entry->reason)},
         {"note", make_text(info->note)},
         {"symbol", make_text(function ? function->symbol : NULL)},
         {"version", make_text(function ? function->version : NULL)},
@@ -93,7 +103,8 @@ static json_t *make_entry(const struct binary *binary, const struct catalog_entr
         {"probes", make_texts(entry->probes.items, entry->probes.count)},
         {"operands", make_text(entry->operands)},
         {"patchable", entry->patch_known ? json_boolean(!entry->unpatchable) : json_null()},
-        {"patch_reason", make_text(entry->unpatchable)},
+        {"patch_reason", make_reason(entry->unpatchable)},
+        {"patch_code", make_code(entry->unpatchable)},
         {"sites", make_sites(entry)},
     };
     json_t *object = json_object();

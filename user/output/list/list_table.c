@@ -182,9 +182,10 @@ static void add_entry(void *context, const struct binary *binary, const struct c
         grid_add(grid, entry->site_count ? text_count(entry->function->size).text : "-");
         grid_add(grid, entry->site_count ? text_count(entry->site_count).text : "-");
         if (entry->file_unpatchable && !writer->unpatchable)
-            writer->unpatchable = text_clean(entry->unpatchable);
+            writer->unpatchable = text_clean(entry->unpatchable->text);
         grid_add(grid, entry->file_unpatchable ? "no"
-                       : entry->patch_known    ? entry->unpatchable ?: "yes"
+                       : entry->unpatchable    ? entry->unpatchable->text
+                       : entry->patch_known    ? "yes"
                                                : "-");
         add_raw(grid, source_of(info));
         add_raw(grid, function_note(entry));

@@ -175,24 +175,54 @@ struct function_listing {
     struct catalog_visitor visitor;
     struct lookahead *plain, *patched;
     bool judges_patches;
-    const char *unpatchable; /* a reason that holds for the whole file, or NULL */
+    const struct refusal *unpatchable; /* a reason that holds for the whole file, or NULL */
 };
 
-static const char *why_unpatchable(const struct function_listing *listing,
-                                   const struct binary_function *function)
+/* A switch without a default, so that the compiler asks for the code of a new hazard. */
+static enum diagnostic hazard_code(enum patch_hazard hazard)
+{
+    switch (hazard) {
+    case PATCH_HAZARD_RUNTIME:
+    case PATCH_HAZARD_GO:
+        return DIAG_MANAGED_RUNTIME;
+    case PATCH_HAZARD_CANCELLATION:
+        return DIAG_CANCELS_THREADS;
+    case PATCH_HAZARD_TEXT_RELOCATIONS:
+        return DIAG_TEXT_RELOCATIONS;
+    case PATCH_HAZARD_WRITABLE_CODE:
+        return DIAG_WRITABLE_CODE;
+    case PATCH_HAZARD_RESTARTABLE_SEQUENCES:
+        return DIAG_RESTARTABLE_SEQUENCES;
+    case PATCH_HAZARD_PROCESSOR:
+        return DIAG_OTHER_PROCESSOR;
+    case PATCH_HAZARD_NONE:
+        break;
+    }
+    return DIAG_NONE;
+}
+
+static const struct refusal *why_no_room(const struct code_site *site)
+{
+    if (site->role == ROLE_LEAVE)
+        return REFUSAL(DIAG_NO_ROOM_AT_EXIT, "no room at an exit");
+    if (site->role == ROLE_RETURNED)
+        return REFUSAL(DIAG_NO_ROOM_IN_CALLEE, "no room in a tail callee");
+    return REFUSAL(DIAG_NO_ROOM_AT_ENTRY, "no room at its entry");
+}
+
+static const struct refusal *why_unpatchable(const struct function_listing *listing,
+                                             const struct binary_function *function)
 {
     struct planner planner = {.binary = listing->binary,
                               .options = &(struct plan_options){0},
                               .lookahead = listing->patched};
     struct decoded_function decoded;
-    const char *reason = NULL;
+    const struct refusal *reason = NULL;
 
     planner_decode(&planner, function, (struct code_request){.patch = true}, &decoded);
     vec_each (site, &decoded.code.sites)
         if (!reason && !site->patch.form)
-            reason = site->role == ROLE_LEAVE      ? "no room at an exit"
-                     : site->role == ROLE_RETURNED ? "no room in a tail callee"
-                                                   : "no room at its entry";
+            reason = why_no_room(site);
     code_plan_free(&decoded.code);
     return reason;
 }
@@ -280,9 +310,12 @@ static void visit_functions(struct binary *binary, const char *text, struct cata
     struct inlined_listing inlined = {selection.selectors.items->pattern, visitor, {0}};
     struct function_matches matches = match_functions(binary, inlined.pattern);
     AUTO(patch_facts_free) struct patch_facts facts = patch_facts_read(binary);
-    AUTO_FREE char *unpatchable = facts.process_hazard
-                                      ? mem_printf("its program %s", facts.process_hazard)
-                                      : mem_strdup(facts.own_hazard);
+    enum patch_hazard hazard = facts.process_hazard ?: facts.own_hazard;
+    AUTO_FREE char *hazard_text = facts.process_hazard
+                                      ? mem_printf("its program %s", patch_hazard_text(hazard))
+                                      : mem_strdup(patch_hazard_text(hazard));
+    const struct refusal *unpatchable =
+        hazard ? &(struct refusal){hazard_code(hazard), hazard_text} : NULL;
     struct source *source = source_open(binary, UINT32_MAX, SOURCE_BUDGET_BYTES);
     bool judges =
         !unpatchable && (!visitor.hasty || matches.functions.count <= MOST_JUDGED_IN_HASTE);

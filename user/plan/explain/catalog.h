@@ -33,8 +33,8 @@ struct catalog_entry {
 
     const struct binary_function *function;
     bool patch_known;
-    const char *unpatchable; /* why --patch would leave it some uprobes */
-    bool file_unpatchable;   /* that holds for all of its file */
+    const struct refusal *unpatchable; /* why --patch would leave it some uprobes */
+    bool file_unpatchable;             /* that holds for all of its file */
     struct catalog_texts aliases;
     bool has_signature; /* from debug information */
     VEC(struct catalog_parameter) parameters;
