@@ -101,7 +101,7 @@ static int take_option(const struct parser *parser, const struct bound_option *o
     }
     if (spec->type->parse(spec, option->field, text, &err) >= 0)
         return OPTIONS_PARSED;
-    if (strncmp(err.text, typed, strlen(typed)) == 0 && err.text[strlen(typed)] == ' ')
+    if (spec->type->names_option)
         return message_usage(parser->command, "%s", err.text);
     return message_usage(parser->command, "%s: %s", typed, err.text);
 }

@@ -39,12 +39,14 @@ enum completion {
 
 struct option_type {
     /* `text` is NULL for an option without a value. It lasts as long as the program, unless the
-     * type has `continues`. The parser puts the option's name before an error. */
+     * type has `continues`. The parser puts the option's name before an error, unless the type
+     * has `names_option`. */
     int (*parse)(const struct option_spec *spec, void *field, const char *text, struct error *err);
     /* May be NULL. Whether the next word belongs to the value too, as in `-d 10 s`. */
     bool (*continues)(const struct option_spec *spec, const char *word);
     int variant; /* for types that share their functions */
     enum completion completion;
+    bool names_option; /* its errors say which option they are about */
 };
 
 struct option_spec {

@@ -37,17 +37,23 @@ static int parse_no_params(const struct option_spec *spec, void *field, const ch
     return 0;
 }
 
+/* A selection's errors name their options, since a preset and the live view show them too. */
+#define SELECTOR_TYPE(function, kind)                                                              \
+    {                                                                                              \
+        .parse = (function), .variant = (kind), .names_option = true                               \
+    }
+
 static const struct option_type no_params_type = {.parse = parse_no_params},
-                                where_type = {.parse = parse_condition},
-                                except_type = {parse_pattern, .variant = PATTERN_EXCEPT},
-                                end_at_type = {parse_pattern, .variant = PATTERN_END_AT};
-static const struct option_type markers_type = {parse_selector, .variant = SELECT_MARKERS},
-                                functions_type = {parse_selector, .variant = SELECT_FUNCTIONS},
-                                usdt_type = {parse_selector, .variant = SELECT_USDT},
-                                span_type = {parse_selector, .variant = SELECT_SPAN},
-                                enable_type = {parse_selector, .variant = SELECT_ENABLE},
-                                by_type = {parse_argument, .variant = true},
-                                arg_type = {parse_argument, .variant = false};
+                                where_type = SELECTOR_TYPE(parse_condition, 0),
+                                except_type = SELECTOR_TYPE(parse_pattern, PATTERN_EXCEPT),
+                                end_at_type = SELECTOR_TYPE(parse_pattern, PATTERN_END_AT),
+                                markers_type = SELECTOR_TYPE(parse_selector, SELECT_MARKERS),
+                                functions_type = SELECTOR_TYPE(parse_selector, SELECT_FUNCTIONS),
+                                usdt_type = SELECTOR_TYPE(parse_selector, SELECT_USDT),
+                                span_type = SELECTOR_TYPE(parse_selector, SELECT_SPAN),
+                                enable_type = SELECTOR_TYPE(parse_selector, SELECT_ENABLE),
+                                by_type = SELECTOR_TYPE(parse_argument, true),
+                                arg_type = SELECTOR_TYPE(parse_argument, false);
 
 const struct option_spec selector_options[] = {
     {"marker", 'm', "CATEGORY:NAME",
