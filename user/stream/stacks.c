@@ -26,6 +26,8 @@ bool frame_is_own(const struct frame_info *frame)
            !starts_with_any(frame->function, functions) && !starts_with_any(frame->file, files);
 }
 
+/* A recording has no flag for this, only the frame's text. So the spellings "[FILE]" and
+ * "FILE+0xOFFSET" (docs/stacks.md) are part of its format, and must not change. */
 bool frame_is_named(const struct frame_info *frame)
 {
     return frame->function[0] != '[' && !strstr(frame->function, "+0x");
