@@ -266,6 +266,16 @@ def test_a_tracer_that_joins_before_the_patches_keeps_its_hits(lab, binary, targ
     assert first.stop().calls() == second.stop().calls() == rounds(1000)
 
 
+def test_an_unwinder_in_the_target_is_not_misled_by_a_hop(lab):
+    target = lab.start(lab.build("backtraces.c"))
+    tracer = trace(lab, target, "-f", "pushes")
+    # Idle patches leave the most of the time to the hop.
+    kill(tracer)
+    assert has_jumps(target.pid, Path(target.args[0]))
+    assert int(target.cue("profile 5000"))
+    target.finish()
+
+
 def test_a_profiler_in_the_target_is_warned_of(lab, target):
     target.cue(f"handle {signal.SIGPROF:d}")
     assert trace(lab, target).stop().codes() == {"patches-hide-stacks"}

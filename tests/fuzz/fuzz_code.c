@@ -86,6 +86,14 @@ static bool get_frame(void *context, uint64_t vaddr, uint8_t *reg, int64_t *offs
     return file->flags & UNWIND_TABLES;
 }
 
+static uint64_t get_unwind_row(void *context, uint64_t vaddr, uint64_t *end)
+{
+    const struct file *file = context;
+
+    *end = (vaddr | 15) + 1;
+    return file->flags & UNWIND_TABLES ? vaddr / 16 % 4 : 0;
+}
+
 /* What code.h promises of every site. */
 static void check_site(const struct code_view *view, uint64_t vaddr, enum cost cost)
 {
@@ -183,6 +191,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         .import = get_import,
         .is_plt = is_plt,
         .frame = get_frame,
+        .unwind_row = get_unwind_row,
     };
     uint64_t vaddr = BASE_VADDR;
 

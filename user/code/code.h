@@ -46,6 +46,8 @@ struct code_view {
     bool (*is_plt)(void *context, uint64_t vaddr);
     /* From the unwind tables: at `vaddr` the frame is register + offset (see bpf/probe.h). */
     bool (*frame)(void *context, uint64_t vaddr, uint8_t *reg, int64_t *offset);
+    /* As unwind_table_row(). Only patches need it. */
+    uint64_t (*unwind_row)(void *context, uint64_t vaddr, uint64_t *end);
 };
 
 struct code_request {

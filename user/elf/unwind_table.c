@@ -218,3 +218,33 @@ bool unwind_table_frame_in(const struct binary *binary, Dwarf_CFI *cfi, uint64_t
     *offset = (int64_t)ops->number2;
     return *reg != REGISTER_NONE;
 }
+
+static uint64_t hash_rule(uint64_t hash, const Dwarf_Op *ops, size_t count)
+{
+    hash = map_hash(hash, &count, sizeof count);
+    for (size_t i = 0; i < count; i++)
+        hash = map_hash(hash, (const uint64_t[]){ops[i].atom, ops[i].number, ops[i].number2},
+                        3 * sizeof(uint64_t));
+    return hash;
+}
+
+uint64_t unwind_table_row(Dwarf_CFI *cfi, uint64_t vaddr, uint64_t *end)
+{
+    static const int kept[] = {3, 6, 12, 13, 14, 15, 16}; /* rbx, rbp, r12 to r15, and the return */
+    AUTO_FREE Dwarf_Frame *frame = NULL;
+    Dwarf_Op room[3], *ops;
+    size_t count = 0;
+
+    *end = vaddr + 1;
+    if (!cfi || dwarf_cfi_addrframe(cfi, vaddr, &frame))
+        return 0;
+    dwarf_frame_info(frame, NULL, end, NULL);
+    bool known = !dwarf_frame_cfa(frame, &ops, &count);
+    uint64_t hash = known ? hash_rule(MAP_HASH_START, ops, count) : 0;
+
+    for (size_t i = 0; known && i < ARRAY_LEN(kept); i++)
+        if ((known = !dwarf_frame_register(frame, kept[i], room, &ops, &count)))
+            hash = hash_rule(hash, ops, count);
+    /* One that cannot be read is like no other. */
+    return (known ? hash : map_hash(MAP_HASH_START, end, sizeof *end)) | 1;
+}

@@ -25,6 +25,10 @@ Dwarf_CFI *unwind_table_for_thread(struct binary *binary);
 bool unwind_table_frame_in(const struct binary *binary, Dwarf_CFI *cfi, uint64_t vaddr,
                            uint8_t *reg, int64_t *offset);
 
+/* A number that is the same wherever an x86-64 unwinder would find the caller in the same way, or 0
+ * if `cfi` has nothing for `vaddr`. It holds at least up to `*end`. */
+uint64_t unwind_table_row(Dwarf_CFI *cfi, uint64_t vaddr, uint64_t *end);
+
 /* libdw's handles, or NULL. Code built without .eh_frame may still have .debug_frame. */
 Dwarf_CFI *unwind_table_eh_frame(struct binary *binary);
 Dwarf_CFI *unwind_table_debug_frame(struct binary *binary);

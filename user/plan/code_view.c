@@ -43,6 +43,11 @@ static bool get_frame(void *context, uint64_t vaddr, uint8_t *reg, int64_t *offs
     return unwind_table_frame(context, vaddr, reg, offset);
 }
 
+static uint64_t get_unwind_row(void *context, uint64_t vaddr, uint64_t *end)
+{
+    return unwind_table_row(unwind_table_eh_frame(context), vaddr, end);
+}
+
 struct code_view code_view_of(struct binary *binary)
 {
     binary_load_functions(binary);
@@ -54,5 +59,6 @@ struct code_view code_view_of(struct binary *binary)
                               .symbol = get_symbol,
                               .import = get_import,
                               .is_plt = get_is_plt,
-                              .frame = get_frame};
+                              .frame = get_frame,
+                              .unwind_row = get_unwind_row};
 }

@@ -75,6 +75,11 @@ static bool get_frame(void *context, uint64_t vaddr, uint8_t *reg, int64_t *offs
     return unwind_table_frame_in(reader->lookahead->binary, reader->cfi, vaddr, reg, offset);
 }
 
+static uint64_t get_unwind_row(void *context, uint64_t vaddr, uint64_t *end)
+{
+    return unwind_table_row(((const struct code_reader *)context)->cfi, vaddr, end);
+}
+
 /* Planning a function asks nothing about imports. */
 static void open_reader(struct lookahead *lookahead, struct code_reader *reader)
 {
@@ -89,7 +94,8 @@ static void open_reader(struct lookahead *lookahead, struct code_reader *reader)
                                       .extent = get_extent,
                                       .symbol = get_symbol,
                                       .is_plt = get_is_plt,
-                                      .frame = get_frame};
+                                      .frame = get_frame,
+                                      .unwind_row = get_unwind_row};
 }
 
 static void close_reader(struct code_reader *reader)

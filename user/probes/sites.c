@@ -11,7 +11,7 @@ struct spec_row {
 
 uint64_t probes_now_ns(const struct probe_set *probes)
 {
-    return clock_now_ns() - (uint64_t)probes->options.clock_offset_ns;
+    return clock_kernel_ns(probes->options.clock_offset_ns);
 }
 
 /* Most sites do the same few things, so they share rows of the BPF table. */

@@ -71,6 +71,15 @@ static bool no_frame(void *context, uint64_t vaddr, uint8_t *reg, int64_t *offse
     return (void)context, (void)vaddr, (void)reg, (void)offset, false;
 }
 
+/* Every other function has a table, of two kinds of row that alternate. */
+static uint64_t get_unwind_row(void *context, uint64_t vaddr, uint64_t *end)
+{
+    struct code_range range;
+
+    *end = vaddr + 1;
+    return get_extent(context, vaddr, &range) && range.size % 2 ? 1 + vaddr / 32 % 2 : 0;
+}
+
 static void put(struct program *program, enum use use, const char *bytes, size_t size)
 {
     memcpy(program->bytes + program->size, bytes, size);
@@ -150,7 +159,8 @@ static bool plan(struct program *program, size_t function, struct code_plan *out
                                    .symbol = get_symbol,
                                    .import = no_import,
                                    .is_plt = no_plt,
-                                   .frame = no_frame};
+                                   .frame = no_frame,
+                                   .unwind_row = get_unwind_row};
 
     return !code_plan_function(
         &view, &(struct code_request){.vaddr = program->functions[function].vaddr, .patch = true},
@@ -158,11 +168,13 @@ static bool plan(struct program *program, size_t function, struct code_plan *out
 }
 
 /* `owners` has, for each byte, the site whose patch has taken it. */
-static void check_write(const struct program *program, uint64_t *owners, uint64_t site,
-                        uint64_t vaddr, size_t size)
+static void check_write(struct program *program, uint64_t *owners, uint64_t site, uint64_t vaddr,
+                        size_t size)
 {
     size_t at = vaddr - BASE_VADDR;
+    uint64_t end, row = get_unwind_row(program, vaddr, &end);
 
+    assert_true(!row || row == get_unwind_row(program, site, &end));
     assert_int_equal(vaddr / CACHE_LINE_BYTES, (vaddr + size - 1) / CACHE_LINE_BYTES);
     assert_int_equal(vaddr / 4096, site / 4096);
     assert_in_range(vaddr % 4096, PATCH_PAGE_MARGIN, 4095);

@@ -44,7 +44,7 @@ static const uint8_t *bytes_at(const struct code_view *view, uint64_t vaddr)
  * call in last place does not return. */
 static struct patch_gap gap_after(const struct code_view *view, const struct code_insn *last)
 {
-    struct patch_gap gap = {end_of(last), end_of(last)}, none = gap;
+    struct patch_gap gap = {end_of(last), end_of(last), 0}, none = gap;
     struct code_range next;
     struct code_insn insn;
 
@@ -74,7 +74,7 @@ static struct patch_gap padding_after(const struct code_graph *graph,
                                       const struct code_piece *piece, uint32_t index)
 {
     const struct code_insn *insn = &graph->nodes.items[index].insn;
-    struct patch_gap gap = {end_of(insn), end_of(insn)};
+    struct patch_gap gap = {end_of(insn), end_of(insn), 0};
     uint32_t end = piece->first + piece->count;
 
     if (index + 1 == end) {
@@ -105,19 +105,40 @@ static enum patch_form form_of(const struct code_graph *graph, const struct code
                : PATCH_NONE;
 }
 
+struct known_row {
+    uint64_t row, start, end;
+};
+
+/* Addresses mostly come in order, many to a row. */
+static uint64_t row_at(const struct code_view *view, struct known_row *last, uint64_t vaddr)
+{
+    if (vaddr < last->start || vaddr >= last->end) {
+        last->start = vaddr;
+        last->row = view->unwind_row(view->context, vaddr, &last->end);
+    }
+    return last->row;
+}
+
 static void find_in_piece(struct patch_places *places, const struct code_piece *piece)
 {
     const struct code_graph *graph = places->graph;
+    struct known_row last = {0};
 
     for (uint32_t i = piece->first; i < piece->first + piece->count; i++) {
         const struct code_node *node = &graph->nodes.items[i];
         struct patch_gap gap = piece->own ? padding_after(graph, piece, i) : (struct patch_gap){0};
         enum patch_form form = form_of(graph, node, node->exit ? gap.end - gap.start : 0);
 
-        places->nodes[i] = (struct patch_place){{form, node->insn.size, 0}, node->insn.handling};
+        places->nodes[i] = (struct patch_place){
+            {form, node->insn.size, 0},
+            node->insn.handling,
+            form == PATCH_HOP ? row_at(graph->view, &last, node->insn.vaddr) : 0};
         if (form == PATCH_JUMP)
             gap.start += overhang(&node->insn);
-        if (gap.end - gap.start >= JUMP_BYTES)
+        if (gap.end - gap.start < JUMP_BYTES)
+            continue;
+        gap.unwind_row = row_at(graph->view, &last, gap.start);
+        if (gap.unwind_row == row_at(graph->view, &last, gap.end - 1))
             vec_push(&places->gaps, gap);
     }
 }
@@ -152,7 +173,7 @@ static void borrow_from(struct patch_places *places, struct code_range neighbour
         for (uint64_t at = gap->start; gap->end - at >= JUMP_BYTES &&
                                        gap->start - neighbour.vaddr <= neighbour.size + JUMP_BYTES;
              at += JUMP_BYTES)
-            vec_push(&places->gaps, (struct patch_gap){at, at + JUMP_BYTES});
+            vec_push(&places->gaps, (struct patch_gap){at, at + JUMP_BYTES, gap->unwind_row});
 }
 
 static void borrow_between(struct patch_places *places, uint64_t start, uint64_t end)
@@ -181,16 +202,23 @@ bool patch_places_borrow(struct patch_places *places)
     return places->gaps.count > before;
 }
 
-/* The gap whose end can take a hop from `vaddr`, or NULL. Both are on one page, since a program
- * that drops a page of its code gets the file's bytes back on that page alone. */
-static struct patch_gap *gap_near(const struct patch_places *places, uint64_t vaddr)
+/* The gap whose end can take a hop from this node, or NULL.
+ *
+ * Both are on one page, since a program that drops a page of its code gets the file's bytes back on
+ * that page alone. And a signal may find a thread on the hop, so the unwind tables must say the
+ * same there as at the node, or nothing: else a backtrace() in the handler follows a wild pointer.
+ */
+static struct patch_gap *gap_near(const struct patch_places *places, uint32_t index)
 {
+    uint64_t vaddr = places->graph->nodes.items[index].insn.vaddr;
+
     vec_each (gap, &places->gaps) {
         uint64_t hop = gap->end - JUMP_BYTES;
         int64_t distance = (int64_t)(hop - vaddr - SHORT_JUMP_BYTES);
 
         if (gap->end - gap->start >= JUMP_BYTES && distance >= INT8_MIN && distance <= INT8_MAX &&
-            takes_one_store(hop, JUMP_BYTES) && hop / PAGE_BYTES == vaddr / PAGE_BYTES)
+            takes_one_store(hop, JUMP_BYTES) && hop / PAGE_BYTES == vaddr / PAGE_BYTES &&
+            (!gap->unwind_row || gap->unwind_row == places->nodes[index].unwind_row))
             return gap;
     }
     return NULL;
@@ -206,8 +234,7 @@ static enum code_handling handling_of(const struct patch_places *places, uint32_
         return place->patch.form ? HANDLING_EMULATED : HANDLING_UNSAFE;
     if (place->patch.hop_distance)
         return HANDLING_EMULATED;
-    return gap_near(places, places->graph->nodes.items[index].insn.vaddr) ? HANDLING_STEPPED
-                                                                          : HANDLING_UNSAFE;
+    return gap_near(places, index) ? HANDLING_STEPPED : HANDLING_UNSAFE;
 }
 
 void patch_places_prefer(struct patch_places *places, bool on)
@@ -221,9 +248,11 @@ static void release(struct patch_places *places, uint32_t index)
 {
     struct code_patch *patch = &places->nodes[index].patch;
     uint64_t hop = places->graph->nodes.items[index].insn.vaddr + (uint64_t)patch->hop_distance;
+    const struct code_view *view = places->graph->view;
 
     if (patch->hop_distance)
-        vec_push(&places->gaps, (struct patch_gap){hop, hop + JUMP_BYTES});
+        vec_push(&places->gaps, (struct patch_gap){hop, hop + JUMP_BYTES,
+                                                   row_at(view, &(struct known_row){0}, hop)});
     patch->hop_distance = 0;
 }
 
@@ -241,7 +270,7 @@ bool patch_places_claim(struct patch_places *places, struct code_site *sites, si
         uint32_t index = code_graph_find(places->graph, sites[i].vaddr);
         struct code_patch *patch = &places->nodes[index].patch;
         bool needs_hop = patch->form == PATCH_HOP && !patch->hop_distance;
-        struct patch_gap *gap = needs_hop ? gap_near(places, sites[i].vaddr) : NULL;
+        struct patch_gap *gap = needs_hop ? gap_near(places, index) : NULL;
 
         /* A trampoline can test the flags, but not where a jump is about to lead. */
         if (!patch->form || (needs_hop && !gap) || sites[i].condition.kind > CONDITION_FLAGS) {

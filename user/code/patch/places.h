@@ -7,11 +7,13 @@
 
 struct patch_gap {
     uint64_t start, end; /* what is still free of it */
+    uint64_t unwind_row; /* see struct code_view */
 };
 
 struct patch_place {
     struct code_patch patch; /* a hop has no distance until it is claimed */
     uint8_t uprobe_handling;
+    uint64_t unwind_row; /* of one that needs a hop */
 };
 
 /* All zeroes has no places. */
