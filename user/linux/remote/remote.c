@@ -104,7 +104,7 @@ struct remote_thread {
     bool held, running, filtered;
     bool lost; /* it stopped for something else: the stub has to take it back */
     int memory, fd;
-    struct stat file;            /* the memory file, which `fd` was given for */
+    struct stat file;            /* what `fd` was given for; zeroes if we could not look */
     struct user_regs_struct own; /* its registers */
     uint64_t signal_mask, stub, frame;
     uint8_t covered[sizeof stub_code];
@@ -266,8 +266,8 @@ static bool still_has_file(const struct remote_thread *thread)
     AUTO_FREE char *path = path_of_file(thread);
     struct stat now;
 
-    return !stat(path, &now) && now.st_dev == thread->file.st_dev &&
-           now.st_ino == thread->file.st_ino;
+    return !thread->file.st_ino || (!stat(path, &now) && now.st_dev == thread->file.st_dev &&
+                                    now.st_ino == thread->file.st_ino);
 }
 
 /* Once it is let go, the kernel restarts its call or delivers a signal, as it was about to. */
@@ -443,11 +443,13 @@ static int open_memory_file(struct remote_thread *thread, const char *name)
     char link[sizeof(struct stub_frame)] = "";
     struct stat status;
 
-    if (found < 0)
-        return errno == ENOENT ? -EAGAIN : -errno;
+    if (found < 0 && errno != ENOENT)
+        return -errno;
     if (readlink(ours, link, sizeof link - 1) < 0 || strcmp(link, wanted) != 0 ||
-        fstat(found, &status) || status.st_nlink || status.st_size)
+        fstat(found, &status) || status.st_nlink || status.st_size) {
+        thread->fd = -1;
         return -EAGAIN;
+    }
     thread->file = status;
     int fd = open(ours, O_RDWR | O_CLOEXEC);
     return fd < 0 ? -errno : fd;
