@@ -118,6 +118,9 @@ struct patch_facts patch_facts_read(const struct binary *binary)
         if (!facts.needed.count)
             read_symbols(binary->elf, SHT_SYMTAB, &facts);
     }
+    /* Most servers load OpenSSL, whose jobs switch only when they ask to, never in a handler. */
+    if (facts.soname && starts_with(facts.soname, "libcrypto."))
+        facts.switches_stacks = false;
     /* Cancelling unwinds as far as it can. Only cleanups that the unwinder runs are then missed. */
     facts.has_cleanups = file_section(binary->elf, ".gcc_except_table", NULL);
     if (facts.cancels_anywhere && facts.has_cleanups)
