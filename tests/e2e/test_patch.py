@@ -62,6 +62,11 @@ def has_jumps(pid, binary):
     return any(offset + 1 in offsets for offset in offsets)
 
 
+def breakpoints_in(pid, binary):
+    offsets = patched(pid, binary)
+    return {at for at in offsets if not offsets & set(range(at - 4, at + 5)) - {at}}
+
+
 def kill(tracer):
     tracer.kill()
     tracer.wait()
@@ -274,6 +279,34 @@ def test_an_unwinder_in_the_target_is_not_misled_by_a_hop(lab):
     assert has_jumps(target.pid, Path(target.args[0]))
     assert int(target.cue("profile 5000"))
     target.finish()
+
+
+@pytest.mark.parametrize(
+    "function, others, hot, step",
+    [
+        ("jumps_to_crowded", (), "direct", "jump"),
+        ("calls_crowded", ("-f", "called"), "call", "call"),
+    ],
+)
+def test_an_exit_that_moves_onto_a_patch_leaves_no_gap(lab, function, others, hot, step):
+    binary = lab.build("crowded.c")
+    target = lab.start(binary)
+    tracer = lab.trace("--patch", "-p", target.pid, "-f", function, *others, "--buffer", "128M")
+    wait_until(lambda: has_jumps(target.pid, binary), "the patches")
+    breakpoints, calls = breakpoints_in(target.pid, binary), 1000
+
+    def moved():
+        nonlocal calls
+        target.cue(f"{hot} 2000")
+        calls += 2000 * (hot == step)
+        return breakpoints - patched(target.pid, binary)
+
+    wait_until(moved, "the exit to move")
+    target.cue(f"{step} 1000")
+    report = tracer.stop()
+    assert report.counts(function) == {"calls": calls}
+    assert report.scope(function)["probe"] == "patch"
+    assert report.codes() == {"not-patched"} | ({"ends-at-tail-call"} if step == "jump" else set())
 
 
 def test_a_profiler_in_the_target_is_warned_of(lab, target):

@@ -406,12 +406,15 @@ bool code_plan_tail_jumps(const struct code_view *view, const struct code_reques
     AUTO(code_plan_free) struct code_plan followed = {0};
     struct function_search search = {.view = view, .request = request, .plan = &followed};
     AUTO(code_graph_free) struct code_graph graph = {0};
-    struct entry_choice entry;
+    AUTO(patch_places_free) struct patch_places places = {0};
+    struct entry_choice entry, latest;
     uint32_t last;
 
     *plan = (struct code_plan){0};
     if (analyse(view, request->vaddr, &graph) || !find_entry(&graph, request, &entry, &last))
         return false;
+    bool patchable = reserve_patched_entry(&places, &graph, request, &latest);
+    last = patchable ? latest.node : last > entry.node ? last : entry.node;
     /* A piece that may be shared has ROLE_RETURNED sites too, even for exits that lie elsewhere. */
     for (uint32_t i = 0; i < graph.piece_count; i++)
         if (!graph.pieces[i].own)
@@ -424,8 +427,8 @@ bool code_plan_tail_jumps(const struct code_view *view, const struct code_reques
         if (node->exit != EXIT_DIRECT || !follow(&search, node->insn.target))
             node->exit = EXIT_NONE;
     }
-    struct code_exit_request exits = {.entry = last > entry.node ? last : entry.node};
-    return !code_plan_exits(&graph, &exits, plan) && plan->sites.count;
+    return !plan_exits(&graph, &places, &(struct code_exit_request){.entry = last}, plan) &&
+           plan->sites.count;
 }
 
 void code_plan_free(struct code_plan *plan)

@@ -93,7 +93,7 @@ bool plan_caller_sites(struct binary *binary, uint64_t return_vaddr, struct bina
 /* Adds the ROLE_LEAVE sites that end the function at `vaddr` where it jumps to its tail callees.
  * They stand in for its ROLE_RETURNED sites, which lie in those callees and cost their other
  * callers too. False if there is no place for one. */
-bool plan_tail_jumps(struct binary *binary, uint64_t vaddr, struct plan *plan);
+bool plan_tail_jumps(struct binary *binary, uint64_t vaddr, bool patch, struct plan *plan);
 
 struct plan_callees {
     VEC(uint64_t) direct;           /* functions of this file */

@@ -42,11 +42,12 @@ bool plan_caller_sites(struct binary *binary, uint64_t return_vaddr, struct bina
     return add_sites(binary, &code, flags & FUNCTION_GO, plan);
 }
 
-bool plan_tail_jumps(struct binary *binary, uint64_t vaddr, struct plan *plan)
+bool plan_tail_jumps(struct binary *binary, uint64_t vaddr, bool patch, struct plan *plan)
 {
     AUTO(code_plan_free) struct code_plan code = {0};
     struct code_view view = code_view_of(binary);
-    struct code_request request = {.vaddr = vaddr, .go = flags_at(binary, vaddr) & FUNCTION_GO};
+    struct code_request request = {
+        .vaddr = vaddr, .go = flags_at(binary, vaddr) & FUNCTION_GO, .patch = patch};
 
     return code_plan_tail_jumps(&view, &request, &code) &&
            add_sites(binary, &code, request.go, plan);

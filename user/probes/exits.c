@@ -79,7 +79,8 @@ static bool plan_jumps(struct probe_set *probes, struct traced_scope *scope)
 {
     AUTO(plan_free) struct plan plan = {0};
 
-    return plan_tail_jumps(scope->file->binary, scope->vaddr, &plan) &&
+    return plan_tail_jumps(scope->file->binary, scope->vaddr,
+                           probes->patching.on && fitness_is_likely(probes, scope->file), &plan) &&
            add_sites(probes, scope->file, scope, &plan, PART_TAIL_JUMP);
 }
 

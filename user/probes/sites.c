@@ -155,6 +155,18 @@ bool sites_is_patchable(const struct plan_site *plan)
            trampoline_takes(&plan->spec);
 }
 
+/* A site that comes later takes the patch of its instruction. To give that a uprobe instead would
+ * leave a gap between the two. */
+static void share_patch(struct probe_set *probes, struct target_file *file, struct plan_site *plan)
+{
+    const struct probed_file *probed = sites_file(probes, file);
+    const struct instruction *instruction =
+        probed ? map_get(&probed->instructions, plan->file_offset, 0) : NULL;
+
+    if (instruction && instruction->key)
+        plan->patch = instruction->patch;
+}
+
 struct site *sites_add(struct probe_set *probes, struct target_file *file,
                        struct traced_scope *scope, const struct plan_site *plan,
                        enum site_part part)
@@ -163,7 +175,8 @@ struct site *sites_add(struct probe_set *probes, struct target_file *file,
     struct plan_site own = *plan;
 
     use_long_nop(probes, &own);
-    if (!sites_is_patchable(plan))
+    share_patch(probes, file, &own);
+    if (!sites_is_patchable(&own))
         own.patch.form = PATCH_NONE;
     const struct spec_row *row = intern_spec(probes, &own.spec);
     if (!row || probes->site_count == MAX_SITES || !(new.file = need_file(probes, file))) {
