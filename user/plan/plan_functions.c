@@ -363,7 +363,7 @@ void plan_functions(struct planner *planner, const struct selector *selector, ui
     for (size_t i = 0; i < count; i++) {
         const struct binary_function *function = matches.functions.items[i];
 
-        if (i % FUNCTIONS_PER_DROP == 0)
+        if (i % FUNCTIONS_PER_DROP == FUNCTIONS_PER_DROP - 1)
             binary_drop_pages(binary);
         if ((matches.exact && add_unbound(planner, function, selector, source)) ||
             add_or_skip(planner, function, selector, source))
