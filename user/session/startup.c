@@ -15,6 +15,9 @@
 #define BATCH_BUFFER_BYTES (32 << 20)
 /* One thread can fill this in 10 ms, and a reader may wait nearly as long for a CPU. */
 #define BATCH_RING_BYTES (16 << 20)
+/* Patches are for the hottest functions, whose records can come as fast as a reader takes them.
+ * A backlog is then slow to clear. */
+#define PATCH_BUFFER_BYTES (64 << 20)
 /* For what a view adds within its cap. */
 #define VIEW_BUFFER_BYTES (8 << 20)
 /* For a library that brings markers later. */
@@ -110,13 +113,14 @@ bool startup_may_have_markers(const struct session_options *options)
     return found;
 }
 
-static uint64_t usual_buffer_bytes(const struct session_options *options, bool batch,
+static uint64_t usual_buffer_bytes(const struct session_options *options, bool batch, bool patches,
                                    uint32_t rings)
 {
     if (!options->selection->selectors.count &&
         startup_stack_mode(options, false) == STACKS_WHOLE && !startup_may_have_markers(options))
         return options->stacks == STACKS_IF_ALONE ? SPARE_BUFFER_BYTES : VIEW_BUFFER_BYTES;
-    return batch ? max_u64(BATCH_BUFFER_BYTES, (uint64_t)rings * BATCH_RING_BYTES)
+    return batch ? max_u64(patches ? PATCH_BUFFER_BYTES : BATCH_BUFFER_BYTES,
+                           (uint64_t)rings * BATCH_RING_BYTES)
                  : TRAP_BUFFER_BYTES;
 }
 
@@ -148,7 +152,8 @@ int startup_choose(const struct session_options *wanted, bool patches,
     options->settings.follow_children = !wanted->no_children;
     options->settings.thread_states = wanted->thread_states;
     uint32_t rings = startup_ring_count(wanted, batch);
-    choose_rings(wanted->buffer_bytes ?: usual_buffer_bytes(wanted, batch, rings), rings, options);
+    choose_rings(wanted->buffer_bytes ?: usual_buffer_bytes(wanted, batch, patches, rings), rings,
+                 options);
     return 0;
 }
 
