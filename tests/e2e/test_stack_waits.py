@@ -14,8 +14,8 @@ from skips import unsupported
 MS = 1_000_000
 
 
-# Linux 7.3 passes over about one wake-up in 5,000 that an interrupt makes, for any tracer. That wait
-# then has no waker, so a test of such wakers makes its call more than once.
+# Linux 7.3 passes over about one wake-up in 5,000 that an interrupt makes, for any tracer. That
+# wait then has no waker, so a test of such wakers makes its call more than once.
 INTERRUPTED_CALLS = 3
 
 

@@ -52,7 +52,7 @@ static int interrupt_often(void)
 static bool store_until_seen(store_function *store, struct watch *watch, unsigned changes)
 {
     AUTO_CLOSE int memory = remote_open(getpid());
-    AUTO_CLOSE int timer = interrupt_often();
+    AUTO_CLOSE int timer __attribute__((unused)) = interrupt_often();
     uint8_t bytes[REMOTE_STORE_BYTES];
 
     for (unsigned i = 0; i < STORES_A_CHANGE * changes && watch->changes < changes && !watch->torn;
