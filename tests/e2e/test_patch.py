@@ -1,7 +1,9 @@
 """--patch: exact counts, and code that is left as it was found."""
 
 import json
+import os
 import platform
+import re
 import signal
 from pathlib import Path
 
@@ -9,7 +11,7 @@ import pytest
 
 import sampled
 import test_harm
-from harness import wait_until
+from harness import need, wait_until
 from procfs import patched
 from test_processes import start_in
 
@@ -214,6 +216,22 @@ def test_patching_and_killing_while_it_runs(lab, binary, target):
     done = lab.run("unpatch", "-p", target.pid)
     assert done.returncode == 0 and "removed" not in done.stderr, done.stderr
     assert not patched(target.pid, binary)
+
+
+def test_no_timer_can_hang_the_machine(lab):
+    """A timer catches the busy thread to stop it, and another to see that it has left the hop."""
+    binary, log = lab.build("backtraces.c"), lab.dir / "calls"
+    target = lab.start(binary)
+    target.cue("spin")
+    strace = (need("strace"), "-fv", "--seccomp-bpf", "-e", "perf_event_open,ioctl", "-o", log)
+    tracer = trace(lab, target, "-f", "pushes", prefix=strace)
+    (inside,) = Path(f"/proc/{tracer.pid}/task/{tracer.pid}/children").read_text().split()
+    os.kill(int(inside), signal.SIGINT)
+    assert ways(tracer.result()) == {"patch"}
+    assert target.poll() is None and not patched(target.pid, binary)
+    calls = log.read_text()
+    assert "PERF_SAMPLE_STACK_USER" in calls and "PERF_EVENT_IOC_REFRESH" not in calls
+    assert min(map(int, re.findall(r"CPU_CLOCK, sample_period=(\d+)", calls))) >= 100_000
 
 
 def test_a_wait_is_not_cut_short(lab, target):

@@ -2,16 +2,15 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "linux/bpf/links.h"
 #include "linux/proc.h"
 #include "linux/remote/syscall_filter.h"
 #include "linux/remote/thread_place.h"
+#include "linux/remote/thread_timer.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/audit.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
@@ -50,7 +49,6 @@ bool remote_store(int memory, uint64_t address, const uint8_t bytes[REMOTE_STORE
 #define SYSCALL_BYTES 2
 #define STOP_TIMEOUT_NS (5 * NS_PER_S)
 #define RUNNING_TIMEOUT_NS (20 * NS_PER_MS)
-#define RUNNING_PERIOD_NS 20000
 #define MOST_RUNNING_TRIED 2
 #define STOP_AT_SYSCALL (SIGTRAP | 0x80)
 #define STOP_AT_INTERRUPT (SIGTRAP | PTRACE_EVENT_STOP << 8)
@@ -306,18 +304,13 @@ static bool in_restartable_sequence(const struct remote_thread *thread)
 static int signal_in_own_code(pid_t tid, int *signal)
 {
     uint64_t taken = thread_signals(tid, "SigCgt") | thread_signals(tid, "SigBlk");
-    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
-                                   .size = sizeof attr,
-                                   .config = PERF_COUNT_SW_CPU_CLOCK,
-                                   .sample_period = RUNNING_PERIOD_NS,
-                                   .exclude_kernel = true,
-                                   .disabled = true};
+    struct perf_event_attr attr = {.exclude_kernel = true};
 
     *signal = taken >> (SIGURG - 1) & 1 ? SIGWINCH : SIGURG;
-    int fd = taken >> (*signal - 1) & 1 ? -1 : perf_open(&attr, tid, -1);
+    int fd = taken >> (*signal - 1) & 1 ? -1 : thread_timer_open(tid, attr);
     if (fd >= 0 && !fcntl(fd, F_SETOWN_EX, &(struct f_owner_ex){F_OWNER_TID, tid}) &&
-        !fcntl(fd, F_SETSIG, *signal) && !fcntl(fd, F_SETFL, O_ASYNC))
-        ioctl(fd, PERF_EVENT_IOC_REFRESH, 1);
+        !fcntl(fd, F_SETSIG, *signal))
+        fcntl(fd, F_SETFL, O_ASYNC);
     return fd;
 }
 

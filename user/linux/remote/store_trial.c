@@ -2,11 +2,12 @@
 
 #include "base/mem.h"
 #include "base/thread.h"
-#include "linux/bpf/links.h"
 
+#include <errno.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/timerfd.h>
 
 #define PAGE_BYTES 4096
 #define INTERRUPT_PERIOD_NS 10000
@@ -38,26 +39,22 @@ static void *watch_word(void *argument)
     return NULL;
 }
 
-static int interrupt_often(void)
-{
-    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
-                                   .size = sizeof attr,
-                                   .config = PERF_COUNT_SW_CPU_CLOCK,
-                                   .sample_period = INTERRUPT_PERIOD_NS,
-                                   .exclude_kernel = true}; /* no sample, but still the interrupt */
-
-    return perf_open(&attr, 0, -1);
-}
-
+/* A timerfd is armed again only when it is read, so however slow interrupts are, the thread gets on
+ * between two of them. A perf timer this fast could hold the CPU for good. */
 static bool store_until_seen(store_function *store, struct watch *watch, unsigned changes)
 {
+    const struct timespec period = {.tv_nsec = INTERRUPT_PERIOD_NS};
     AUTO_CLOSE int memory = remote_open(getpid());
-    AUTO_CLOSE int timer __attribute__((unused)) = interrupt_often();
+    AUTO_CLOSE int timer = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
     uint8_t bytes[REMOTE_STORE_BYTES];
+    uint64_t expiries;
 
+    if (timerfd_settime(timer, 0, &(struct itimerspec){period, period}, NULL))
+        return false;
     for (unsigned i = 0; i < STORES_A_CHANGE * changes && watch->changes < changes && !watch->torn;
          i++)
-        if (!store(memory, (uintptr_t)watch->word, memset(bytes, i % 2 ? 0 : 0xff, sizeof bytes)))
+        if ((read(timer, &expiries, sizeof expiries) < 0 && errno != EAGAIN) ||
+            !store(memory, (uintptr_t)watch->word, memset(bytes, i % 2 ? 0 : 0xff, sizeof bytes)))
             return false;
     return true;
 }

@@ -1,12 +1,11 @@
 #include "linux/remote/thread_place.h"
 
 #include "base/clock.h"
-#include "linux/bpf/links.h"
 #include "linux/proc.h"
+#include "linux/remote/thread_timer.h"
 
 #include <inttypes.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -15,8 +14,7 @@
 #define PAGE_BYTES 4096
 #define SCANNED_PAGES 256 /* a signal handler's own frames take less */
 #define SAMPLED_STACK_BYTES (48 << 10)
-#define SAMPLE_PAGES 16
-#define SAMPLE_PERIOD_NS 20000
+#define SAMPLE_PAGES 16 /* room for the first sample alone */
 #define LOOK_TIMEOUT_NS (500 * NS_PER_MS)
 #define MAX_NESTED_STACKS 4
 
@@ -168,20 +166,13 @@ struct thread_sampler {
 /* One sample has the registers and the stack as they were at one moment. */
 static void sampler_open(struct thread_sampler *sampler, pid_t tid)
 {
-    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
-                                   .size = sizeof attr,
-                                   .config = PERF_COUNT_SW_CPU_CLOCK,
-                                   .sample_period = SAMPLE_PERIOD_NS,
-                                   .sample_type = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+    struct perf_event_attr attr = {.sample_type = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
                                    .sample_regs_user = SAMPLED_REGISTERS,
-                                   .sample_stack_user = SAMPLED_STACK_BYTES,
-                                   .disabled = true};
+                                   .sample_stack_user = SAMPLED_STACK_BYTES};
 
-    sampler->fd = perf_open(&attr, tid, -1);
+    sampler->fd = thread_timer_open(tid, attr);
     void *ring = mmap(NULL, SAMPLER_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, sampler->fd, 0);
     sampler->ring = ring == MAP_FAILED ? NULL : ring;
-    if (sampler->ring)
-        ioctl(sampler->fd, PERF_EVENT_IOC_REFRESH, 1);
 }
 
 static void sampler_close(struct thread_sampler *sampler)
@@ -226,7 +217,7 @@ static bool search_thread(pid_t tid, struct map *addresses)
         }
         if (sampler.fd < 0)
             sampler_open(&sampler, tid);
-        nanosleep(&(struct timespec){.tv_nsec = 5L * SAMPLE_PERIOD_NS}, NULL);
+        nanosleep(&(struct timespec){.tv_nsec = 2L * THREAD_TIMER_PERIOD_NS}, NULL);
     }
     return false;
 }
