@@ -2,6 +2,7 @@
  * every offset against the running kernel's BTF. */
 #pragma once
 
+#include <linux/bpf.h>
 #include <linux/types.h>
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)

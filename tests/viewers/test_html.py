@@ -169,7 +169,9 @@ def test_a_blank_graph_is_explained(lab, browse):
     choose_graph(page, "measured: CPU time")
     assert not page.texts(".frame") and "no CPU time" in page.texts("#flame-note")[0]
     page.open(convert(lab, record(lab, "-f", "tiny", "--", lab.build("causes.c"))))
-    assert page.texts(".note") == ["No traced scope was called during the run."] * 2
+    warning, *blanks = page.texts(".note")
+    assert warning.startswith("no call, instant or value is in the recording")
+    assert blanks == ["No traced scope was called during the run."] * 2
 
 
 def test_sampled_figures_are_told_from_measured_ones(lab, browse):
