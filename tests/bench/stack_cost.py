@@ -64,7 +64,7 @@ def stacks_running(effort: Effort) -> Iterator[Row]:
 
         def load() -> float:
             start = time.monotonic()
-            target.cue(f"calls {int(effort.seconds * 1e9)}")
+            target.cue(f"count {int(effort.seconds * 1e9)}")
             return 1 / (time.monotonic() - start)
 
         yield from speeds(lab, "a CPU-bound program", target.pid, load, 0.98, effort)
