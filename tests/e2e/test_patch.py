@@ -1,7 +1,6 @@
 """--patch: exact counts, and code that is left as it was found."""
 
 import json
-import os
 import platform
 import re
 import signal
@@ -223,11 +222,9 @@ def test_no_timer_can_hang_the_machine(lab):
     binary, log = lab.build("backtraces.c"), lab.dir / "calls"
     target = lab.start(binary)
     target.cue("spin")
-    strace = (need("strace"), "-fv", "--seccomp-bpf", "-e", "perf_event_open,ioctl", "-o", log)
+    strace = (need("strace"), "-Dfv", "--seccomp-bpf", "-e", "perf_event_open,ioctl", "-o", log)
     tracer = trace(lab, target, "-f", "pushes", prefix=strace)
-    (inside,) = Path(f"/proc/{tracer.pid}/task/{tracer.pid}/children").read_text().split()
-    os.kill(int(inside), signal.SIGINT)
-    assert ways(tracer.result()) == {"patch"}
+    assert ways(tracer.stop()) == {"patch"}
     assert target.poll() is None and not patched(target.pid, binary)
     calls = log.read_text()
     assert "PERF_SAMPLE_STACK_USER" in calls and "PERF_EVENT_IOC_REFRESH" not in calls
@@ -370,6 +367,10 @@ def test_exceptions_longjmp_and_fibers(lab, program):
 
 
 def test_costly_uprobes_suggest_it(lab, target):
-    tracer = lab.trace("-p", target.pid, *BOTH)
+    """Without a trial of stores, during which nothing would hold the probes to the cap."""
+    log = lab.dir / "calls"
+    strace = (need("strace"), "-Df", "--seccomp-bpf", "-e", "bpf,pwrite64", "-o", log)
+    tracer = lab.trace("-p", target.pid, *BOTH, prefix=strace)
     wait_until(lambda: target.cue("calls 2000") or "overhead" in tracer.messages(), "the warning")
     assert "With --patch" in tracer.stop().stderr
+    assert "BPF_LINK_CREATE" in log.read_text() and "pwrite64" not in log.read_text()

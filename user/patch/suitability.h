@@ -7,7 +7,7 @@
 #include <sys/types.h>
 
 const char *suitability_of_processor(void);
-/* Also tries the kernel, which takes a few milliseconds. */
+/* Also tries the kernel, which keeps two CPUs busy for some 30 ms. */
 const char *suitability_of_machine(void);
 
 /* From /proc. The reason follows the process's name: "is being debugged". */

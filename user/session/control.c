@@ -107,7 +107,7 @@ static const char *patch_hint(const struct control *control, enum diagnostic cod
             worst = scope;
     return (code == DIAG_OVERHEAD_HIGH || code == DIAG_PROBED_IN_SLICES) && worst &&
                    probes_would_patch(control->options.probes, worst->scope) &&
-                   !control->options.why_not_patch(control->options.context)
+                   control->options.suggest_patch
                ? ". With --patch, a call costs a small part of this"
                : "";
 }
@@ -229,6 +229,7 @@ static void serve_patch(struct control *control)
     const char *obstacle = control->options.why_not_patch(control->options.context);
 
     if (obstacle) {
+        control->options.suggest_patch = false;
         event_queue_notice(queue, "nothing can be patched: %s", obstacle);
         return;
     }

@@ -31,7 +31,8 @@ struct control_options {
     bool load_names;
     /* If not NULL, functions are chosen from what this gives. */
     void (*hot_functions)(void *context, struct hot_functions *hot);
-    /* NULL, or why nothing can be patched. It may take a few milliseconds. */
+    bool suggest_patch; /* in a warning about cost */
+    /* NULL, or why nothing can be patched. It takes long enough for hot probes to break the cap. */
     const char *(*why_not_patch)(void *context);
     void *context;
 };

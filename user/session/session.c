@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "linux/features.h"
 #include "linux/launch.h"
+#include "patch/suitability.h"
 #include "session/control.h"
 #include "session/reader.h"
 #include "session/startup.h"
@@ -55,7 +56,8 @@ static pid_t first_pid(const struct session *session)
 static const char *patch_obstacle(struct session *session)
 {
     if (!session->judged_patching)
-        session->patch_obstacle = startup_why_not_patch(session->options);
+        session->patch_obstacle =
+            startup_why_not_patch(session->options) ?: suitability_of_machine();
     session->judged_patching = true;
     return session->patch_obstacle;
 }
@@ -268,6 +270,8 @@ static int arm(struct session *session, struct error *err)
         event_queue_notice(&session->queue, "no markers: sampling to find the hot functions");
     reader_start(&session->reader, start_ns);
 
+    bool suggest_patch =
+        !(options->patch ? why_not_patch(session) : startup_why_not_patch(options));
     result =
         control_start(&(struct control_options){.target = session->target,
                                                 .probes = session->probes,
@@ -277,6 +281,7 @@ static int arm(struct session *session, struct error *err)
                                                 .max_overhead = options->max_overhead,
                                                 .load_names = pick,
                                                 .hot_functions = pick ? sample_hot_functions : NULL,
+                                                .suggest_patch = suggest_patch,
                                                 .why_not_patch = why_not_patch,
                                                 .context = session},
                       &session->control, err);

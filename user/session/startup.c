@@ -41,7 +41,7 @@ const char *startup_why_not_patch(const struct session_options *options)
         return "counters are read at a trap";
     if (options->fast_returns)
         return "--returns fast asks for the kernel's return probe";
-    return suitability_of_machine();
+    return suitability_of_processor();
 }
 
 bool startup_batches_markers(const struct session_options *options)

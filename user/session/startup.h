@@ -26,7 +26,7 @@ bool startup_may_have_markers(const struct session_options *options);
 enum stack_mode startup_stack_mode(const struct session_options *options, bool has_markers);
 
 bool startup_batches_markers(const struct session_options *options);
-/* NULL, or why nothing can be patched with these options on this machine. */
+/* NULL, or why nothing can be patched with these options on this processor. */
 const char *startup_why_not_patch(const struct session_options *options);
 
 /* There are fewer only if the buffer is too small for so many. */

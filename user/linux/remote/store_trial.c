@@ -52,11 +52,16 @@ static bool store_until_seen(store_function *store, struct watch *watch, unsigne
 
     if (timerfd_settime(timer, 0, &(struct itimerspec){period, period}, NULL))
         return false;
-    for (unsigned i = 0; i < STORES_A_CHANGE * changes && watch->changes < changes && !watch->torn;
-         i++)
-        if ((read(timer, &expiries, sizeof expiries) < 0 && errno != EAGAIN) ||
+    for (unsigned i = 0, seen = 0; i < STORES_A_CHANGE * changes && seen < changes && !watch->torn;
+         i++) {
+        /* An interrupt is wasted while the watcher waits for a CPU. */
+        bool watched = seen != watch->changes;
+
+        seen = watch->changes;
+        if ((watched && read(timer, &expiries, sizeof expiries) < 0 && errno != EAGAIN) ||
             !store(memory, (uintptr_t)watch->word, memset(bytes, i % 2 ? 0 : 0xff, sizeof bytes)))
             return false;
+    }
     return true;
 }
 
