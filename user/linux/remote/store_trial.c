@@ -10,8 +10,8 @@
 #include <sys/timerfd.h>
 
 #define PAGE_BYTES 4096
-/* An interrupt and the next arming take 17 us in a virtual machine. Stores need the rest. */
-#define INTERRUPT_PERIOD_NS 25000
+/* An interrupt and the next arming take up to 40 us in a virtual machine. Stores get the rest. */
+#define INTERRUPT_PERIOD_NS 60000
 #define STORES_A_CHANGE 4
 #define VERDICT_CHANGES 3000
 /* Across the widest word that a processor stores at once. */
