@@ -8,9 +8,10 @@ import pytest
 
 import skips
 from harness import ROOT, SCOPETOP, need, wait_until
-from procfs import is_probed, patched
+from procfs import patched
 from serving import Server
 from test_privileges import as_nobody
+from test_processes import wait_for_probes
 
 BOTH = ("-m", "*:*", "-f", "*work")
 
@@ -40,7 +41,7 @@ def test_without_perf_a_later_library_is_found(lab, binary, no_perf):
     target = lab.start(binary, plugin)
     tracer = lab.trace("-p", target.pid, *BOTH, prefix=no_perf)
     target.cue("load")
-    wait_until(lambda: is_probed(target.pid, plugin, "plugin_work"), "the library's probes")
+    wait_for_probes(tracer, plugin)
     target.cue("plugin 10")
     report = tracer.stop()
     assert report.calls()["plugin_work"] == 10
