@@ -54,6 +54,17 @@ def test_a_library_that_is_overwritten_between_two_loads(lab):
     assert "file-rewritten" not in report.codes()
 
 
+def test_a_loaded_library_that_is_opened_for_writing_is_warned_of(lab):
+    plugin = lab.build("plugin.c", "-shared", "-fPIC", name="libplugin.so")
+    target = lab.start(lab.build("lifecycle.c"), plugin)
+    target.cue("load")
+    tracer = lab.trace("-p", target.pid, "-f", "plugin_work")
+    target.cue("plugin 3")
+    plugin.open("r+b").close()
+    report = tracer.stop()
+    assert report.scope("plugin_work")["calls"] == 3 and "file-rewritten" in report.codes()
+
+
 def test_a_function_that_was_patched_is_left_alone(lab, binary):
     target = lab.start(binary)
     assert target.cue("overwrite 1") == "1000"

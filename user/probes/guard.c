@@ -81,7 +81,9 @@ void guard_release_file(struct probe_set *probes, struct probed_file *file)
 
         if (set)
             attach_release(probes, set);
-        in_use |= process && !process->exited_ns && has_loaded(process, file->file);
+        /* Without a lease, a write is seen late: a process may have loaded the result by then. */
+        bool probed = set || file->file->exclusive || file->bare;
+        in_use |= probed && process && !process->exited_ns && has_loaded(process, file->file);
     }
     if (file->patchable)
         areas_restore(probes, file->file);
