@@ -12,6 +12,9 @@
 struct exit_state {
     struct scope_counts sum; /* over the period; the rest is as last counted */
     bool watched;
+    /* What its calls' own exits would have cost and has not been spent, up to a period's length.
+     * It pays for the calls that return in a later period than they began. */
+    uint64_t credit_ns;
     double foreign_per_ns; /* the rate of hits in its tail callees, when those were let go */
 };
 
@@ -47,10 +50,14 @@ static void judge_callers(struct exit_state *state, uint64_t period_ns, uint32_t
     /* Exits alone are those of calls from before, whose callers are not known. */
     bool hot = sum->stepped_exits * NS_PER_S >= HOT_EXITS_PER_S * period_ns &&
                sum->entries * 2 >= sum->stepped_exits;
+    uint64_t earned_ns = state->credit_ns + sum->entries * stepped_hit_ns;
+    uint64_t spent_ns =
+        sum->exits == EXITS_IN_CALLERS ? sum->in_callers_ns : sum->stepped_exits * stepped_hit_ns;
 
+    state->credit_ns = min_u64(earned_ns - min_u64(spent_ns, earned_ns), PERIOD_NS);
     if (sum->exits == EXITS_IN_CALLERS) {
         /* The sites around a call through a pointer are hit for its other callees too. */
-        bool dearer = sum->in_callers_ns > sum->entries * stepped_hit_ns + period_ns / 100;
+        bool dearer = spent_ns > earned_ns + period_ns / 100;
 
         move(state, dearer ? EXITS_OWN : EXITS_IN_CALLERS, actions);
     } else if (!hot || !sum->can_use_callers || sum->exits != EXITS_OWN) {

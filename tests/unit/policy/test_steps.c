@@ -131,6 +131,41 @@ static void hot_exits_move_to_callers_until_those_cost_more(void **state)
     assert_int_equal(f.exits, EXITS_OWN);
 }
 
+static void calls_that_return_in_a_later_period_move_no_exit_back(void **state)
+{
+    AUTO(exit_choice_free) struct exit_choice choice = {0};
+    struct scope_counts f = {2, "f", .can_use_callers = true, .exits = EXITS_IN_CALLERS,
+                             .entries = 5000};
+
+    (void)state;
+    play(&choice, &f);
+    f.entries = 0;
+    play(&choice, &f);
+    f.in_callers_ns = UINT64_C(2500) * STEPPED_NS;
+    play(&choice, &f);
+    play(&choice, &f);
+    assert_int_equal(f.exits, EXITS_IN_CALLERS);
+    /* All have returned, so these hits are other callees'. */
+    play(&choice, &f);
+    assert_int_equal(f.exits, EXITS_OWN);
+}
+
+static void old_savings_excuse_dear_callers_only_briefly(void **state)
+{
+    AUTO(exit_choice_free) struct exit_choice choice = {0};
+    struct scope_counts f = {2, "f", .can_use_callers = true, .exits = EXITS_IN_CALLERS,
+                             .entries = 20000};
+
+    (void)state;
+    for (int period = 0; period < 1000; period++)
+        play(&choice, &f);
+    f.entries = 0;
+    f.in_callers_ns = 100 * NS_PER_MS;
+    play(&choice, &f);
+    play(&choice, &f);
+    assert_int_equal(f.exits, EXITS_OWN);
+}
+
 static void exits_stay_when_they_are_rare_or_their_calls_are_old(void **state)
 {
     struct scope_counts cases[] = {
@@ -229,6 +264,8 @@ int main(void)
         cmocka_unit_test(an_idle_target_is_judged_as_a_tenth_of_a_core),
         cmocka_unit_test(steal_is_reported_once_when_it_passes_a_tenth),
         cmocka_unit_test(hot_exits_move_to_callers_until_those_cost_more),
+        cmocka_unit_test(calls_that_return_in_a_later_period_move_no_exit_back),
+        cmocka_unit_test(old_savings_excuse_dear_callers_only_briefly),
         cmocka_unit_test(exits_stay_when_they_are_rare_or_their_calls_are_old),
         cmocka_unit_test(a_tail_callee_that_others_call_is_let_go),
         cmocka_unit_test(an_estimate_is_a_share_of_the_time_without_probes),
