@@ -240,10 +240,14 @@ class Lab:
         self.cleanup.callback(_end, process)
         return process
 
-    def start(self, *command, **options):
+    def start(self, *command, nice=0, **options):
         """Starts a fixture and waits for its first "ready"."""
-        target = self.spawn(*command, **options)
+        target = self.spawn(*(("nice", "-n", nice) if nice else ()), *command, **options)
         assert (line := target.stdout.readline()) == "ready\n", f"{command} printed {line!r}"
+        if nice:
+            # Where the scheduler groups by session, only the group's niceness counts outside it.
+            with contextlib.suppress(FileNotFoundError):
+                Path(f"/proc/{target.pid}/autogroup").write_text(str(nice))
         return target
 
     def scopetop(self, *args, without="", prefix=(), wait=True, **options):

@@ -1,10 +1,8 @@
 """However a tracer ends, the target is as it was."""
 
-import contextlib
 import random
 import signal
 import time
-from pathlib import Path
 
 import pytest
 from harness import PATCH_ALL, wait_until
@@ -17,10 +15,7 @@ SELECTORS = ("-m", "*:*", "-f", "busy_*")
 def test_fifty_attaches_in_each_mode_leave_no_trace(lab, markers):
     binary = lab.build("restless.c")
     # Its load would starve the tracers and the tests beside this one.
-    target = lab.start("nice", "-n", 10, binary)
-    # Where the scheduler groups by session, only the group's own niceness counts outside it.
-    with contextlib.suppress(FileNotFoundError):
-        Path(f"/proc/{target.pid}/autogroup").write_text("10")
+    target = lab.start(binary, nice=10)
     chance = random.Random(7)
     attach_seconds = 0
     for cycle in range(50):

@@ -74,12 +74,20 @@ def goroutines(lab, *flags):
     }
     binary = lab.build_go("goroutines.go", *flags)
     patterns = ",".join(counts)
-    return Case(binary, patterns, ["grow", "panic"], counts)
+    called = {
+        "main.acrossGrowth": ["main.acrossGrowth"],
+        "main.acrossLargeFrame": ["main.acrossLargeFrame", "main.acrossGrowth"],
+        "main.acrossPanic": ["main.acrossPanic", "main.acrossRecover"],
+        "main.acrossRecover": ["main.acrossPanic", "main.acrossRecover"],
+    }
+    return Case(
+        binary, patterns, ["grow", "panic"], counts, lambda n: (n, dict.fromkeys(called[n], 1000))
+    )
 
 
 class Run:
-    def __init__(self, lab, case):
-        self.case, self.target = case, lab.start(case.binary)
+    def __init__(self, lab, case, nice=0):
+        self.case, self.target = case, lab.start(case.binary, nice=nice)
         self.untraced = {step: self.target.cue(step) for step in case.steps}
         assert all(text.lstrip("-").isdigit() and int(text) for text in self.untraced.values())
         selectors = [word for pattern in case.pattern.split(",") for word in ("-f", pattern)]
@@ -95,9 +103,12 @@ class Run:
             self.unwound[name] += unwound
 
     def heat(self, names):
-        for name in names:
-            step, calls = self.case.heat(name)
-            assert int(self.target.cue(step))
+        """The steps are sent together, so that the target never waits for this process."""
+        work = list(map(self.case.heat, names))
+        for step, _ in work:
+            self.target.send(step)
+        for _, calls in work:
+            assert int(self.target.until_ready())
             self.returned.update(calls)
 
     def stop(self):
@@ -169,22 +180,22 @@ def stepped_exits(case):
 def test_exits_in_callers(lab, program):
     case = PROGRAMS[program](lab)
     exits = stepped_exits(case)
-    run = Run(lab, case)
+    # Heat is a rate of calls, which the tests beside this one would hold down.
+    run = Run(lab, case, nice=-5)
 
     def unmoved():
         probed = patched(run.target.pid, case.binary)
         return [name for name in exits if exits[name] & probed]
 
     def heat_the_rest():
-        # A few at a time, so that each is hot even when the target gets little of a core.
-        names = unmoved()[:3]
-        for _ in range(3):
-            run.heat(names)
+        # A few at a time, so that each is hot on a slow machine too.
+        names = unmoved()[:2]
+        run.heat(names * 8)
         run.round()
         return not names
 
     assert exits and unmoved() == list(exits)
-    wait_until(heat_the_rest, f"the exits of {unmoved()} to move into the callers")
+    wait_until(heat_the_rest, "the exits to move into the callers")
     run.round()
     report = run.stop()
     for name in case.counts:

@@ -16,14 +16,16 @@ def target(lab):
 
 def test_cpu_time_beside_a_rival(lab, target, markers):
     tracer = lab.trace("-p", target.pid, *markers, "-m", "*:*", "-f", "burn")
-    own_ns, stolen_ns = map(int, target.cue("burn 100").split())
+    inner_ns, middle_ns, outer_ns, stolen_ns = map(int, target.cue("burn 100").split())
     target.cue("sleep 50")
     report = tracer.stop()
     assert report.calls() == {"burn": 100, "burning": 100, "sleeping": 1}
-    for row in (report.scope("burn"), report.scope("burning")):
-        # The thread's clock leaves out what a hypervisor took, and a scope's CPU time does not.
-        assert row["cpu_ns"] - stolen_ns == pytest.approx(own_ns, rel=0.03)
-        assert row["runqueue_ns"] > own_ns / 4
+    # A scope has a part of its probes' cost, so it lies between the thread's clock inside and
+    # outside them. That clock leaves out what a hypervisor took, and a scope's CPU time does not.
+    for name, least_ns, most_ns in ("burning", inner_ns, middle_ns), ("burn", middle_ns, outer_ns):
+        row = report.scope(name)
+        assert 0.99 * least_ns <= row["cpu_ns"] <= 1.01 * (most_ns + stolen_ns)
+        assert row["runqueue_ns"] > inner_ns / 4
         assert row["blocked_ns"] == 0
     row = report.scope("sleeping")
     assert row["blocked_ns"] >= 49e6 and row["cpu_ns"] < 2.5e6
