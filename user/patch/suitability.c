@@ -22,10 +22,8 @@ const char *suitability_of_processor(void)
     return NULL;
 }
 
-const char *suitability_of_machine(void)
+const char *suitability_of_kernel(void)
 {
-    if (suitability_of_processor())
-        return suitability_of_processor();
     if (!feature_available(FEATURE_CODE_WRITES))
         return "this kernel does not let a process's code be changed safely through /proc/PID/mem";
     return NULL;

@@ -7,8 +7,8 @@
 #include <sys/types.h>
 
 const char *suitability_of_processor(void);
-/* Also tries the kernel, which keeps two CPUs busy for some 30 ms. */
-const char *suitability_of_machine(void);
+/* For a processor that is fit. It is a trial, which keeps two CPUs busy for some 30 ms. */
+const char *suitability_of_kernel(void);
 
 /* From /proc. The reason follows the process's name: "is being debugged". */
 const char *suitability_of_process(pid_t pid);

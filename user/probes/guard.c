@@ -75,6 +75,7 @@ void guard_release_file(struct probe_set *probes, struct probed_file *file)
 
     attach_release(probes, &file->links);
     map_each (entry, &probes->processes) {
+        bool probed = file->bare || attach_has_links(probes, (pid_t)entry->a, file);
         AUTO_FREE struct link_set *set =
             map_remove(&((struct probed_process *)entry->value)->link_sets, file->index, 0);
         struct target_process *process = target_process(probes->target, (pid_t)entry->a);
@@ -82,7 +83,6 @@ void guard_release_file(struct probe_set *probes, struct probed_file *file)
         if (set)
             attach_release(probes, set);
         /* Without a lease, a write is seen late: a process may have loaded the result by then. */
-        bool probed = set || file->file->exclusive || file->bare;
         in_use |= probed && process && !process->exited_ns && has_loaded(process, file->file);
     }
     if (file->patchable)

@@ -130,13 +130,6 @@ static void forget_file(struct probe_set *probes, struct target_file *file, bool
     target_forget_file(probes->target, file);
 }
 
-static bool had_links(const struct probe_set *probes, pid_t pid, const struct probed_file *file)
-{
-    const struct probed_process *probed = map_get(&probes->processes, (uint64_t)pid, 0);
-
-    return probed && map_get(&probed->link_sets, file->index, 0);
-}
-
 static bool is_uncovered(const struct probe_set *probes, const struct target_change *change,
                          const struct probed_file *file)
 {
@@ -144,12 +137,12 @@ static bool is_uncovered(const struct probe_set *probes, const struct target_cha
 
     if (change->kind == CHANGE_FILE_LOADED)
         return change->file == file->file &&
-               (file->bare || (!file->file->exclusive && !had_links(probes, change->pid, file)));
+               (file->bare || !attach_has_links(probes, change->pid, file));
     if (file->file->exclusive || (file->bare && patches_cover(probes, file, change->pid)))
         return false;
     /* The parent may have become another program since. */
     return (process && maps_find_file(&process->maps, file->file->device, file->file->inode)) ||
-           (!file->file->expected && had_links(probes, change->pid, file));
+           (!file->file->expected && attach_has_links(probes, change->pid, file));
 }
 
 /* A link for one process covers neither its children nor another process that loads the file. */

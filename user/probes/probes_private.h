@@ -315,6 +315,8 @@ void patches_forget(struct probed_process *process, uint32_t file_index);
 
 /* From now on, the files that it maps have links for each process. */
 void attach_share_files_of(struct probe_set *probes, const struct target_process *process);
+/* Whether links in the file reach the process: its own, or those for every process. */
+bool attach_has_links(const struct probe_set *probes, pid_t pid, const struct probed_file *file);
 void attach_release(struct probe_set *probes, struct link_set *set);
 /* Returns whether it had links. */
 bool attach_release_process(struct probe_set *probes, pid_t pid);

@@ -57,7 +57,7 @@ static const char *patch_obstacle(struct session *session)
 {
     if (!session->judged_patching)
         session->patch_obstacle =
-            startup_why_not_patch(session->options) ?: suitability_of_machine();
+            startup_why_not_patch(session->options) ?: suitability_of_kernel();
     session->judged_patching = true;
     return session->patch_obstacle;
 }
