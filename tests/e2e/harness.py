@@ -280,6 +280,11 @@ class Lab:
             tracer.send(line)
         return tracer.result(status)
 
+    def strace(self, calls):
+        """A `prefix` that logs these system calls of scopetop's, and the log's path."""
+        log = self._fresh("strace")
+        return (need("strace"), "-Dfv", "--seccomp-bpf", "-e", calls, "-o", log), log
+
     def run(self, *args, without="", prefix=(), input="", **options):
         """Runs any scopetop command to its end, and returns the CompletedProcess."""
         options["env"] = _environment(without, options.get("env"))

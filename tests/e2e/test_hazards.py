@@ -199,9 +199,9 @@ def test_links_on_other_files_are_never_opened(lab, without):
     """That would keep their probes in after their tracer has gone, and may wait for seconds."""
     ours, theirs = (lab.start(lab.build("hazards.c", name=name)) for name in ("ours", "theirs"))
     other = lab.trace("-p", theirs.pid, "-f", "work", without=without)
-    strace = (need("strace"), "-f", "--seccomp-bpf", "-e", "trace=bpf", "-o", lab.dir / "calls")
+    strace, log = lab.strace("bpf")
     assert lab.run("stat", "-p", ours.pid, "-f", "work", "-d", "1ms", prefix=strace).returncode == 0
-    calls = (lab.dir / "calls").read_text()
+    calls = log.read_text()
     assert "BPF_LINK_CREATE" in calls and "BPF_LINK_GET_FD_BY_ID" not in calls
     assert not other.stop().codes()
 

@@ -10,7 +10,7 @@ import pytest
 
 import sampled
 import test_harm
-from harness import need, wait_until
+from harness import wait_until
 from procfs import patched
 from test_processes import start_in
 
@@ -137,6 +137,7 @@ def test_values_and_a_recording(lab, binary, target):
     assert rows == {**from_registers, "even": (300, "uprobe"), "odd": (300, "uprobe")}, (
         recorded.stderr
     )
+    assert "inner of patched cannot be wholly patched: a value that is asked" in recorded.stderr
     one = json.loads(lab.run("report", "run.rec", "--scope", "outer", "--format", "json").stdout)
     assert ways(one) == {"patch"}
 
@@ -200,7 +201,9 @@ def test_two_tracers_share_patches(lab, binary, target):
 def test_another_tracers_uprobes_keep_their_hits(lab, binary, target):
     first, second = lab.trace("-p", target.pid, *BOTH), trace(lab, target, patches=False)
     target.cue("calls 1000")
-    assert second.stop().calls() == first.stop().calls() == rounds(1000)
+    report = second.stop()
+    assert report.calls() == first.stop().calls() == rounds(1000)
+    assert "cannot be wholly patched: another tracer" in report.stderr
     assert not patched(target.pid, binary)
 
 
@@ -219,10 +222,10 @@ def test_patching_and_killing_while_it_runs(lab, binary, target):
 
 def test_no_timer_can_hang_the_machine(lab):
     """A timer catches the busy thread to stop it, and another to see that it has left the hop."""
-    binary, log = lab.build("backtraces.c"), lab.dir / "calls"
+    binary = lab.build("backtraces.c")
     target = lab.start(binary)
     target.cue("spin")
-    strace = (need("strace"), "-Dfv", "--seccomp-bpf", "-e", "perf_event_open,ioctl", "-o", log)
+    strace, log = lab.strace("perf_event_open,ioctl")
     tracer = trace(lab, target, "-f", "pushes", prefix=strace)
     assert ways(tracer.stop()) == {"patch"}
     assert target.poll() is None and not patched(target.pid, binary)
@@ -320,7 +323,7 @@ def test_an_exit_that_moves_onto_a_patch_leaves_no_gap(lab, function, others, ho
     target.cue(f"{step} 1000")
     report = tracer.stop()
     assert report.counts(function) == {"calls": calls}
-    assert report.scope(function)["probe"] == "patch"
+    assert report.scope(function)["probe"] == "patch" and "a jump does not fit" in report.stderr
     assert report.codes() == {"not-patched"} | ({"ends-at-tail-call"} if step == "jump" else set())
 
 
@@ -368,8 +371,7 @@ def test_exceptions_longjmp_and_fibers(lab, program):
 
 def test_costly_uprobes_suggest_it(lab, target):
     """Without a trial of stores, during which nothing would hold the probes to the cap."""
-    log = lab.dir / "calls"
-    strace = (need("strace"), "-Df", "--seccomp-bpf", "-e", "bpf,pwrite64", "-o", log)
+    strace, log = lab.strace("bpf,pwrite64")
     tracer = lab.trace("-p", target.pid, *BOTH, prefix=strace)
     wait_until(lambda: target.cue("calls 2000") or "overhead" in tracer.messages(), "the warning")
     assert "With --patch" in tracer.stop().stderr

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/macros.h"
+#include "patch/trampoline.h"
 
 #include <errno.h>
 
@@ -236,28 +237,38 @@ static bool has_functions(const struct probed_file *file)
     return false;
 }
 
+static const char *why_unpatched(const struct site *site)
+{
+    if (site->has_other_tracer)
+        return "another tracer has a probe in it";
+    if (site->plan.spec->operand_count && !trampoline_takes(site->plan.spec))
+        return "a value that is asked of it is not simply in a register";
+    return "a jump does not fit safely everywhere in it (see 'scopetop list')";
+}
+
 static void note_functions(struct pass *pass)
 {
     AUTO(map_free) struct map unpatched = {0};
-    const char *example = NULL;
+    const struct site *example = NULL;
 
     for (size_t i = 0; !pass->file->warned_unpatched && i < pass->file->sites.count; i++) {
         const struct site *site = pass->file->sites.items[i];
 
         if (site->active && site->scope && site->scope->vaddr && !site->plan.patch.form) {
             map_put(&unpatched, site->scope->id, 0, site->scope);
-            example = example ?: site->scope->info->name;
+            example = example ?: site;
         }
     }
     if (!example)
         return;
-    AUTO_FREE char *others =
-        unpatched.count > 1 ? mem_printf(" and %zu more", unpatched.count - 1) : mem_strdup("");
+    AUTO_FREE char *others = unpatched.count > 1
+                                 ? mem_printf(". Nor can %zu more", unpatched.count - 1)
+                                 : mem_strdup("");
     event_queue_warn(pass->probes->options.queue, DIAG_NOT_PATCHED,
-                     "%s%s of %s cannot be wholly patched: a value is read from memory, another "
-                     "tracer is there, or as 'scopetop list' says; uprobes are used instead, which "
+                     "%s of %s cannot be wholly patched: %s%s; uprobes are used instead, which "
                      "count the same and cost more",
-                     example, others, binary_name(pass->file->binary));
+                     example->scope->info->name, binary_name(pass->file->binary),
+                     why_unpatched(example), others);
     pass->file->warned_unpatched = true;
 }
 

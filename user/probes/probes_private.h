@@ -37,6 +37,7 @@ struct site {
     struct probed_file *file;
     bool active, refused;
     bool verified; /* the target's code has been compared since it became active */
+    bool has_other_tracer;
     uint32_t counted_hits;
     uint32_t patch_number; /* see patch_ids_add() */
     uint32_t counted_patch_hits, new_patch_hits;

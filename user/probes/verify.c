@@ -129,8 +129,10 @@ static enum finding look_at(const struct inspection *inspection, struct site *si
         slid ? compare(inspection, site, address, site->plan.vaddr - site->scope->vaddr)
              : FOUND_NOTHING;
     /* A patch would take the other tracer's hits away. */
-    if (own == FOUND_OTHER_TRACER)
+    if (own == FOUND_OTHER_TRACER) {
         site->plan.patch.form = PATCH_NONE;
+        site->has_other_tracer = true;
+    }
     return own > prologue ? own : prologue;
 }
 
@@ -198,7 +200,8 @@ void verify_before_planting(struct probe_set *probes, struct probed_file *file)
 
     map_each (entry, target_processes(probes->target)) {
         const struct probed_process *probed = map_get(&probes->processes, entry->a, 0);
-        bool fresh_process = probed && probed->remapped && !attach_has_links(probes, (pid_t)entry->a, file);
+        bool fresh_process =
+            probed && probed->remapped && !attach_has_links(probes, (pid_t)entry->a, file);
 
         if (fresh_sites || fresh_process)
             inspect_process(probes, file, entry->value, 0, file->sites.count, fresh_process);
