@@ -11,6 +11,7 @@ THREAD_TESTS += \
 	test_pairing.py::test_end_on_another_thread \
 	test_processes.py::test_cgroup_across_a_restart \
 	test_processes.py::test_dlopen_after_the_attach \
+	test_processes.py::test_main_thread_gone_beside_an_outsider \
 	test_readers.py \
 	test_record.py::test_last \
 	test_record.py::test_report_agrees_with_stat \

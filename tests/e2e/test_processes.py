@@ -165,6 +165,29 @@ def test_main_thread_gone(lab, binary, markers, when):
     assert tracer.result().calls() == both(10)
 
 
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_main_thread_gone_beside_an_outsider(lab, binary, markers, when):
+    """It then needs links of its own, and only perf links will do."""
+    target = lab.start(binary)
+    target.cue("leave-main")
+    wait_until(lambda: state(target.pid) == "Z", "the main thread to end")
+    outsider = lab.start(binary) if when == "before" else None
+    tracer = lab.trace("-p", target.pid, *markers, *BOTH)
+    outsider = outsider or lab.start(binary)
+    calls = 0
+
+    def outsider_is_left_alone():
+        nonlocal calls
+        calls += 10
+        target.cue("work 10")
+        outsider.cue("work 1")
+        return not patched(outsider.pid, binary)
+
+    wait_until(outsider_is_left_alone, "the outsider's probes to go")
+    target.cue("work 10")
+    assert tracer.stop().calls() == both(calls + 10)
+
+
 @pytest.mark.parametrize("step", ["exec", "exec-in-thread"])
 @pytest.mark.parametrize("program", ["itself", "another"])
 def test_exec(lab, binary, markers, step, program):

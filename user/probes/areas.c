@@ -128,7 +128,7 @@ int areas_install(struct probe_set *probes, struct target_process *process,
 /* For every process: only the target and its children map an area. */
 bool areas_open_gate(struct probe_set *probes, struct known_area *known)
 {
-    const struct programs *programs = probes->options.programs;
+    struct programs *programs = probes->options.programs;
     const struct area_header *header = area_header(known->area);
     struct patching *patching = &probes->patching;
 
@@ -142,10 +142,11 @@ bool areas_open_gate(struct probe_set *probes, struct known_area *known)
     const struct link_point points[] = {{header->event, 0, patching->trap_cookie, false},
                                         {header->flush, AREA_GATE, patching->flush_cookie, false}};
     for (size_t i = 0; i < 2 && points[i].cookie; i++) {
-        int fd = programs->multi_fd >= 0 ? link_multi(programs->multi_fd, area_fd(known->area),
-                                                      LINK_EVERY_PROCESS, &points[i], 1)
-                                         : link_perf(programs->perf_fd, area_fd(known->area),
-                                                     LINK_EVERY_PROCESS, &points[i]);
+        int fd = programs->multi_fd >= 0
+                     ? link_multi(programs->multi_fd, area_fd(known->area), LINK_EVERY_PROCESS,
+                                  &points[i], 1)
+                     : link_perf(programs_perf_fd(programs), area_fd(known->area),
+                                 LINK_EVERY_PROCESS, &points[i]);
         if (fd >= 0)
             vec_push(&known->gate.links, (struct link){fd, NULL});
     }

@@ -149,8 +149,10 @@ static int plant_perf(struct probe_set *probes, struct planting *planting, struc
 {
     struct map planted = {0};
     size_t kept = 0;
-    int result = 0;
+    int result = 0, program_fd = programs_perf_fd(probes->options.programs);
 
+    if (program_fd < 0)
+        return program_fd;
     if (!set->perf || set->perf_tid != tid)
         retire(probes, planting, set);
     if (!set->links.count)
@@ -177,8 +179,8 @@ static int plant_perf(struct probe_set *probes, struct planting *planting, struc
 
         if (!site->active || map_get(&planted, site->id, 0))
             continue;
-        int fd = link_perf(probes->options.programs->perf_fd, binary_fd(planting->file->binary),
-                           tid, &planting->points[i]);
+        int fd =
+            link_perf(program_fd, binary_fd(planting->file->binary), tid, &planting->points[i]);
         if (fd >= 0)
             vec_push(&set->links, (struct link){fd, site});
         else if (is_refusal(result = fd))

@@ -102,7 +102,7 @@ static int probe_self(struct probe_set *probes, int file_fd, enum cost cost)
         return -1;
     return probes->options.programs->multi_fd >= 0
                ? link_multi(probes->options.programs->multi_fd, file_fd, getpid(), &point, 1)
-               : link_perf(probes->options.programs->perf_fd, file_fd, getpid(), &point);
+               : link_perf(programs_perf_fd(probes->options.programs), file_fd, getpid(), &point);
 }
 
 /* On a thread of its own, since BPF keeps state for a thread that has hit a probe. */

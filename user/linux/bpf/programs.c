@@ -120,6 +120,11 @@ static int attach_tracepoints(struct programs *programs, struct error *err)
     return 0;
 }
 
+static struct bpf_program *perf_program(const struct tracer_bpf *skeleton, bool sleepable)
+{
+    return sleepable ? skeleton->progs.hit_perf_sleepable : skeleton->progs.hit_perf;
+}
+
 int programs_load(struct programs *programs, const struct program_options *options,
                   struct error *err)
 {
@@ -139,13 +144,13 @@ int programs_load(struct programs *programs, const struct program_options *optio
     skeleton->rodata->settings = settings;
 
     struct bpf_program *multi[] = {skeleton->progs.hit_multi, skeleton->progs.hit_multi_sleepable};
-    struct bpf_program *perf[] = {skeleton->progs.hit_perf, skeleton->progs.hit_perf_sleepable};
     bool sleepable = !uses_perf && feature_available(FEATURE_SLEEPABLE);
     bool has_multi = feature_available(FEATURE_UPROBE_MULTI);
 
     bpf_program__set_autoload(multi[!sleepable], false);
-    bpf_program__set_autoload(perf[!sleepable], false);
+    bpf_program__set_autoload(perf_program(skeleton, !sleepable), false);
     bpf_program__set_autoload(multi[sleepable], has_multi);
+    bpf_program__set_autoload(perf_program(skeleton, sleepable), !has_multi);
     bpf_program__set_autoload(skeleton->progs.list_links, has_multi);
     bpf_program__set_expected_attach_type(multi[sleepable], LINK_ATTACH_UPROBE_MULTI);
     choose_hooks(skeleton, settings.batch);
@@ -178,7 +183,7 @@ int programs_load(struct programs *programs, const struct program_options *optio
     programs->switches = &skeleton->bss->switches;
     programs->site_hits = skeleton->bss->site_hits;
     programs->multi_fd = has_multi ? bpf_program__fd(multi[sleepable]) : -1;
-    programs->perf_fd = bpf_program__fd(perf[sleepable]);
+    programs->sleepable = sleepable;
     programs->notices_fd = bpf_map__fd(skeleton->maps.notices);
     programs->notices_bytes = bpf_map__max_entries(skeleton->maps.notices);
     for (uint32_t i = 0; i < MAX_RINGS; i++)
@@ -195,6 +200,25 @@ int programs_load_sampler(struct programs *programs, enum stack_mode mode, struc
     return sampler_load(&programs->sampler, programs->skeleton, mode, has_resume_tracepoint, err);
 }
 
+int programs_perf_fd(struct programs *programs)
+{
+    if (programs->multi_fd >= 0 && !programs->later_skeleton) {
+        struct tracer_bpf *skeleton = skeleton_open_beside(programs->skeleton);
+
+        if (!skeleton)
+            return -errno;
+        bpf_program__set_autoload(perf_program(skeleton, programs->sleepable), true);
+        int result = skeleton_load_beside(skeleton, programs->skeleton, NULL);
+        if (result) {
+            tracer_bpf__destroy(skeleton);
+            return result;
+        }
+        programs->later_skeleton = skeleton;
+    }
+    return bpf_program__fd(
+        perf_program(programs->later_skeleton ?: programs->skeleton, programs->sleepable));
+}
+
 static void stop_timer(struct programs *programs)
 {
     vec_each (fd, &programs->timer_fds)
@@ -209,8 +233,9 @@ void programs_free(struct programs *programs)
     vec_each (link, &programs->links)
         bpf_link__destroy(*link);
     vec_free(&programs->links);
+    tracer_bpf__destroy(programs->later_skeleton);
     tracer_bpf__destroy(programs->skeleton);
-    programs->skeleton = NULL;
+    programs->skeleton = programs->later_skeleton = NULL;
 }
 
 /* cpu-clock even where there is a PMU: cycles would take a counter from -e, and its interrupt is an

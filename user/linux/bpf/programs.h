@@ -19,8 +19,9 @@ struct programs {
     struct tracer_bpf *skeleton;
     volatile struct switches *switches;
     const volatile uint32_t *site_hits; /* see HIT_COUNTER() */
-    int multi_fd; /* the probe program for each kind of link; -1 without uprobe_multi */
-    int perf_fd;
+    int multi_fd; /* the probe program for uprobe_multi links, or -1 on a kernel without them */
+    struct tracer_bpf *later_skeleton; /* see programs_perf_fd() */
+    bool sleepable;
     int ring_fds[MAX_RINGS], notices_fd;
     size_t notices_bytes;
     bool drains_at_exit; /* else batched markers would be lost there */
@@ -34,6 +35,9 @@ int programs_load(struct programs *programs, const struct program_options *optio
                   struct error *err);
 /* Before the timer is first set. `settings.stacks` must have allowed it. */
 int programs_load_sampler(struct programs *programs, enum stack_mode mode, struct error *err);
+/* The probe program for perf links, or a negative errno. Where there are uprobe_multi links, only a
+ * process without a main thread needs it, so it is loaded on first use. */
+int programs_perf_fd(struct programs *programs);
 /* Safe on all zeroes. */
 void programs_free(struct programs *programs);
 

@@ -20,36 +20,19 @@ void sampler_leave_out(struct tracer_bpf *skeleton)
         bpf_program__set_autoload(own[i], false);
 }
 
-static int share_maps(struct tracer_bpf *skeleton, const struct tracer_bpf *tracer)
-{
-    struct bpf_map *map, *shared = NULL;
-    int result = 0;
-
-    bpf_object__for_each_map(map, skeleton->obj)
-    {
-        shared = bpf_object__next_map(tracer->obj, shared);
-        if (!result && map != skeleton->maps.captures && map != skeleton->maps.rodata)
-            result = bpf_map__reuse_fd(map, bpf_map__fd(shared));
-    }
-    return result;
-}
-
 static int load(struct tracer_bpf *skeleton, const struct tracer_bpf *tracer, enum stack_mode mode,
                 bool has_resume_tracepoint)
 {
     bool waits = mode == STACKS_WHOLE;
-    struct bpf_program *program;
 
-    bpf_object__for_each_program(program, skeleton->obj) bpf_program__set_autoload(program, false);
     bpf_program__set_autoload(skeleton->progs.on_sampling_timer, true);
     bpf_program__set_autoload(skeleton->progs.list_threads, true);
     bpf_program__set_autoload(skeleton->progs.on_waking, waits);
     bpf_program__set_autoload(skeleton->progs.on_resume, waits && has_resume_tracepoint);
     bpf_program__set_autoload(skeleton->progs.on_resume_probe, waits && !has_resume_tracepoint);
     bpf_map__set_max_entries(skeleton->maps.captures, RING_BYTES);
-    *skeleton->rodata = *tracer->rodata;
     skeleton->rodata->settings.stacks = mode;
-    return share_maps(skeleton, tracer) ?: tracer_bpf__load(skeleton);
+    return skeleton_load_beside(skeleton, tracer, skeleton->maps.captures);
 }
 
 /* The first code that a thread runs after a switch. Compilers rename it. */
@@ -66,7 +49,7 @@ static struct bpf_link *probe_resume(const struct bpf_program *program)
 int sampler_load(struct sampler *sampler, const struct tracer_bpf *tracer, enum stack_mode mode,
                  bool has_resume_tracepoint, struct error *err)
 {
-    struct tracer_bpf *skeleton = sampler->skeleton = tracer_bpf__open();
+    struct tracer_bpf *skeleton = sampler->skeleton = skeleton_open_beside(tracer);
     int result = skeleton ? load(skeleton, tracer, mode, has_resume_tracepoint) : -ENOMEM;
 
     if (result || (result = tracer_bpf__attach(skeleton)))
