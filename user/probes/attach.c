@@ -384,13 +384,6 @@ int probes_plant(struct probe_set *probes, struct error *err)
     return result;
 }
 
-bool attach_has_links(const struct probe_set *probes, pid_t pid, const struct probed_file *file)
-{
-    const struct probed_process *probed = map_get(&probes->processes, (uint64_t)pid, 0);
-
-    return file->file->exclusive || (probed && map_get(&probed->link_sets, file->index, 0));
-}
-
 void attach_release(struct probe_set *probes, struct link_set *set)
 {
     vec_each (link, &set->links)

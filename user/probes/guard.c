@@ -75,7 +75,7 @@ void guard_release_file(struct probe_set *probes, struct probed_file *file)
 
     attach_release(probes, &file->links);
     map_each (entry, &probes->processes) {
-        bool probed = file->bare || attach_has_links(probes, (pid_t)entry->a, file);
+        bool probed = file->bare || sites_has_links(probes, (pid_t)entry->a, file);
         AUTO_FREE struct link_set *set =
             map_remove(&((struct probed_process *)entry->value)->link_sets, file->index, 0);
         struct target_process *process = target_process(probes->target, (pid_t)entry->a);

@@ -137,12 +137,12 @@ static bool is_uncovered(const struct probe_set *probes, const struct target_cha
 
     if (change->kind == CHANGE_FILE_LOADED)
         return change->file == file->file &&
-               (file->bare || !attach_has_links(probes, change->pid, file));
+               (file->bare || !sites_has_links(probes, change->pid, file));
     if (file->file->exclusive || (file->bare && patches_cover(probes, file, change->pid)))
         return false;
     /* The parent may have become another program since. */
     return (process && maps_find_file(&process->maps, file->file->device, file->file->inode)) ||
-           (!file->file->expected && attach_has_links(probes, change->pid, file));
+           (!file->file->expected && sites_has_links(probes, change->pid, file));
 }
 
 /* A link for one process covers neither its children nor another process that loads the file. */

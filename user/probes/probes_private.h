@@ -192,6 +192,8 @@ uint64_t probes_now_ns(const struct probe_set *probes);
 struct probed_file *sites_file(const struct probe_set *probes, const struct target_file *file);
 /* By a process that is alive. */
 bool sites_is_mapped(const struct target_process *process, const struct probed_file *file);
+/* Whether links in the file reach the process: its own, or those for every process. */
+bool sites_has_links(const struct probe_set *probes, pid_t pid, const struct probed_file *file);
 bool sites_is_patchable(const struct plan_site *plan);
 /* Active, unless its scope has no use for it now. NULL, with a warning, if a limit is reached. */
 struct site *sites_add(struct probe_set *probes, struct target_file *file,
@@ -316,8 +318,6 @@ void patches_forget(struct probed_process *process, uint32_t file_index);
 
 /* From now on, the files that it maps have links for each process. */
 void attach_share_files_of(struct probe_set *probes, const struct target_process *process);
-/* Whether links in the file reach the process: its own, or those for every process. */
-bool attach_has_links(const struct probe_set *probes, pid_t pid, const struct probed_file *file);
 void attach_release(struct probe_set *probes, struct link_set *set);
 /* Returns whether it had links. */
 bool attach_release_process(struct probe_set *probes, pid_t pid);

@@ -149,6 +149,13 @@ bool sites_is_mapped(const struct target_process *process, const struct probed_f
            maps_find_file(&process->maps, file->file->device, file->file->inode);
 }
 
+bool sites_has_links(const struct probe_set *probes, pid_t pid, const struct probed_file *file)
+{
+    const struct probed_process *probed = map_get(&probes->processes, (uint64_t)pid, 0);
+
+    return file->file->exclusive || (probed && map_get(&probed->link_sets, file->index, 0));
+}
+
 bool sites_is_patchable(const struct plan_site *plan)
 {
     return plan->patch.form && !(plan->flags & (PLAN_GUARDED | PLAN_RETURN_PROBE)) &&

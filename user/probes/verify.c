@@ -72,7 +72,7 @@ static bool should_trap(const struct inspection *inspection, const struct site *
     /* A new program may have to wait for its patches. */
     return site->verified && !file->changed && probed && !probed->withheld &&
            !(probed->remapped && file->bare) &&
-           attach_has_links(inspection->probes, inspection->process->pid, file);
+           sites_has_links(inspection->probes, inspection->process->pid, file);
 }
 
 /* Of the `size` bytes that lie `before` the site, or of its instruction if that is 0. */
@@ -201,7 +201,7 @@ void verify_before_planting(struct probe_set *probes, struct probed_file *file)
     map_each (entry, target_processes(probes->target)) {
         const struct probed_process *probed = map_get(&probes->processes, entry->a, 0);
         bool fresh_process =
-            probed && probed->remapped && !attach_has_links(probes, (pid_t)entry->a, file);
+            probed && probed->remapped && !sites_has_links(probes, (pid_t)entry->a, file);
 
         if (fresh_sites || fresh_process)
             inspect_process(probes, file, entry->value, 0, file->sites.count, fresh_process);
