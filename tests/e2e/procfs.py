@@ -1,5 +1,6 @@
 """What /proc shows of a process, without asking scopetop."""
 
+import contextlib
 import functools
 import zlib
 import signal
@@ -10,9 +11,27 @@ from harness import check, need, wait_until
 LONG_NOP = bytes.fromhex("662e0f1f84")
 
 
+def _of_each_thread(pid, name):
+    """This file's text, for the threads that do not end meanwhile."""
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            yield (task / name).read_text()
+
+
 def children(pid):
-    tasks = Path(f"/proc/{pid}/task").iterdir()
-    return {int(child) for task in tasks for child in (task / "children").read_text().split()}
+    return {int(child) for text in _of_each_thread(pid, "children") for child in text.split()}
+
+
+def thread_names(pid):
+    return [text.strip() for text in _of_each_thread(pid, "comm")]
+
+
+def thread_states(pid):
+    return {text.rpartition(") ")[2][0] for text in _of_each_thread(pid, "stat")}
+
+
+def wait_until_asleep(pid):
+    wait_until(lambda: thread_states(pid) == {"S"}, f"each thread of {pid} to sleep")
 
 
 def only_child(pid):
@@ -91,7 +110,6 @@ def is_probed(pid, binary, function):
 
 def while_stopped(tracer, action):
     tracer.send_signal(signal.SIGSTOP)
-    tasks = Path(f"/proc/{tracer.pid}/task")
-    wait_until(lambda: all(state(task.name) in "TD" for task in tasks.iterdir()), "the tracer to stop")
+    wait_until(lambda: thread_states(tracer.pid) <= {"T", "D"}, "the tracer to stop")
     action()
     tracer.send_signal(signal.SIGCONT)

@@ -140,6 +140,7 @@ def test_kills(lab, request, name, kind):
     args = ("--patch", "-p", server.pid, "-f", f"{server.binary}:*")
     chance = random.Random(SEED)
     work = kind(server)
+    first_children = server.children()
     with under_load(work) as answers:
         for _ in range(KILLS):
             kill_at_random(lab, server, args, chance)
@@ -153,7 +154,7 @@ def test_kills(lab, request, name, kind):
     ways = [row["probe"] for row in report["scopes"]]
     print(f"{ways.count('patch')} of {len(ways)} patched, {report['events']} events")
     assert ways.count("patch") > 0.8 * len(ways), report.stderr[-3000:]
-    for pid in (server.pid, *server.children()):
-        with contextlib.suppress(OSError):
-            assert not patched(pid, server.binary)
+    # Any other child is the last round's backend, on its way out.
+    for pid in (server.pid, *(server.children() & first_children)):
+        assert not patched(pid, server.binary)
     assert "terminated by signal" not in server.log.read_text()

@@ -2,11 +2,10 @@
 has no buffers, must give the same counts."""
 
 import signal
-from pathlib import Path
 
 import pytest
-from harness import need, wait_until
-from procfs import only_child, state, while_stopped
+from harness import need
+from procfs import only_child, wait_until_asleep, while_stopped
 
 IN_THE_FUTURE = ("--time", "--monotonic", 1000000, "--fork")
 
@@ -132,8 +131,7 @@ def test_counts_are_exact_again_after_the_reader_catches_up(lab, markers):
     target = lab.start(lab.build("pairing.c"))
     tracer = lab.trace("-p", target.pid, *markers, "--buffer", "256K")
     while_stopped(tracer, lambda: target.cue("nest 20000"))
-    tasks = Path(f"/proc/{tracer.pid}/task")
-    wait_until(lambda: {state(t.name) for t in tasks.iterdir()} == {"S"}, "the tracer to catch up")
+    wait_until_asleep(tracer.pid)
     target.cue("crowd 10")
     report = tracer.stop()
     assert report["lost_events"] > 0 and report.codes() == {"events-lost"}

@@ -2,7 +2,7 @@
 
 import pytest
 from harness import wait_until
-from procfs import is_probed, patched
+from procfs import is_probed, patched, wait_until_asleep
 
 BATCH = 2000
 SUM = str(3 * BATCH * (BATCH + 1) // 2)
@@ -39,6 +39,8 @@ def test_counts_stay_exact_through_the_move(lab, flag):
     hot.run("threads")
     seen = hot.calls
     hot.run_until("second", lambda: hot.probed("second_caller"), "a site in the new caller")
+    # A probe shows in the code a moment before it counts.
+    wait_until_asleep(tracer.pid)
     from_new_caller = hot.calls - seen
     hot.run("second")
     hot.target.cue("cold 1")

@@ -30,7 +30,9 @@ def test_a_program_that_is_overwritten_in_place(lab, without):
     tracer = lab.trace("-p", shell.pid, "-f", f"{old}:work", "-m", "*:*", without=without)
     assert shell.cue(f"{old} work 5") == "5"
     for _ in range(2):
-        assert shell.cue(f"cp {new} {old} && {old} work 70; echo $?") == "70\n0"
+        # The text of a program that has just ended is busy while anybody reads its /proc files.
+        overwrite = f"until cp {new} {old}; do :; done"
+        assert shell.cue(f"{overwrite}; {old} work 70; echo $?") == "70\n0"
     report = tracer.stop()
     calls = report.scope("work")["calls"]
     assert calls == 145 or (5 <= calls < 145 and "picked-up-late" in report.codes())

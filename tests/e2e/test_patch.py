@@ -11,13 +11,14 @@ import pytest
 import sampled
 import test_harm
 from harness import wait_until
-from procfs import patched
+from procfs import patched, wait_until_asleep
 from test_processes import start_in
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 is patched")
 
 BOTH = ("-f", "outer", "-f", "inner")
 MEMFD_CREATE, REBOOT = 319, 169
+STUB_BYTES = 65
 
 
 @pytest.fixture
@@ -33,7 +34,8 @@ def target(lab, binary):
 def trace(lab, target, *args, patches=True, **options):
     """A thread may not be fit to stop at once, and uprobes stand in until it is."""
     tracer = lab.trace("--patch", "-p", target.pid, *(args or BOTH), **options)
-    wait_until(lambda: not patches or has_jumps(target.pid, Path(target.args[0])), "the patches")
+    binary = Path(f"/proc/{target.pid}/exe").readlink()
+    wait_until(lambda: not patches or has_jumps(target.pid, binary), "the patches")
     return tracer
 
 
@@ -58,9 +60,13 @@ def peek(pid, address, size=1):
 
 
 def has_jumps(pid, binary):
-    """A uprobe changes single bytes."""
+    """A uprobe changes single bytes. The stub that maps the area lies at the end of a page."""
     offsets = patched(pid, binary)
-    return any(offset + 1 in offsets for offset in offsets)
+    return any(at + 1 in offsets and at % 4096 < 4096 - STUB_BYTES for at in offsets)
+
+
+def gate_is_open(pid):
+    return [peek(pid, gate) for gate in areas(pid)] == [b"\1"]
 
 
 def breakpoints_in(pid, binary):
@@ -116,7 +122,10 @@ def test_a_cgroup(lab, cgroup, binary, target):
     members = [start_in(lab, path, binary) for path in (cgroup, cgroup / "below")]
     tracer = lab.trace("--patch", "--cgroup", cgroup, *BOTH)
     members.append(start_in(lab, cgroup, binary))
-    wait_until(lambda: all(has_jumps(each.pid, binary) for each in members), "the patches")
+    for each in members:
+        wait_until(lambda pid=each.pid: gate_is_open(pid) and has_jumps(pid, binary), "the patches")
+    # The newcomer has no uprobes that would stand in for the rest of its patches.
+    wait_until_asleep(tracer.pid)
     for each in (*members, target):
         each.cue("calls 1000")
     assert not patched(target.pid, binary) and not areas(target.pid)
@@ -250,7 +259,8 @@ def test_a_read_of_a_socket_is_not_cut_short(lab, target):
     assert tracer.stop().calls() == rounds(10)
 
 
-def test_a_descriptor_that_the_target_reuses_meanwhile_is_left_alone(lab, target):
+def test_a_descriptor_that_the_target_reuses_meanwhile_is_left_alone(lab, binary):
+    target = lab.start(binary, nice=-5)
     (lab.dir / "precious").write_text("as it was")
     target.cue("reuse")
     tracer = trace(lab, target)
@@ -284,7 +294,7 @@ def test_a_tracer_that_joins_before_the_patches_keeps_its_hits(lab, binary, targ
     first, second = trace(lab, target, patches=False), lab.trace("-p", target.pid, *BOTH)
     assert not areas(target.pid)
     target.cue()
-    wait_until(lambda: areas(target.pid) and peek(target.pid, areas(target.pid)[0]) == b"\1", "it")
+    wait_until(lambda: gate_is_open(target.pid), "the gate to open")
     target.cue("calls 1000")
     assert first.stop().calls() == second.stop().calls() == rounds(1000)
 

@@ -2,19 +2,17 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 
 from harness import wait_until
-from procfs import while_stopped
+from procfs import thread_names, while_stopped
 
 THREADS, EACH = 6, 2000  # as in pairing.c's `together`
 
 
 def workers(tracer):
-    names = Path(f"/proc/{tracer.pid}/task").glob("*/comm")
-    return sum(name.read_text() == "reader\n" for name in names)
+    return thread_names(tracer.pid).count("reader")
 
 
 def paths(nodes):

@@ -82,7 +82,9 @@ def test_the_units_capabilities_follow_a_service_across_a_restart(lab, cgroup): 
     service.cue("work 7")
     service.finish()
     assert server.calls("outer") == 7
+    wait_until(lambda: server.metrics()["processes"] == 0, "the end to be seen")
     service = start_in(lab, cgroup, binary)
+    wait_until(lambda: server.metrics()["processes"] == 1, "the start to be seen")
     wait_until(lambda: service.cue("enabled") == "1", "the probes")
     service.cue("work 30")
     wait_until(lambda: server.calls("outer") == 37, "the calls")

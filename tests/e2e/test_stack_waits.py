@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import need, wait_until
-from procfs import only_child, state
+from procfs import only_child, state, wait_until_asleep
 from sampled import longest, names, passes, select, share, time_ns
 from skips import unsupported
 
@@ -100,11 +100,6 @@ def test_a_stopped_process_is_not_called_idle(lab):
     assert not stack["idle"]
 
 
-def asleep(pid):
-    tasks = Path(f"/proc/{pid}/task").glob("*/stat")
-    return all(task.read_text().rpartition(")")[2].split()[0] == "S" for task in tasks)
-
-
 @pytest.mark.parametrize("kind", ["plain", "robust", "contained"])
 def test_a_deadlock_that_began_before_the_attach(lab, kind):
     unshare = (need("unshare"), "--pid", "--fork", "--kill-child", "--mount-proc")
@@ -112,7 +107,7 @@ def test_a_deadlock_that_began_before_the_attach(lab, kind):
     target = lab.start(*wrapper, lab.build("causes.c", "-DSCOPETOP_DISABLE"))
     pid = only_child(target.pid) if wrapper else target.pid
     target.cue(f"deadlock {int(kind == 'robust')}")
-    wait_until(lambda: asleep(pid), "the deadlock")
+    wait_until_asleep(pid)
 
     report = lab.trace("-p", pid, "-d", "500ms").result()
     threads = {thread["name"]: thread for thread in report["threads"]}
