@@ -114,8 +114,8 @@ struct reading {
 };
 
 /* Followed by the session's counters as struct reading. Then, for RECORD_HIT, a word for each
- * operand, where a string's is its size with the NUL, and its bytes follow, padded; for
- * RECORD_MARKER, the marker's record from word 3 on. */
+ * operand, where a string's is its size with the NUL, and its bytes follow, padded, and then
+ * perhaps spare words; for RECORD_MARKER, the marker's record from word 3 on. */
 struct hit_record {
     struct record_head head;
     __u32 site : 24;

@@ -141,7 +141,7 @@ static __always_inline bool send_marker(struct thread *thread, struct hit_record
     __u64 values = registers->words[MARKER_ADDRESS] + SCOPETOP_HEAD_WORDS_ * sizeof(__u64);
     __u64 rest = ((hit->extra >> 4 & 0xfff) - SCOPETOP_HEAD_WORDS_) * sizeof(__u64);
     if (!rest && !settings.counter_count)
-        return send_hit(thread, hit);
+        return send_hit(thread, hit, NULL, 0);
 
     struct draft *draft = start_draft(thread, hit, sleepable);
     __u64 at = sizeof *hit + settings.counter_count * sizeof(struct reading);
@@ -151,6 +151,25 @@ static __always_inline bool send_marker(struct thread *thread, struct hit_record
         return false;
     DRAFT_SIZE(draft) = at + rest;
     return send_draft(thread, draft);
+}
+
+/* Most operands are registers, and need neither a draft nor a helper's call to read them. A
+ * reservation's size is a constant, so the record has one of two, and may end in spare words. */
+static __always_inline bool send_registers(struct thread *thread, const struct hit_record *hit,
+                                           struct registers *registers,
+                                           const struct probe_spec *spec)
+{
+    /* The verifier allows a variable index into the stack, but not into the context. */
+    __u64 low[PROBE_LOW_REGISTERS], words[PROBE_MAX_OPERANDS];
+
+#pragma unroll
+    for (__u32 i = 0; i < PROBE_LOW_REGISTERS; i++)
+        low[i] = registers->words[i];
+#pragma unroll
+    for (__u32 i = 0; i < PROBE_MAX_OPERANDS; i++)
+        words[i] = low[spec->args[i].base % PROBE_LOW_REGISTERS];
+    return spec->operand_count <= 2 ? send_hit(thread, hit, words, 2)
+                                    : send_hit(thread, hit, words, PROBE_MAX_OPERANDS);
 }
 
 static __always_inline bool send_plain(struct thread *thread, struct hit_record *hit,
@@ -176,7 +195,9 @@ static __always_inline bool send_plain(struct thread *thread, struct hit_record 
         hit->frame += GO_STACK_TOP - stack_top;
     }
     if (!spec->operand_count && !settings.counter_count)
-        return send_hit(thread, hit);
+        return send_hit(thread, hit, NULL, 0);
+    if (spec->flags & PROBE_IN_REGISTERS && !settings.counter_count)
+        return send_registers(thread, hit, registers, spec);
 
     struct draft *draft = start_draft(thread, hit, sleepable);
     if (!draft)

@@ -95,8 +95,11 @@ enum probe_flag {
     PROBE_KEYED = 1 << 1,  /* args[0] is the key and is no argument */
     PROBE_CALLER = 1 << 2, /* report the return address, which lies just below the frame */
     PROBE_OWN = 1 << 3,    /* in the tracer itself, to measure what a hit costs */
+    /* Each operand is just a register below PROBE_LOW_REGISTERS. Only BPF's copy has this. */
+    PROBE_IN_REGISTERS = 1 << 4,
 };
 
+#define PROBE_LOW_REGISTERS 16 /* those of arguments and results are among them */
 #define PROBE_MAX_OPERANDS 6
 #define PROBE_MAX_HOPS 12     /* for all operands together */
 #define PROBE_MAX_STRING 1024 /* with its NUL; longer text is cut */

@@ -142,17 +142,22 @@ static __always_inline bool catch_up(struct thread *thread, bool before_batch)
 }
 
 /* The usual hit, with as few calls as can be: where returns are mitigated, each one shows. */
-static __always_inline bool send_hit(struct thread *thread, const struct hit_record *hit)
+static __always_inline bool send_hit(struct thread *thread, const struct hit_record *hit,
+                                     const __u64 *words, const __u32 word_count)
 {
+    const __u32 size = sizeof *hit + word_count * sizeof *words;
+
     if (!catch_up(thread, false))
         return false;
     void *ring = ring_of(thread->tid);
-    struct hit_record *record = bpf_ringbuf_reserve(ring, sizeof *record, 0);
+    struct hit_record *record = bpf_ringbuf_reserve(ring, size, 0);
 
     if (!record)
         return false;
     *record = *hit;
-    bpf_ringbuf_submit(record, wake_flag(thread, ring, sizeof *record));
+    for (__u32 i = 0; i < word_count; i++)
+        ((__u64 *)(record + 1))[i] = words[i];
+    bpf_ringbuf_submit(record, wake_flag(thread, ring, size));
     return true;
 }
 

@@ -267,7 +267,13 @@ int programs_set_timer(struct programs *programs, uint32_t hz, struct error *err
 
 int programs_set_spec(struct programs *programs, uint32_t index, const struct probe_spec *spec)
 {
-    return bpf_map_update_elem(bpf_map__fd(programs->skeleton->maps.specs), &index, spec, BPF_ANY);
+    struct probe_spec own = *spec;
+
+    own.flags |= PROBE_IN_REGISTERS;
+    for (uint32_t i = 0; i < spec->operand_count; i++)
+        if (!operand_is_register(spec, i) || spec->args[i].base >= PROBE_LOW_REGISTERS)
+            own.flags &= ~PROBE_IN_REGISTERS;
+    return bpf_map_update_elem(bpf_map__fd(programs->skeleton->maps.specs), &index, &own, BPF_ANY);
 }
 
 static int targets_fd(const struct programs *programs)
