@@ -9,7 +9,7 @@ import pytest
 
 import harness
 from browser import Page
-from test_stack_waits import asleep
+from procfs import wait_until_asleep
 
 HOSTILE = '=a;b"\\\\x1b\\xff\\x0a</script><img src=x onerror=alert(1)>'
 NAMES = "#scopes .name"
@@ -203,7 +203,7 @@ def test_sampled_figures_are_told_from_measured_ones(lab, browse):
 def test_a_deadlock_with_no_scope_at_all(lab, browse):
     target = lab.start(lab.build("causes.c", "-DSCOPETOP_DISABLE"))
     target.cue("deadlock")
-    harness.wait_until(lambda: asleep(target.pid), "the deadlock")
+    wait_until_asleep(target.pid)
     page = browse(record(lab, "-p", target.pid, "-d", "500ms"))
     assert not page.texts("#table")
     assert page.texts(".finding")[0].startswith("Deadlock")
