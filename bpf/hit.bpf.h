@@ -141,7 +141,7 @@ static __always_inline bool send_marker(struct thread *thread, struct hit_record
     __u64 values = registers->words[MARKER_ADDRESS] + SCOPETOP_HEAD_WORDS_ * sizeof(__u64);
     __u64 rest = ((hit->extra >> 4 & 0xfff) - SCOPETOP_HEAD_WORDS_) * sizeof(__u64);
     if (!rest && !settings.counter_count)
-        return send_hit(thread, hit, NULL, 0);
+        return send_hit(thread, hit);
 
     struct draft *draft = start_draft(thread, hit, sleepable);
     __u64 at = sizeof *hit + settings.counter_count * sizeof(struct reading);
@@ -154,10 +154,11 @@ static __always_inline bool send_marker(struct thread *thread, struct hit_record
 }
 
 /* Most operands are registers, and need neither a draft nor a helper's call to read them. A
- * reservation's size is a constant, so the record has one of two, and may end in spare words. */
-static __always_inline bool send_registers(struct thread *thread, const struct hit_record *hit,
-                                           struct registers *registers,
-                                           const struct probe_spec *spec)
+ * reservation's size is a constant, so the record has one of two, and may end in spare words.
+ * Not inline: Linux 6.12 allows 512 bytes of stack, and catch_up() and drain() need most of them.
+ */
+static __noinline bool put_registers(struct thread *thread, const struct hit_record *hit,
+                                     struct registers *registers, const struct probe_spec *spec)
 {
     /* The verifier allows a variable index into the stack, but not into the context. */
     __u64 low[PROBE_LOW_REGISTERS], words[PROBE_MAX_OPERANDS];
@@ -168,8 +169,8 @@ static __always_inline bool send_registers(struct thread *thread, const struct h
 #pragma unroll
     for (__u32 i = 0; i < PROBE_MAX_OPERANDS; i++)
         words[i] = low[spec->args[i].base % PROBE_LOW_REGISTERS];
-    return spec->operand_count <= 2 ? send_hit(thread, hit, words, 2)
-                                    : send_hit(thread, hit, words, PROBE_MAX_OPERANDS);
+    return spec->operand_count <= 2 ? put_hit(thread, hit, words, 2)
+                                    : put_hit(thread, hit, words, PROBE_MAX_OPERANDS);
 }
 
 static __always_inline bool send_plain(struct thread *thread, struct hit_record *hit,
@@ -195,9 +196,9 @@ static __always_inline bool send_plain(struct thread *thread, struct hit_record 
         hit->frame += GO_STACK_TOP - stack_top;
     }
     if (!spec->operand_count && !settings.counter_count)
-        return send_hit(thread, hit, NULL, 0);
+        return send_hit(thread, hit);
     if (spec->flags & PROBE_IN_REGISTERS && !settings.counter_count)
-        return send_registers(thread, hit, registers, spec);
+        return catch_up(thread, false) && put_registers(thread, hit, registers, spec);
 
     struct draft *draft = start_draft(thread, hit, sleepable);
     if (!draft)

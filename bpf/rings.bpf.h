@@ -141,14 +141,11 @@ static __always_inline bool catch_up(struct thread *thread, bool before_batch)
            send_preamble(thread, before_batch);
 }
 
-/* The usual hit, with as few calls as can be: where returns are mitigated, each one shows. */
-static __always_inline bool send_hit(struct thread *thread, const struct hit_record *hit,
-                                     const __u64 *words, const __u32 word_count)
+/* After catch_up(). */
+static __always_inline bool put_hit(struct thread *thread, const struct hit_record *hit,
+                                    const __u64 *words, const __u32 word_count)
 {
     const __u32 size = sizeof *hit + word_count * sizeof *words;
-
-    if (!catch_up(thread, false))
-        return false;
     void *ring = ring_of(thread->tid);
     struct hit_record *record = bpf_ringbuf_reserve(ring, size, 0);
 
@@ -159,6 +156,12 @@ static __always_inline bool send_hit(struct thread *thread, const struct hit_rec
         ((__u64 *)(record + 1))[i] = words[i];
     bpf_ringbuf_submit(record, wake_flag(thread, ring, size));
     return true;
+}
+
+/* The usual hit, with as few calls as can be: where returns are mitigated, each one shows. */
+static __always_inline bool send_hit(struct thread *thread, const struct hit_record *hit)
+{
+    return catch_up(thread, false) && put_hit(thread, hit, NULL, 0);
 }
 
 /* The current thread is exiting, or has become another program. The last one speaks for its
