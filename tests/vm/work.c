@@ -12,6 +12,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
 
@@ -113,7 +114,12 @@ static void *leave_early(void *unused)
 
 static void threads(void)
 {
+    struct stat tasks;
+
     in_threads(3, leave_early);
+    /* Older kernels report a thread's exit after its join, and so perhaps after the trace's end. */
+    while (!stat("/proc/self/task", &tasks) && tasks.st_nlink > 3)
+        usleep(1000);
 }
 
 static void forks(void)
