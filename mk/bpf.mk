@@ -21,7 +21,7 @@ $(BUILD)/gen/tracer.skel.h: $(BUILD)/gen/tracer.bpf.o
 	$(Q)$(BPFTOOL) gen skeleton $(@D)/tracer.linked.o name tracer_bpf >$@
 
 # -MMD leaves out what comes through -isystem.
-$(foreach kind,obj asan,$(foreach name,programs sampler,$(BUILD)/$(kind)/user/linux/bpf/$(name).o)): \
-	$(BUILD)/gen/tracer.skel.h
+SKELETON_USERS := $(shell grep -l linux/bpf/skeleton.h user/linux/bpf/*.c)
+$(foreach kind,obj asan,$(SKELETON_USERS:%.c=$(BUILD)/$(kind)/%.o)): $(BUILD)/gen/tracer.skel.h
 
 -include $(BUILD)/gen/tracer.bpf.d
